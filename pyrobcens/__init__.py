@@ -1,0 +1,1 @@
+"""Censored and robust regression in pure Python, checked against R."""

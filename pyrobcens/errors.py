@@ -1,0 +1,48 @@
+"""Every error and warning that the library raises on purpose."""
+
+import warnings
+from inspect import currentframe
+
+
+class PyrobcensError(Exception):
+    """Base class of the library's errors."""
+
+
+class DataError(PyrobcensError, ValueError):
+    """The data, the formula or an option cannot be used as given."""
+
+
+class NoEstimateError(PyrobcensError):
+    """The estimate does not exist: the criterion has no finite, identified optimum."""
+
+
+class ConvergenceError(PyrobcensError):
+    """A solver stopped short of the optimum. An unconverged fit is never returned."""
+
+
+class RUnavailableError(PyrobcensError):
+    """An audit needs R, and none is installed."""
+
+
+class PyrobcensWarning(UserWarning):
+    """Base class of the library's warnings."""
+
+
+class CollinearityWarning(PyrobcensWarning):
+    """Columns are linear combinations of others, or nearly so."""
+
+
+class DataWarning(PyrobcensWarning):
+    """The data can be used, but may not mean what the call assumes."""
+
+
+class ExactFitWarning(PyrobcensWarning):
+    """So many rows lie exactly on the fitted plane that the scale is zero."""
+
+
+def warn(message: str, category: type[PyrobcensWarning] = PyrobcensWarning) -> None:
+    """Warn at the first line outside this package, which is the line the user wrote."""
+    frame, level = currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pyrobcens."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,1 @@
+"""The estimator functions: build the design, solve, wrap."""

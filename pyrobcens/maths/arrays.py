@@ -1,0 +1,25 @@
+"""Array types, and the row blocks in which every pass over the data works."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+EPS = float(np.finfo(float).eps)
+
+# A block and its temporaries stay in the processor's cache, which also bounds memory.
+BLOCK_ROWS = 8192
+
+
+def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
+    """Slices that cover ``range(n)`` in order."""
+    return (slice(start, start + size) for start in range(0, n, size))
+
+
+def take_rows(X: Floats, rows: Ints) -> Floats:
+    """``X[rows]``, keeping the column-major layout that design matrices have."""
+    return X.T.take(rows, axis=1).T

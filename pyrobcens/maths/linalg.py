@@ -1,0 +1,29 @@
+"""Gram matrices and symmetric solves, without the overhead of the general-purpose wrappers."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from pyrobcens.maths.arrays import Floats, blocks
+
+
+def gram(X: Floats, weights: Floats | None = None) -> Floats:
+    """``X' diag(weights) X``. Weights may be negative."""
+    total = np.zeros((X.shape[1], X.shape[1]))
+    for rows in blocks(len(X)):
+        part = X[rows].T
+        total += (part if weights is None else part * weights[rows]) @ part.T
+    return total
+
+
+def solve_positive(A: Floats, b: Floats) -> Floats | None:
+    """Solve ``A x = b`` by Cholesky's method, or return None if A is not positive definite."""
+    _, x, info = lapack.dposv(A, b)
+    return None if info else x
+
+
+def triangular_factor(X: Floats) -> Floats:
+    """The R of ``X = QR``, found block by block so that Q is never formed."""
+    R = np.zeros((X.shape[1], X.shape[1]))
+    for rows in blocks(len(X)):
+        R = np.linalg.qr(np.vstack([R, X[rows]]), mode="r")
+    return R

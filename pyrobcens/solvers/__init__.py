@@ -1,0 +1,1 @@
+"""Solvers: conditioned arrays in, a small frozen record out."""
