@@ -21,9 +21,10 @@ def solve_positive(A: Floats, b: Floats) -> Floats | None:
     return None if info else x
 
 
-def triangular_factor(X: Floats) -> Floats:
-    """The R of ``X = QR``, found block by block so that Q is never formed."""
+def triangular_factor(X: Floats, row_scales: Floats | None = None) -> Floats:
+    """The R of ``diag(row_scales) X = QR``, found block by block so that Q is never formed."""
     R = np.zeros((X.shape[1], X.shape[1]))
     for rows in blocks(len(X)):
-        R = np.linalg.qr(np.vstack([R, X[rows]]), mode="r")
+        part = X[rows] if row_scales is None else X[rows] * row_scales[rows, None]
+        R = np.linalg.qr(np.vstack([R, part]), mode="r")
     return R
