@@ -77,6 +77,10 @@ class Basis:
         shifted /= self.y_unit
         return shifted
 
+    def problem(self, X: Floats, y: Floats, weights: Floats | None = None) -> Problem:
+        """The regression of `y` on `X`, with case weights, in conditioned coordinates."""
+        return Problem(self.columns(X), self.response(y), weights, self.conditioned_constant, self)
+
     def centred_on(self, y: Floats) -> Basis:
         """This basis with the location and unit of the response taken from `y`."""
         (centre,), (spread,) = _centres_and_spreads(y[:, None])
@@ -116,7 +120,6 @@ class Conditioning:
     """A basis for the independent columns of X, and what was found about the others."""
 
     basis: Basis
-    Z: Floats
     kept: Ints
     dependences: tuple[Dependence, ...] = ()
 
@@ -135,13 +138,22 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
     centre = np.where(uncentred, 0.0, centre)
     basis, kept = Basis(centre, spread, None, constant), np.arange(len(centre))
 
-    Z = basis.columns(X)
-    G = gram(Z)
     noise = EPS * (1 + np.abs(centre) / spread)
     # A column whose variation is near its own rounding error can look independent when it is not.
-    independence = _least_eigenvalue(G) - len(G) * (100 * noise.max()) ** 2
+    margin = len(kept) * (100 * noise.max()) ** 2
+    sample = _sample(X, 1024 + 20 * len(kept))
+    # A sample can vouch for all rows unless it missed some so far out as to dominate the fit.
+    if (
+        len(sample) < len(X)
+        and _least_eigenvalue(gram(basis.columns(sample))) - margin > _WELL_CONDITIONED
+        and (robust or _reach(X, basis) < 10 * _FAR)
+    ):
+        return Conditioning(basis, kept)
+    Z = basis.columns(X)
+    G = gram(Z)
+    independence = _least_eigenvalue(G) - margin
     if independence > _WELL_CONDITIONED:
-        return Conditioning(basis, Z, kept)
+        return Conditioning(basis, kept)
 
     dependences: tuple[Dependence, ...] = ()
     shrink = _FAR / np.maximum(np.maximum(Z.max(axis=1), -Z.min(axis=1)), _FAR)
@@ -154,17 +166,20 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
         if not robust and shrink.min() < 1:
             R = triangular_factor(Z)
         R = np.linalg.qr(R[:, kept], mode="r")
-    del Z
     rotation = solve_triangular(R, np.sqrt(len(X)) * np.eye(len(kept))) if len(kept) else R
     basis = Basis(
         centre[kept], spread[kept], rotation, None if constant is None else constant[kept]
     )
-    Z = basis.columns(X if len(kept) == X.shape[1] else X[:, kept])
-    return Conditioning(basis, Z, kept, dependences)
+    return Conditioning(basis, kept, dependences)
 
 
-def _sample(X: Floats) -> Floats:
-    return X[:: (len(X) // _SAMPLE_ROWS) | 1]
+def _sample(X: Floats, rows: int = _SAMPLE_ROWS) -> Floats:
+    return X[:: (len(X) // rows) | 1]
+
+
+def _reach(X: Floats, basis: Basis) -> float:
+    """How many spreads the furthest entry lies from its column's centre."""
+    return float(np.abs(basis.columns(np.array([X.min(axis=0), X.max(axis=0)]))).max())
 
 
 def _centres_and_spreads(X: Floats) -> tuple[Floats, Floats]:
