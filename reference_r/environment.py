@@ -1,0 +1,101 @@
+"""The pinned R environment: what it holds, where it lives and how it is installed."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from pyrobcens.errors import RUnavailableError
+
+PINS = {
+    "python": "3.12",
+    "r-aer": "1.2_16",
+    "r-base": "4.5.3",
+    "r-mass": "7.3_66",
+    "r-quantreg": "6.1",
+    "r-robustbase": "0.99_7",
+    "r-sandwich": "3.1_3",
+    "r-survival": "3.8_12",
+    "rpy2": "3.6.8",
+}
+SPECS = [f"{name}={version}" for name, version in PINS.items()]
+INSTALL_COMMAND = "python -m reference_r install"
+_EXTRA = 'pyrobcens\'s "audit" extra (in a clone: pip install ".[audit]")'
+# Written last, so a folder without it is the remains of an interrupted install.
+_COMPLETE = "complete"
+
+
+def prefix() -> Path:
+    """The environment's folder, named after the pins so that other pins get another folder."""
+    cache = os.environ.get("PYROBCENS_CACHE") or user_cache_path("pyrobcens")
+    digest = hashlib.sha256("\n".join(SPECS).encode()).hexdigest()[:10]
+    return Path(cache).absolute() / f"r-{PINS['r-base']}-{digest}"
+
+
+def is_installed() -> bool:
+    return (prefix() / _COMPLETE).exists()
+
+
+def install() -> Path:
+    """Install the environment from conda-forge unless it is there, and return its folder."""
+    target = prefix()
+    if is_installed():
+        return target
+    if not (find_spec("rattler") and find_spec("filelock")):
+        raise RUnavailableError(f"Installing R needs {_EXTRA}.")
+    from filelock import FileLock
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.parent / "install.lock"):
+        if not is_installed():
+            shutil.rmtree(target, ignore_errors=True)
+            asyncio.run(_download(target))
+            (target / _COMPLETE).write_text("\n".join(SPECS) + "\n", encoding="utf-8")
+    return target
+
+
+async def _download(target: Path) -> None:
+    import rattler
+
+    # Files are hard links into the package cache, so the cache costs no second copy.
+    cache = target.parent / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        SPECS,
+        gateway=rattler.Gateway(cache_dir=cache / "index", show_progress=True),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, target, cache_dir=cache / "packages", show_progress=True)
+
+
+def python_with_r() -> tuple[list[str], dict[str, str]]:
+    """The command and the environment variables of a Python that can import rpy2.
+
+    The pinned environment is preferred; otherwise this Python, if it has rpy2, with the user's R.
+    """
+    if is_installed():
+        return [str(prefix() / "bin" / "python"), "-I"], pinned_variables()
+    if find_spec("rpy2"):
+        return [sys.executable, "-P"], dict(os.environ)
+    raise RUnavailableError(
+        f"R is not installed for pyrobcens. With {_EXTRA}, run `{INSTALL_COMMAND}` once: it "
+        "downloads about 500 MB into your cache folder and needs no root. To use an R of your own "
+        'instead, install the "rpy2" extra.'
+    )
+
+
+def pinned_variables() -> dict[str, str]:
+    """This process's variables, without any that would mix another R into the pinned one."""
+    foreign = ("R_", "RPY2_", "LD_LIBRARY_PATH")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    home = prefix() / "lib" / "R"
+    return kept | {
+        "PATH": os.pathsep.join([str(prefix() / "bin"), os.environ.get("PATH", os.defpath)]),
+        "R_HOME": str(home),
+        "R_LIBS_USER": str(home / "library"),
+    }
