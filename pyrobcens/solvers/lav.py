@@ -1,0 +1,146 @@
+"""Least absolute values and other regression quantiles, solved exactly.
+
+An interior-point method finds the rows that the optimal plane passes through, and the simplex
+method proves it. On large data both see only a band of rows around a pilot fit, with the others
+summed (Portnoy and Koenker 1997, Statistical Science 12, 279-300).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.linalg import gram
+from pyrobcens.solvers.lav_interior import likely_basis
+from pyrobcens.solvers.lav_programme import Programme, Vertex
+from pyrobcens.solvers.lav_simplex import TIE, Simplex
+
+_PILOT_SHARE = 0.2
+# The band holds this many times sqrt(n p) rows: about three standard errors of the pilot fit.
+_BAND = 6.0
+# The summed rows keep their sides for any fit within this many times the band's residuals.
+_REACH = 1e6
+
+
+@dataclass(frozen=True)
+class LavFit:
+    """A regression quantile.
+
+    The plane passes through the rows of `basis`. `dual` proves it optimal: ``X'dual = 0``, and
+    ``dual / weights`` lies in [q - 1, q], at the end that the sign of a non-zero residual sets.
+    `objective` is ``sum(weights * r * (q - (r < 0)))``, half the sum of |r| at the median.
+    """
+
+    coef: Floats
+    residuals: Floats
+    objective: float
+    unique: bool
+    basis: Ints
+    dual: Floats
+
+
+def fit_lav(problem: Problem, quantile: float = 0.5) -> LavFit:
+    """Minimise the check loss of Koenker and Bassett (1978), Econometrica 46, 33-50."""
+    weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+    lp = Programme(problem.X, problem.y, quantile * weights, (1 - quantile) * weights)
+    best = solve(lp)
+    residuals = lp.y - lp.X @ best.coef
+    residuals[best.basis] = 0.0
+    return LavFit(best.coef, residuals, lp.objective(residuals), best.unique, best.basis, best.dual)
+
+
+def solve(lp: Programme, guess: Floats | None = None) -> Vertex:
+    """The optimal vertex. A `guess` at the coefficients saves steps on small programmes."""
+    return _solve_by_bands(lp, _leverages(lp.X)) if _is_large(lp) else _solve_whole(lp, guess)
+
+
+def _is_large(lp: Programme) -> bool:
+    n, p = lp.X.shape
+    return n > 3000 + 200 * p
+
+
+def _solve_whole(lp: Programme, guess: Floats | None = None) -> Vertex:
+    walk = Simplex(lp, likely_basis(lp, lp.y if guess is None else lp.y - lp.X @ guess))
+    _order_ties(walk)
+    return walk.descend()
+
+
+def _order_ties(walk: Simplex) -> None:
+    """Where many rows tie with the vertex, choose its basis by a regression among those rows.
+
+    That takes one fit, where pivoting through the ties would take many times p steps.
+    """
+    lp, tied = walk.lp, walk.tied
+    if len(tied) < 50 + 4 * lp.X.shape[1] or np.count_nonzero(walk.residuals[tied]) == 0:
+        return
+    slopes = lp.slopes(walk.residuals)
+    basis = solve(lp.restricted(tied, walk.residuals[tied] / TIE, slopes, _REACH)).basis
+    if basis.max() < len(tied):
+        walk.rebase(tied[basis])
+
+
+def _solve_by_bands(lp: Programme, leverages: Floats) -> Vertex:
+    """Solve on the rows near a pilot fit, and widen the band until no other row changes side."""
+    n, p = lp.X.shape
+    pilot = _pilot(lp, leverages)
+    residuals = lp.y - lp.X @ pilot.coef
+    slopes = lp.slopes(residuals)
+    distance = np.abs(residuals) / np.sqrt(leverages)
+    distance[pilot.basis] = 0.0
+    size, tie = int(_BAND * np.sqrt(n * p)), 1e-12 * np.abs(pilot.coef).sum() * np.sqrt(n)
+    size += np.count_nonzero(distance <= tie)
+    best = None
+    while size < n / 2:
+        band = np.flatnonzero(distance <= np.partition(distance, size)[size])
+        reach = _REACH * np.abs(residuals[band]).max() + np.abs(pilot.coef).max()
+        reduced = lp.restricted(band, lp.y[band], slopes, reach)
+        if best is None:
+            best = _solve_whole(reduced, pilot.coef)
+        else:
+            best = Simplex(reduced, np.searchsorted(band, best.basis)).descend()
+        moved = lp.y - lp.X @ best.coef
+        moved[band] = np.nan
+        crossed = np.flatnonzero(moved * np.sign(residuals) <= tie / np.sqrt(n))
+        if best.basis.max() == len(band) or len(crossed) > size:
+            best, size = None, 2 * size
+        elif len(crossed):
+            distance[crossed] = 0.0
+            size += len(crossed)
+            best = replace(best, basis=band[best.basis]) if len(crossed) < 2 * p else None
+        else:
+            slopes[band] = best.dual[:-1]
+            return replace(best, basis=band[best.basis], dual=slopes)
+    return _solve_whole(lp, pilot.coef)
+
+
+def _pilot(lp: Programme, leverages: Floats) -> Vertex:
+    """The fit to a sample drawn by influence, which keeps rare levels and heavy rows."""
+    influence = (lp.above + lp.below) * np.sqrt(leverages)
+    chance = np.maximum(influence * (_PILOT_SHARE / influence.mean()), 40 * leverages)
+    rows = np.flatnonzero(np.random.default_rng(len(chance)).random(len(chance)) < chance)
+    lift = np.maximum(1 / chance[rows], 1.0)
+    sample = Programme(
+        take_rows(lp.X, rows), lp.y[rows], lift * lp.above[rows], lift * lp.below[rows]
+    )
+    best = (
+        _solve_by_bands(sample, np.minimum(lift * leverages[rows], 1.0))
+        if _is_large(sample)
+        else _solve_whole(sample)
+    )
+    return replace(best, basis=rows[best.basis])
+
+
+def _leverages(X: Floats) -> Floats:
+    """The hat values, to the few digits that sampling needs."""
+    G = gram(X)
+    G[np.diag_indices_from(G)] *= 1 + 1e-12
+    whiten = solve_triangular(np.linalg.cholesky(G), np.eye(len(G)), lower=True)
+    leverages = np.empty(len(X))
+    for rows in blocks(len(X)):
+        part = whiten @ X[rows].T
+        leverages[rows] = np.einsum("ij,ij->j", part, part)
+    return np.maximum(leverages, 1e-30)

@@ -1,0 +1,97 @@
+"""The Frisch-Newton interior-point method, which finds the rows that the optimum passes through.
+
+Portnoy and Koenker (1997), Statistical Science 12, 279-300, with Mehrotra's predictor and
+corrector. The answer only starts the simplex method, so it need be neither exact nor certain.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.maths.linalg import gram
+from pyrobcens.solvers.lav_programme import Programme
+
+_MAX_STEPS = 60
+_STEP_BACK = 0.9995
+# Rows stand apart from the fitted ones once the duality gap is this share of a typical residual.
+_GAP = 0.05
+_SIGN = np.array([[-1.0], [1.0]])
+
+
+def likely_basis(lp: Programme, residuals: Floats) -> Ints:
+    """p independent rows on or next to the optimal plane, from the residuals of any first guess."""
+    closeness = np.sqrt(_follow_central_path(lp, residuals))
+    # Partial pivoting takes the closest independent rows. The floor keeps the rounding error in a
+    # dependent row from outweighing a distant one.
+    closeness = np.maximum(closeness, 1e-7 * closeness.max())
+    swaps = lapack.dgetrf(lp.X * closeness[:, None], overwrite_a=True)[1]
+    order = np.arange(len(closeness))
+    for i, j in enumerate(swaps.tolist()):
+        order[i], order[j] = order[j], order[i]
+    return order[: len(swaps)]
+
+
+def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
+    """The last step's row weights, which grow without bound on the optimal plane and vanish off it.
+
+    `parts` holds the positive and negative parts of the residuals, and `slack` the distances of
+    the dual values from their upper and lower bounds; each product of the two is driven to zero.
+    The start is well centred rather than feasible, so an outlier's size costs no extra steps.
+    """
+    X, width = lp.X, lp.above + lp.below
+    share = width / width.sum()
+    size = np.abs(residuals)
+    typical = _median(size[size > 0]) if size.any() else 1.0
+    parts = np.maximum(-_SIGN * residuals, 0) + typical
+    slack = parts[::-1] * (width / parts.sum(axis=0))
+    floor = 1e-11 * typical * width.mean() * len(width)
+    enough, infeasible = _GAP * width.mean(), 1.0
+
+    for _ in range(_MAX_STEPS):
+        ratio = parts / slack
+        weights = 1 / (ratio[0] + ratio[1])
+        residuals = parts[0] - parts[1]
+        gap = float(np.vdot(parts, slack))
+        if gap < enough * typical and infeasible < 1e-3:
+            typical = _median(np.abs(residuals))
+            if gap < max(enough * typical, floor):
+                break
+        factor, singular = lapack.dpotrf(gram(X, weights), overwrite_a=True)
+        if singular:
+            break
+        dual = slack[1] - lp.below
+
+        # The predictor aims at products of zero; relative changes decide how far it could go.
+        change = _SIGN * _dual_step(X, factor, weights, dual, residuals)
+        relative = change / slack
+        far_slack, far_parts = _step_length(relative.min()), _step_length(-1 - relative.max())
+        second_order = change * parts * (1 + relative)
+        predicted = (
+            gap * (1 - far_parts)
+            + (far_slack - far_parts) * np.vdot(change, parts)
+            + far_slack * far_parts * -second_order.sum()
+        )
+        target = (second_order + share * (gap * (predicted / gap) ** 3)) / slack
+
+        change = _SIGN * _dual_step(X, factor, weights, dual, residuals - target[0] + target[1])
+        parts_change = target - parts - ratio * change
+        length = _step_length((change / slack).min())
+        slack += length * change
+        parts += _step_length((parts_change / parts).min()) * parts_change
+        infeasible *= 1 - length
+    return weights / width
+
+
+def _dual_step(X: Floats, factor: Floats, weights: Floats, dual: Floats, aim: Floats) -> Floats:
+    """``weights * (aim - X s)``, with s such that the step restores ``X'd = 0``."""
+    step = lapack.dpotrs(factor, (dual + weights * aim) @ X)[0]
+    return weights * (aim - X @ step)
+
+
+def _step_length(least_relative_change: float) -> float:
+    """The longest step, up to 1, that keeps every variable positive."""
+    return _STEP_BACK / max(-least_relative_change, _STEP_BACK)
+
+
+def _median(values: Floats) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
