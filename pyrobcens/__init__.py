@@ -1,1 +1,60 @@
 """Censored and robust regression in pure Python, checked against R."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pyrobcens import datasets
+from pyrobcens.errors import (
+    CollinearityWarning,
+    ConvergenceError,
+    DataError,
+    DataWarning,
+    ExactFitWarning,
+    NoEstimateError,
+    PyrobcensError,
+    PyrobcensWarning,
+    RUnavailableError,
+)
+from pyrobcens.estimators.ols import ols
+from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
+
+if TYPE_CHECKING:
+    from pyrobcens.auditing import audit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LQQ",
+    "Bisquare",
+    "CollinearityWarning",
+    "ConvergenceError",
+    "DataError",
+    "DataWarning",
+    "ExactFitWarning",
+    "Hampel",
+    "Huber",
+    "NoEstimateError",
+    "Optimal",
+    "PyrobcensError",
+    "PyrobcensWarning",
+    "RUnavailableError",
+    "Welsh",
+    "audit",
+    "datasets",
+    "ols",
+]
+
+# Names whose modules load on first use, to keep the import quick.
+_LAZY = {
+    "audit": "pyrobcens.auditing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'pyrobcens' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

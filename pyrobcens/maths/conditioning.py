@@ -102,7 +102,7 @@ class Basis:
         if self.constant is None:
             return None
         scaled = self.constant * self.spread
-        return scaled if self.rotation is None else np.linalg.solve(self.rotation, scaled)
+        return scaled if self.rotation is None else solve_triangular(self.rotation, scaled)
 
     def coefficients(self, coef: Floats) -> Floats:
         """Conditioned coefficients in the user's coordinates."""
@@ -157,15 +157,16 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
 
     dependences: tuple[Dependence, ...] = ()
     shrink = _FAR / np.maximum(np.maximum(Z.max(axis=1), -Z.min(axis=1)), _FAR)
+    R: Floats
     if independence > _CLEARLY_FULL_RANK:
-        R = np.linalg.cholesky(gram(Z, shrink**2) if robust else G).T
+        R = np.linalg.cholesky(gram(Z, shrink**2) if robust else G).T.astype(float)
     else:
         R = triangular_factor(Z, shrink)
         dependences = find_dependences(R, noise * np.sqrt(len(Z)), first=uncentred)
         kept = np.setdiff1d(kept, [d.column for d in dependences if d.exact])
         if not robust and shrink.min() < 1:
             R = triangular_factor(Z)
-        R = np.linalg.qr(R[:, kept], mode="r")
+        R = triangular_factor(R[:, kept])
     rotation = solve_triangular(R, np.sqrt(len(X)) * np.eye(len(kept))) if len(kept) else R
     basis = Basis(
         centre[kept], spread[kept], rotation, None if constant is None else constant[kept]

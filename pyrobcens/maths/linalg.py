@@ -26,5 +26,5 @@ def triangular_factor(X: Floats, row_scales: Floats | None = None) -> Floats:
     R = np.zeros((X.shape[1], X.shape[1]))
     for rows in blocks(len(X)):
         part = X[rows] if row_scales is None else X[rows] * row_scales[rows, None]
-        R = np.linalg.qr(np.vstack([R, part]), mode="r")
+        R = np.asarray(np.linalg.qr(np.vstack([R, part]), mode="r"))
     return R

@@ -1,0 +1,190 @@
+"""One column of the user's data, of any dtype, as floats or as the codes of a factor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyrobcens.design import text
+from pyrobcens.design.messages import in_rows, quoted
+from pyrobcens.errors import DataError, DataWarning, warn
+from pyrobcens.maths.arrays import Bools, Floats, Ints
+
+Kind = Literal["number", "integer", "boolean", "time", "duration", "factor", "matrix"]
+
+_KINDS: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}
+_OBJECT_KINDS: dict[str, Kind] = {
+    "floating": "number",
+    "mixed-integer-float": "number",
+    "decimal": "number",
+    "empty": "number",
+    "integer": "integer",
+    "boolean": "boolean",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """Floats, with NaN for missing; or for a factor, positions in `levels`, with -1 for missing.
+
+    Times and durations are seconds. A "matrix" is what a transform such as ``poly`` gives, and
+    its `levels` name its columns.
+    """
+
+    values: NDArray[Any]
+    kind: Kind = "number"
+    levels: tuple[Any, ...] = ()
+
+    def take(self, rows: Ints) -> Column:
+        return replace(self, values=self.values[rows])
+
+    def missing(self) -> Bools | None:
+        """The rows without a value, or None if there are none."""
+        lowest = self.values.min(initial=0)
+        if self.kind == "factor":
+            return self.values < 0 if lowest < 0 else None
+        return np.isnan(self.values) if np.isnan(lowest) else None
+
+    def series(self) -> pd.Series:
+        """The values as code in a formula sees them. Integers are floats: they cannot overflow."""
+        if self.kind == "factor":
+            return pd.Series(pd.Categorical.from_codes(self.values, pd.Index(self.levels)))
+        if self.kind == "time":
+            return pd.Series(pd.to_datetime(self.values, unit="s"))
+        if self.kind == "duration":
+            return pd.Series(pd.to_timedelta(self.values, unit="s"))
+        return pd.Series(self.values, dtype=bool if self.kind == "boolean" else float, copy=True)
+
+    def as_factor(self) -> Column:
+        """The column as a factor whose levels all occur."""
+        if self.kind == "factor":
+            used = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:] > 0
+            if used.all():
+                return self
+            levels = tuple(level for level, u in zip(self.levels, used, strict=True) if u)
+            return Column(np.append(used.cumsum() - 1, -1)[self.values], "factor", levels)
+        codes, distinct = pd.factorize(self.values, sort=True)
+        labels = Column(distinct, self.kind).series().tolist()
+        if self.kind == "integer":
+            labels = [int(label) for label in labels]
+        return Column(codes, "factor", tuple(labels))
+
+
+def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column:
+    """Read a predictor. Text becomes a factor; numbers as text are refused unless `factor`."""
+    column = _read_typed(series, name)
+    if column is not None:
+        return column
+    codes, raw = distinct_cells(series)
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    if declared and not all(isinstance(level, str) for level in raw):
+        return Column(codes, "factor", tuple(raw))
+    cells = [text.tidy(cell) for cell in raw]
+    # Padding stops pandas.read_csv from recognising blanks and truth values.
+    padded = any(cell != was for cell, was in zip(cells, raw, strict=True) if isinstance(was, str))
+    cells = [
+        "" if cell != was and cell in text.MISSING else cell
+        for cell, was in zip(cells, raw, strict=True)
+    ]
+    if not declared and all(cell.lower() in text.TRUTH for cell in cells if cell):
+        truth = [text.TRUTH.get(cell.lower(), np.nan) for cell in cells]
+        return Column(np.array([*truth, np.nan])[codes], "boolean")
+    if not declared and not factor and text.mostly_numbers(cells):
+        values = _parse_numbers(series, name, codes, cells)
+        if padded or "" in cells:
+            return Column(values)
+        raise DataError(
+            f"Column {name!r} holds numbers as text, such as {quoted(cells[:3])}. Convert it with "
+            f"pandas.to_numeric, or write C({name}) if the numbers are labels of groups."
+        )
+    levels = [
+        level for level in (dict.fromkeys(cells) if declared else sorted(set(cells))) if level
+    ]
+    _check_letter_case(name, levels, declared)
+    position = {level: k for k, level in enumerate(levels)}
+    recode = np.array([*(position.get(cell, -1) for cell in cells), -1])
+    return Column(recode[codes], "factor", tuple(levels))
+
+
+def read_numbers(series: pd.Series, name: str) -> Floats:
+    """Read what can only be numbers, such as a response or weights."""
+    column = _read_typed(series, name)
+    if column is not None:
+        return column.values
+    codes, raw = distinct_cells(series)
+    return _parse_numbers(series, name, codes, [text.tidy(cell) for cell in raw])
+
+
+def distinct_cells(series: pd.Series) -> tuple[Ints, list[Any]]:
+    """Each row's position among the distinct cells (-1 if missing), and those cells."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return series.cat.codes.to_numpy().astype(np.intp), series.cat.categories.tolist()
+    codes, distinct = pd.factorize(series)
+    return codes, distinct.tolist()
+
+
+def require_finite(values: Floats, name: str, index: pd.Index) -> None:
+    """Refuse infinities, and the NaN that a transform makes of a value outside its domain."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        bad = ~finite if finite.ndim == 1 else np.asarray(~finite.all(axis=1))
+        what = "infinite" if np.isinf(values).any() else "undefined"
+        raise DataError(
+            f"{name!r} is {what} in {in_rows(index, bad)}. Correct those rows, or set them to "
+            "NaN in the data to leave them out."
+        )
+
+
+def _read_typed(series: pd.Series, name: str) -> Column | None:
+    """Read a column whose dtype settles its meaning; None for text and categories."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in _KINDS:
+        return Column(np.ascontiguousarray(series.values, dtype=float), _KINDS[dtype.kind])
+    if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
+        return None
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "O":
+        series = series.astype(object)
+    inferred = pd.api.types.infer_dtype(series.dropna()) if dtype.kind == "O" else ""
+    if kind := _KINDS.get(dtype.kind) or _OBJECT_KINDS.get(inferred):
+        return Column(series.to_numpy(dtype=float, na_value=np.nan), kind)
+    if dtype.kind == "M" or inferred in ("date", "datetime"):
+        elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+        return Column(elapsed.dt.total_seconds().to_numpy(float, na_value=np.nan), "time")
+    if dtype.kind == "m":
+        return Column(series.dt.total_seconds().to_numpy(float, na_value=np.nan), "duration")
+    if dtype.kind in "cV" or (inferred == "mixed" and not series.map(pd.api.types.is_scalar).all()):
+        raise DataError(f"Column {name!r} must hold real numbers, text or dates, one to a cell.")
+    return None
+
+
+def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[str]) -> Floats:
+    values, other = text.plain_numbers(cells)
+    bad = np.append(other, False)[codes]
+    if bad.any():
+        offenders = [cells[k] for k in np.flatnonzero(other)[:1000]]
+        raise DataError(
+            f"Column {name!r} should hold numbers, but has text such as {quoted(offenders[:3])} in "
+            f"{in_rows(series.index, bad)}. {text.advice_on_numbers(offenders)}"
+        )
+    return np.append(values, np.nan)[codes]
+
+
+def _check_letter_case(name: str, levels: list[str], declared: bool) -> None:
+    """'Male' and 'male' are one group, but 'AA' and 'Aa' are two, and only the user knows which."""
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        spellings.setdefault(level.casefold().replace(" ", ""), []).append(level)
+    clash = next((group for group in spellings.values() if len(group) > 1), None)
+    if clash is None:
+        return
+    problem = f"Column {name!r} has levels that differ only in case or spacing: {quoted(clash)}."
+    if not declared:
+        raise DataError(
+            f"{problem} If they are one group, spell them alike, for instance with .str.lower(); "
+            "if not, declare the levels with .astype('category')."
+        )
+    warn(f"{problem} They are fitted as separate groups.", DataWarning)

@@ -1,0 +1,261 @@
+"""What every fit offers: estimates, their errors, tests and a summary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.design.core import Design
+from pyrobcens.design.messages import quoted
+from pyrobcens.errors import NoEstimateError, warn
+from pyrobcens.inference.sandwich import Covariance
+from pyrobcens.inference.tests import (
+    HypothesisTest,
+    critical_value,
+    delta_errors,
+    two_sided_p,
+    wald_statistic,
+)
+from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.summary import Facts, Summary
+
+
+class Options(Mapping[str, Any]):
+    """A read-only mapping that, unlike the standard library's, can be pickled."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = dict(values)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+
+def tidy_table(
+    estimate: Floats, error: Floats, index: Any, alpha: float, df: float
+) -> pd.DataFrame:
+    """Estimates with their errors, tests against zero and intervals."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / error
+    reach = critical_value(alpha, df) * error
+    columns = [estimate, error, statistic, two_sided_p(statistic, df)]
+    return pd.DataFrame(
+        np.column_stack([*columns, estimate - reach, estimate + reach]),
+        index,
+        ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"],
+    )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Results:
+    """An immutable fit. Each pandas object that it returns is a fresh copy.
+
+    Attributes
+    ----------
+    estimator : str
+        The name of the function that made it.
+    options : Mapping
+        That function's own options, with defaults resolved.
+    design : Design
+        The rows and columns that were fitted.
+    scale : float
+        The scale of the errors.
+    """
+
+    estimator: str
+    title: str
+    design: Design
+    options: Mapping[str, Any]
+    fitter: Callable[..., Any]  # fitter(design, **options) makes this fit
+    coef: Floats  # in conditioned coordinates, where covariances keep their digits
+    scale: float
+    # The covariance, or a picklable function of this fit that gives it on first use.
+    errors: Covariance | Callable[[Any], Covariance]
+
+    _f_tests: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", Options(self.options))
+        object.__setattr__(self, "scale", float(self.scale))
+        self.coef.flags.writeable = False
+
+    def refit(self, design: Design) -> Self:
+        """The same estimator with the same options on other rows, such as ``design.take(rows)``."""
+        return self.fitter(design, **self.options)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return self.errors(self) if callable(self.errors) else self.errors
+
+    @property
+    def nobs(self) -> float:
+        """The number of rows used or, with frequency weights, the sum of the weights."""
+        return self.design.sampling.nobs
+
+    @property
+    def df_resid(self) -> float:
+        """Observations less estimated parameters."""
+        return self.nobs - len(self.coef)
+
+    @property
+    def params(self) -> pd.Series:
+        """The regression coefficients."""
+        return self._by_coefficient(self.design.basis.coefficients(self.coef), "estimate")
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors of the coefficients."""
+        self._warn_without_errors()
+        return self._by_coefficient(self._errors_of(self.design.basis.jacobian), "std_error")
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Each coefficient over its standard error."""
+        return (self.params / self.bse).rename("statistic")
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values of `tvalues`."""
+        p = two_sided_p(self.tvalues.to_numpy(), self.covariance.df)
+        return self._by_coefficient(p, "p_value")
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Confidence intervals of coverage ``1 - alpha``, as ``conf_low`` and ``conf_high``."""
+        self._warn_without_errors()
+        return self.tidy(alpha)[["conf_low", "conf_high"]]
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        self._warn_without_errors()
+        J, names = self.design.basis.jacobian, list(self.design.names)
+        return pd.DataFrame(J @ self._coef_covariance @ J.T, names, names)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each coefficient, with its error, test and interval."""
+        basis = self.design.basis
+        estimate, error = basis.coefficients(self.coef), self._errors_of(basis.jacobian)
+        return tidy_table(estimate, error, self._names.copy(), alpha, self.covariance.df)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The linear predictor of each row used, offset included."""
+        return self._by_row(self._linear(self.design.X, self.design.offset), "fitted")
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less the fitted value."""
+        return self._by_row(self._deviation(self.design.y), "resid")
+
+    def wald_test(self, hypothesis: Any = None, value: Any = None) -> HypothesisTest:
+        """Test linear restrictions on the coefficients.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str or matrix, optional
+            Terms or coefficients that are all zero (``"prog"``, ``["read", "math"]``), equations
+            (``"read = math"``), or the matrix R of ``R b = value``. By default, all the slopes.
+        value : float or array, optional
+            The right-hand side, zero by default.
+        """
+        self._require_errors()
+        design = self.design
+        if hypothesis is None:
+            hypothesis = [name for name in design.names if name != "Intercept"]
+        R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
+        difference = R @ design.basis.coefficients(self.coef) - r
+        statistic = wald_statistic(difference, R @ design.basis.jacobian, self._coef_covariance)
+        if self._f_tests:
+            return HypothesisTest("Wald test", null, statistic / len(R), len(R), self.covariance.df)
+        return HypothesisTest("Wald test", null, statistic, len(R))
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit at a glance. It prints as text, and shows as a table in a notebook."""
+        design, covariance = self.design, self.covariance
+        sampling, has_errors = design.sampling, covariance.matrix is not None
+        facts = [("Formula", design.formula)] if design.formula else [("Response", design.response)]
+        facts.append(("Rows", f"{sampling.rows:,} used, {design.dropped:,} dropped"))
+        if sampling.weight_type:
+            total = f", {sampling.nobs:,} observations" * (sampling.weight_type == "frequency")
+            facts.append(("Weights", sampling.weight_type + total))
+        facts += self._facts()
+        facts.append(("Std. errors", covariance.description if has_errors else "none"))
+        notes = self._notes() + ([] if has_errors else [covariance.description])
+        if design.collinear:
+            notes.append(f"Left out as collinear: {quoted(design.collinear)}.")
+        statistic = "z" if covariance.df == np.inf else "t"
+        return Summary(self.title, facts, self._summary_table(alpha), notes, statistic, alpha)
+
+    def __repr__(self) -> str:
+        return f"<{self.title}: {self.nobs:,} observations>\n{self.params.to_string()}"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _facts(self) -> Facts:
+        """The summary's lines about this kind of fit."""
+        return []
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def _summary_table(self, alpha: float) -> pd.DataFrame:
+        return self.tidy(alpha)
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self.design.names)
+
+    def _by_coefficient(self, values: Floats, name: str) -> pd.Series:
+        return pd.Series(values, self._names.copy(), name=name, copy=False)
+
+    def _by_row(self, values: Floats, name: str) -> pd.Series:
+        return pd.Series(values, self.design.index.copy(), name=name, copy=True)
+
+    @property
+    def _coef_covariance(self) -> Floats:
+        p, matrix = len(self.coef), self.covariance.matrix
+        return np.full((p, p), np.nan) if matrix is None else matrix[:p, :p]
+
+    def _errors_of(self, gradients: Floats) -> Floats:
+        return delta_errors(gradients, self._coef_covariance)
+
+    def _warn_without_errors(self) -> None:
+        # A scale of zero is an exact fit, which has been reported already.
+        if self.covariance.matrix is None and self.scale != 0:
+            warn(self.covariance.description)
+
+    def _require_errors(self) -> Floats:
+        if self.covariance.matrix is None:
+            raise NoEstimateError(self.covariance.description)
+        return self.covariance.matrix
+
+    def _centred_linear(self, X: Floats) -> Floats:
+        """``X b`` less the centre of y, which keeps the digits that a large centre would take."""
+        basis, result = self.design.basis, np.empty(len(X))
+        for rows in blocks(len(X)):
+            result[rows] = basis.columns(X[rows]) @ (basis.y_unit * self.coef)
+        return result
+
+    def _linear(self, X: Floats, offset: Floats | None) -> Floats:
+        eta = self._centred_linear(X) + self.design.basis.y_centre
+        return eta if offset is None else eta + offset
+
+    def _deviation(self, values: Floats) -> Floats:
+        """A value for each fitted row, less its linear predictor."""
+        design = self.design
+        values = values if design.offset is None else values - design.offset
+        return (values - design.basis.y_centre) - self._centred_linear(design.X)

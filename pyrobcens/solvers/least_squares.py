@@ -1,0 +1,31 @@
+"""Least squares by the normal equations, which conditioning makes safe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.linalg import gram, triangular_factor
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    coef: Floats
+    residuals: Floats
+    inverse_gram: Floats
+
+
+def fit_least_squares(problem: Problem) -> LeastSquares:
+    """Minimise ``sum w (y - x'b)^2``. A second solve on the residuals removes rounding error."""
+    X, w = problem.X, problem.weights
+    values, vectors = np.linalg.eigh(gram(X, w))
+    if values[0] > 1e-6 * values[-1]:
+        root = vectors / np.sqrt(values)
+    else:  # very unequal weights have undone the conditioning
+        root = np.linalg.inv(triangular_factor(X, None if w is None else np.sqrt(w)))
+    coef, residuals = np.zeros(X.shape[1]), problem.y
+    for _ in range(2):
+        step = root @ (root.T @ (X.T @ (residuals if w is None else w * residuals)))
+        coef, residuals = coef + step, residuals - X @ step
+    return LeastSquares(coef, residuals, root @ root.T)
