@@ -30,22 +30,33 @@ def median(x: Values, weights: Floats | None = None) -> Any:
 
 def upper_median(x: Floats, skipped: float, weights: Floats | None = None) -> float:
     """The median of what is left of x without its ``skipped`` smallest values."""
-    return float(x[middle_rows(x, skipped, weights)].mean())
-
-
-def middle_rows(x: Floats, skipped: float = 0.0, weights: Floats | None = None) -> list[int]:
-    """The two rows, possibly the same, whose mean is `upper_median`."""
     if weights is None:
         half, odd = divmod(len(x) + int(skipped), 2)
         split = np.partition(x, half)
-        values = split[half] if odd else split[:half].max(), split[half]
-        return [int((x == value).argmax()) for value in values]
-    order = np.argsort(x)
-    below = np.cumsum(weights[order])
-    middle = (below[-1] + skipped) / 2
+        return float(split[half] if odd else (split[:half].max() + split[half]) / 2)
+    middle = (weights.sum() + skipped) / 2
     # The slack finds a tie between the two halves that rounding in the sums has hidden.
-    at = np.searchsorted(below, [middle * (1 - 1e-13), middle * (1 + 1e-13)])
-    return order[np.minimum(at, len(x) - 1)].tolist()
+    ranks = np.array([middle * (1 - 1e-13), middle * (1 + 1e-13)])
+    while len(x) > 2048:
+        # Sorting is dear, so first cut x down to the slice, between pivots, that holds the ranks.
+        pivots = np.sort(x[:: len(x) // 512])
+        guess = int(len(pivots) * ranks[0] / weights.sum())
+        low, high = pivots[max(guess - 40, 0)], pivots[min(guess + 40, len(pivots) - 1)]
+        under, over = x < low, x > high
+        below, through = under @ weights, ~over @ weights
+        if ranks[0] <= below:
+            keep, dropped = (under if ranks[1] <= below else ~over), 0.0
+        elif ranks[0] <= through:
+            keep, dropped = (~(under | over) if ranks[1] <= through else ~under), below
+        else:
+            keep, dropped = over, through
+        rows = np.flatnonzero(keep)
+        if not 0 < len(rows) < 0.9 * len(x):
+            break
+        x, weights, ranks = x[rows], weights[rows], ranks - dropped
+    order = np.argsort(x)
+    at = np.searchsorted(np.cumsum(weights[order]), ranks)
+    return float(x[order[np.minimum(at, len(x) - 1)]].sum() / 2)
 
 
 def mad(x: Floats, weights: Floats | None = None) -> float:
