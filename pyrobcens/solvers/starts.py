@@ -1,0 +1,113 @@
+"""Where a search begins: fits to small subsets, to half-samples, and near a fit already found."""
+
+from itertools import chain, combinations
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Bools, Floats, Ints
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.scales import median
+from pyrobcens.solvers.batch import Batch, order_statistic, row_lengths
+
+# A row whose cosine with a direction is below this does not move when the fit does.
+NEGLIGIBLE = 1e-8
+
+
+def elemental_starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
+    """Exact fits to `count` random non-singular subsets of p rows.
+
+    Each subset grows one row at a time, by a row drawn from those independent of the rows it has
+    (Koller and Stahel 2017), so rare factor levels cost no retries. `free` spans the directions
+    in which a fit can still move without leaving its rows.
+    """
+    n, p = problem.X.shape
+    lengths = row_lengths(problem.X)
+    X, y = np.divide(problem.X, lengths[:, None], order="C"), problem.y / lengths
+    coefs = np.zeros((count, p))
+    free = np.tile(rng.standard_normal((p, 1, p)), (1, count, 1))
+    for rows in rng.choice(n, (p, count), p=_chances(problem)):
+        direction, free = free[0], free[1:]
+        direction /= row_lengths(direction)[:, None]
+        dependent = np.flatnonzero(np.abs(np.vecdot(X[rows], direction)) < NEGLIGIBLE)
+        if len(dependent):
+            independent = np.abs(direction[dependent] @ X.T) >= NEGLIGIBLE
+            rows[dependent] = _draw_from(independent, rng)
+        x = X[rows]
+        pivot = np.vecdot(x, direction)
+        direction *= np.where(np.abs(pivot) < NEGLIGIBLE, 0.0, 1 / pivot)[:, None]
+        coefs += (y[rows] - np.vecdot(x, coefs))[:, None] * direction
+        free -= np.einsum("jkp,kp->jk", free, x)[..., None] * direction
+    return coefs
+
+
+def all_subsets(n: int, size: int) -> Ints:
+    """Every subset of `size` rows, one to a row."""
+    indices = chain.from_iterable(combinations(range(n), size))
+    return np.fromiter(indices, np.intp).reshape(-1, size)
+
+
+def all_elemental_starts(problem: Problem) -> Floats:
+    """Exact fits to every non-singular subset of p rows."""
+    subsets = all_subsets(*problem.X.shape)
+    systems = problem.X[subsets]
+    solvable = np.linalg.slogdet(systems)[0] != 0
+    return np.linalg.solve(systems[solvable], problem.y[subsets[solvable], None])[..., 0]
+
+
+def half_sample_starts(batch: Batch, most: int) -> Floats:
+    """Least-squares fits to at most `most` halves of the rows, chosen without chance.
+
+    A random subset of many rows is rarely free of outliers, but outliers that act together lie
+    to one side in some direction. The halves are the rows nearest the centre, and the lowest and
+    the highest along y, the first and last principal components of (X, y), and each column.
+    Compare Hubert, Rousseeuw and Verdonck (2012).
+    """
+    X, y = batch.problem.X, batch.problem.y
+    n, p = X.shape
+    Z = _standardised(np.vstack([y, X.T]))
+    components = np.linalg.eigh(Z @ Z.T)[1].T
+    if len(components) > 6:
+        components = components[[-1, 0, -2, 1, -3, 2]]
+    sides = np.vstack([y, components @ Z, Z[1:]])[: most // 2]
+    scores = np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides])
+    halves = (scores <= order_statistic(scores, (n + p + 1) // 2)[:, None]).astype(float)
+    return batch.steps(halves, halves * y)
+
+
+def neighbour_starts(batch: Batch, coefs: Floats, rng: np.random.Generator) -> Floats:
+    """A random start near each of `coefs`.
+
+    It is the least-squares fit to a random part of the half that lies closest, which frees the
+    fit of leverage points that hold it. Every other start is also made to pass through a row of
+    the far half, which finds leverage points and rare levels that the fit has given up.
+    """
+    n, p = batch.problem.X.shape
+    count, half = len(coefs), (n + p + 1) // 2
+    residuals = batch.residuals(coefs)
+    sizes = np.abs(residuals)
+    close = sizes <= order_statistic(sizes, half)[:, None]
+    shares = 0.9 * (min(1.0, 2 * p / half) ** rng.random((count, 1)))
+    weights = (close & (rng.random((count, n), np.float32) < shares)).astype(float)
+    pulled = np.arange(0, count, 2)
+    weights[pulled, _draw_from(~close[pulled], rng)] = 100.0 * n
+    return coefs + batch.steps(weights, weights * residuals)
+
+
+def _chances(problem: Problem) -> Floats | None:
+    return None if problem.weights is None else problem.weights / problem.weights.sum()
+
+
+def _draw_from(allowed: Bools, rng: np.random.Generator) -> Ints:
+    """For each row of a mask, the position of a random True (or any position, if it has none)."""
+    counts = np.count_nonzero(allowed, axis=1)
+    positions = np.append(np.flatnonzero(allowed), 0)
+    picks = np.cumsum(counts) - counts + (rng.random(len(counts)) * counts).astype(np.intp)
+    return positions[picks] % allowed.shape[1]
+
+
+def _standardised(columns: Floats) -> Floats:
+    """Columns less their medians, over their MADs, clipped. Those without a MAD are dropped."""
+    centred = columns - median(columns)[:, None]
+    spread = median(np.abs(centred))
+    varies = spread > 0
+    return (centred[varies] / spread[varies, None]).clip(-30, 30)
