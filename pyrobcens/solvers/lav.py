@@ -16,14 +16,15 @@ from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.linalg import gram
 from pyrobcens.solvers.lav_interior import likely_basis
-from pyrobcens.solvers.lav_programme import Programme, Vertex
+from pyrobcens.solvers.lav_programme import Programme, Vertex, typical_size
 from pyrobcens.solvers.lav_simplex import TIE, Simplex
 
 _PILOT_SHARE = 0.2
 # The band holds this many times sqrt(n p) rows: about three standard errors of the pilot fit.
-_BAND = 6.0
+_BAND = 7.0
 # The summed rows keep their sides for any fit within this many times the band's residuals.
 _REACH = 1e6
+_JITTER = 1e-5
 
 
 @dataclass(frozen=True)
@@ -83,43 +84,55 @@ def _order_ties(walk: Simplex) -> None:
         walk.rebase(tied[basis])
 
 
-def _solve_by_bands(lp: Programme, leverages: Floats) -> Vertex:
+def _solve_by_bands(lp: Programme, leverages: Floats, jittered: bool = False) -> Vertex:
     """Solve on the rows near a pilot fit, and widen the band until no other row changes side."""
     n, p = lp.X.shape
-    pilot = _pilot(lp, leverages)
+    pilot = _pilot(lp, leverages, jittered)
     residuals = lp.y - lp.X @ pilot.coef
-    slopes = lp.slopes(residuals)
-    distance = np.abs(residuals) / np.sqrt(leverages)
+    slopes, distance = lp.slopes(residuals), np.abs(residuals)
+    size, tie = int(_BAND * np.sqrt(n * p)), 1e-13 * (1 + np.abs(pilot.coef).sum())
+    if not jittered and np.count_nonzero(distance <= tie) > size / 2:
+        return _solve_jittered(lp, leverages, _JITTER * typical_size(distance, 100 * tie))
+    distance /= np.sqrt(leverages)
     distance[pilot.basis] = 0.0
-    size, tie = int(_BAND * np.sqrt(n * p)), 1e-12 * np.abs(pilot.coef).sum() * np.sqrt(n)
-    size += np.count_nonzero(distance <= tie)
-    best = None
+
+    basis = None
     while size < n / 2:
         band = np.flatnonzero(distance <= np.partition(distance, size)[size])
-        reach = _REACH * np.abs(residuals[band]).max() + np.abs(pilot.coef).max()
+        reach = _REACH * np.abs(residuals[band]).max() + 2 * np.abs(pilot.coef).max()
         reduced = lp.restricted(band, lp.y[band], slopes, reach)
-        if best is None:
+        if basis is None:
             best = _solve_whole(reduced, pilot.coef)
         else:
-            best = Simplex(reduced, np.searchsorted(band, best.basis)).descend()
-        moved = lp.y - lp.X @ best.coef
-        moved[band] = np.nan
-        crossed = np.flatnonzero(moved * np.sign(residuals) <= tie / np.sqrt(n))
-        if best.basis.max() == len(band) or len(crossed) > size:
-            best, size = None, 2 * size
-        elif len(crossed):
-            distance[crossed] = 0.0
-            size += len(crossed)
-            best = replace(best, basis=band[best.basis]) if len(crossed) < 2 * p else None
-        else:
+            best = Simplex(reduced, np.searchsorted(band, basis)).descend()
+        margin = (lp.y - lp.X @ best.coef) * np.sign(residuals)
+        margin[band] = np.inf
+        crossed = np.flatnonzero(margin <= tie)
+        within_reach = np.abs(best.coef).max() < reach and best.basis.max() < len(band)
+        if within_reach and not len(crossed):
             slopes[band] = best.dual[:-1]
             return replace(best, basis=band[best.basis], dual=slopes)
+        basis = band[best.basis] if within_reach and len(crossed) < p else None
+        if 0 < len(crossed) < n / 5:
+            distance[crossed] = 0.0
+            size += len(crossed)
+        else:
+            size *= 2
     return _solve_whole(lp, pilot.coef)
 
 
-def _pilot(lp: Programme, leverages: Floats) -> Vertex:
+def _solve_jittered(lp: Programme, leverages: Floats, jitter: float) -> Vertex:
+    """Spread ties that would flood the band, then finish on the true response in that order."""
+    y = lp.y + jitter * np.random.default_rng(0).uniform(-1, 1, len(lp.y))
+    near = _solve_by_bands(replace(lp, y=y), leverages, jittered=True)
+    walk = Simplex(lp, near.basis)
+    walk.order_ties((y - lp.X @ near.coef)[walk.tied] / jitter)
+    return walk.descend()
+
+
+def _pilot(lp: Programme, leverages: Floats, jittered: bool) -> Vertex:
     """The fit to a sample drawn by influence, which keeps rare levels and heavy rows."""
-    influence = (lp.above + lp.below) * np.sqrt(leverages)
+    influence = lp.width * np.sqrt(leverages)
     chance = np.maximum(influence * (_PILOT_SHARE / influence.mean()), 40 * leverages)
     rows = np.flatnonzero(np.random.default_rng(len(chance)).random(len(chance)) < chance)
     lift = np.maximum(1 / chance[rows], 1.0)
@@ -127,7 +140,7 @@ def _pilot(lp: Programme, leverages: Floats) -> Vertex:
         take_rows(lp.X, rows), lp.y[rows], lift * lp.above[rows], lift * lp.below[rows]
     )
     best = (
-        _solve_by_bands(sample, np.minimum(lift * leverages[rows], 1.0))
+        _solve_by_bands(sample, np.minimum(lift * leverages[rows], 1.0), jittered)
         if _is_large(sample)
         else _solve_whole(sample)
     )

@@ -8,18 +8,22 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pyrobcens.maths.arrays import Floats, Ints
-from pyrobcens.maths.linalg import gram
-from pyrobcens.solvers.lav_programme import Programme
+from pyrobcens.maths.linalg import gram, solve_positive
+from pyrobcens.solvers.lav_programme import Programme, typical_size
 
+_APPROACH_STEPS = 3
 _MAX_STEPS = 60
-_STEP_BACK = 0.9995
+_STEP_BACK = 0.97
 # Rows stand apart from the fitted ones once the duality gap is this share of a typical residual.
-_GAP = 0.05
+_GAP = 0.5
+_NOTHING = 1e-30
 _SIGN = np.array([[-1.0], [1.0]])
 
 
 def likely_basis(lp: Programme, residuals: Floats) -> Ints:
     """p independent rows on or next to the optimal plane, from the residuals of any first guess."""
+    for _ in range(_APPROACH_STEPS):
+        residuals = _approach(lp, residuals)
     closeness = np.sqrt(_follow_central_path(lp, residuals))
     # Partial pivoting takes the closest independent rows. The floor keeps the rounding error in a
     # dependent row from outweighing a distant one.
@@ -31,6 +35,25 @@ def likely_basis(lp: Programme, residuals: Floats) -> Ints:
     return order[: len(swaps)]
 
 
+def _approach(lp: Programme, residuals: Floats) -> Floats:
+    """The residuals after a reweighted least-squares step of the best length.
+
+    A few of these cost less than the interior steps that they save, most of all in the tails.
+    """
+    size = np.abs(residuals)
+    weights = lp.width / np.maximum(size, 0.5 * typical_size(size, _NOTHING))
+    pull = weights * residuals + lp.above - lp.below
+    step = solve_positive(gram(lp.X, weights), pull @ lp.X)
+    if step is None:
+        return residuals
+    fall = lp.X @ step
+    lengths = residuals / (fall + 1e-200)
+    order = np.argsort(lengths)
+    rise = np.cumsum((lp.width * np.abs(fall))[order])
+    row = order[np.searchsorted(rise[:-1], lp.objective(fall))]
+    return residuals - lengths[row] * fall if fall[row] else residuals
+
+
 def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
     """The last step's row weights, which grow without bound on the optimal plane and vanish off it.
 
@@ -38,14 +61,13 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
     the dual values from their upper and lower bounds; each product of the two is driven to zero.
     The start is well centred rather than feasible, so an outlier's size costs no extra steps.
     """
-    X, width = lp.X, lp.above + lp.below
+    X, width = lp.X, lp.width
     share = width / width.sum()
-    size = np.abs(residuals)
-    typical = _median(size[size > 0]) if size.any() else 1.0
-    parts = np.maximum(-_SIGN * residuals, 0) + typical
+    typical = typical_size(np.abs(residuals), _NOTHING)
+    parts = np.maximum(-_SIGN * residuals, 0) + 0.15 * typical
     slack = parts[::-1] * (width / parts.sum(axis=0))
-    floor = 1e-11 * typical * width.mean() * len(width)
-    enough, infeasible = _GAP * width.mean(), 1.0
+    enough, infeasible = _GAP * width.sum() / len(width), 1.0
+    floor = 1e-6 * enough * typical
 
     for _ in range(_MAX_STEPS):
         ratio = parts / slack
@@ -53,9 +75,11 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
         residuals = parts[0] - parts[1]
         gap = float(np.vdot(parts, slack))
         if gap < enough * typical and infeasible < 1e-3:
-            typical = _median(np.abs(residuals))
-            if gap < max(enough * typical, floor):
+            typical = min(typical, typical_size(np.abs(residuals), _NOTHING))
+            if gap < enough * typical:
                 break
+        if gap < floor:
+            break
         factor, singular = lapack.dpotrf(gram(X, weights), overwrite_a=True)
         if singular:
             break
@@ -91,7 +115,3 @@ def _dual_step(X: Floats, factor: Floats, weights: Floats, dual: Floats, aim: Fl
 def _step_length(least_relative_change: float) -> float:
     """The longest step, up to 1, that keeps every variable positive."""
     return _STEP_BACK / max(-least_relative_change, _STEP_BACK)
-
-
-def _median(values: Floats) -> float:
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])

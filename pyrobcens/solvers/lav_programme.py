@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,12 +23,17 @@ class Programme:
     above: Floats
     below: Floats
 
+    @cached_property
+    def width(self) -> Floats:
+        """The change in the objective's slope as a residual changes sign: the row's weight."""
+        return self.above + self.below
+
     def objective(self, residuals: Floats) -> float:
         return float(self.slopes(residuals) @ residuals)
 
     def slopes(self, residuals: Floats) -> Floats:
         """The dual values that the residuals' signs force."""
-        return (residuals > 0) * (self.above + self.below) - self.below
+        return (residuals > 0) * self.width - self.below
 
     def restricted(self, rows: Ints, y: Floats, slopes: Floats, reach: float) -> Programme:
         """`rows` with the response `y`, and every other row held at its slope.
@@ -55,3 +61,9 @@ class Vertex:
     basis: Ints
     dual: Floats
     unique: bool
+
+
+def typical_size(sizes: Floats, zero: float = 0.0) -> float:
+    """The median of the sizes that exceed `zero`, or 1 if none does."""
+    middle = (len(sizes) + np.count_nonzero(sizes <= zero)) // 2
+    return float(np.partition(sizes, middle)[middle]) if middle < len(sizes) else 1.0

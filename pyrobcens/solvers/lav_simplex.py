@@ -23,9 +23,8 @@ class Simplex:
 
     def __init__(self, lp: Programme, basis: Ints) -> None:
         self.lp, self.basis = lp, basis.copy()
-        self.width = lp.above + lp.below
         self._sizes = np.abs(lp.X)
-        self._column_sizes = self.width @ self._sizes
+        self._column_sizes = self.lp.width @ self._sizes
         self._stand()
 
     def _stand(self) -> None:
@@ -40,8 +39,13 @@ class Simplex:
         self.error = 4 * EPS * (size + np.abs(self.inverse) @ (self._sizes[basis] @ size))
         self.tied = np.flatnonzero(np.abs(self.residuals) <= self._sizes @ self.error)
         if len(self.tied) > len(basis):
-            self.residuals[self.tied] = TIE * np.random.default_rng(0).normal(size=len(self.tied))
+            self.order_ties(np.random.default_rng(0).normal(size=len(self.tied)))
         self.residuals[basis] = 0.0
+
+    def order_ties(self, values: Floats) -> None:
+        """Give the tied rows infinitesimal residuals in proportion to `values`."""
+        self.residuals[self.tied] = TIE * values
+        self.residuals[self.basis] = 0.0
 
     def rebase(self, basis: Ints) -> None:
         """Describe the same vertex by other rows among those that tie with it."""
@@ -72,7 +76,7 @@ class Simplex:
         Algebra Appl. 25, 151-162).
         """
         basis = self.basis
-        margin = _FLAT * self.width[basis] + 2 * self._dual_error()
+        margin = _FLAT * self.lp.width[basis] + 2 * self._dual_error()
         upper, lower = dual > self.lp.above[basis] - margin, dual < margin - self.lp.below[basis]
         if not (upper | lower).any():
             return True
@@ -107,7 +111,7 @@ class Simplex:
         residuals = self.residuals.copy()
         residuals[self.basis] = np.inf
         # A residual of exactly zero counts as negative, as it does in the slopes.
-        soonness = fall / (residuals - TIE**2)
+        soonness = fall / (residuals - 1e-50 * TIE)
         count = 64
         while True:
             first = np.arange(len(fall))
@@ -115,7 +119,7 @@ class Simplex:
                 first = np.argpartition(soonness, -count)[-count:]
             first = first[np.argsort(-soonness[first])]
             first = first[soonness[first] > 0]
-            rise = np.cumsum(self.width[first] * np.abs(fall[first]))
+            rise = np.cumsum(self.lp.width[first] * np.abs(fall[first]))
             place = int(np.searchsorted(rise, descent))
             if place < len(first):
                 return int(first[place])
