@@ -10,6 +10,8 @@ from pyrobcens.maths.loss_base import BoundedLoss, Values
 
 # The median of |Z|: dividing a median absolute residual by it estimates sigma.
 NORMAL_QUARTILE = 0.6744897501960817
+# The same as MASS::rlm and Stata's rreg round it.
+ROUNDED_QUARTILE = 0.6745
 
 
 def median(x: Values, weights: Floats | None = None) -> Any:

@@ -1,0 +1,209 @@
+"""Covariances of M-, GM-, S- and MM-estimates, in conditioned coordinates.
+
+Throughout, ``u = r / s``, ``w = psi(u) / u``, and means and sums carry the case weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyrobcens.inference.sandwich import Covariance, Sampling, sandwich
+from pyrobcens.maths.arrays import Bools, Floats, blocks
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.linalg import gram
+from pyrobcens.maths.losses import BoundedLoss, Loss
+from pyrobcens.maths.weighted import free_directions, inverse_root, total, weighted, whitener
+
+
+class UndeterminedError(Exception):
+    """The rows that keep any weight leave the coefficients free to move along `directions`."""
+
+    def __init__(self, directions: Floats) -> None:
+        self.directions = directions
+
+
+@dataclass(frozen=True)
+class Influence:
+    """An estimate's error to first order: the sum over rows of ``bread @ score``."""
+
+    bread: Floats
+    scores: Callable[[slice], Floats]
+
+    def __sub__(self, other: Influence) -> Influence:
+        return Influence(
+            np.hstack([self.bread, -other.bread]),
+            lambda rows: np.vstack([self.scores(rows).T, other.scores(rows).T]).T,
+        )
+
+    def covariance(self, sampling: Sampling) -> Covariance:
+        return sandwich(self.bread, self.scores, sampling, sampling.nobs - len(self.bread))
+
+
+@dataclass(frozen=True)
+class ScaleEquation:
+    """``mean chi(residuals / s) = b (n - p) / n``, which gave an S- or MM-estimate its scale."""
+
+    loss: BoundedLoss
+    b: float
+    residuals: Floats
+
+    def target(self, n: float, p: int) -> float:
+        return self.b * (n - p) / n
+
+
+@dataclass(frozen=True)
+class MEstimate:
+    """A solution of ``sum v psi(r / s) x = 0``, where v are the `leverage_weights` of a GM fit."""
+
+    problem: Problem
+    loss: Loss
+    residuals: Floats
+    scale: float
+    scale_equation: ScaleEquation | None = None
+    leverage_weights: Floats | None = None
+
+    @property
+    def n(self) -> float:
+        weights = self.problem.weights
+        return len(self.residuals) if weights is None else float(weights.sum())
+
+    def mean(self, values: Floats | Bools) -> float:
+        return total(values, self.problem.weights) / self.n
+
+    def with_row_weights(self, values: Floats, rows: slice = slice(None)) -> Floats:
+        return weighted(weighted(values, self.problem.weights, rows), self.leverage_weights, rows)
+
+
+def influence(estimate: MEstimate) -> Influence:
+    """``A psi(u) x - a (chi(u0) - mean chi)``: Croux, Dhaene and Hoorelbeke (2003).
+
+    ``A = s (sum psi'(u) x x')^-1``. The second term, ``a = A sum psi'(u) u x / sum chi'(u0) u0``,
+    allows for the error in an S-scale, whose residuals are ``s u0``. Other scales count as known.
+    """
+    problem, loss, s = estimate.problem, estimate.loss, estimate.scale
+    X, equation, p = problem.X, estimate.scale_equation, problem.X.shape[1]
+    hessian, drift, growth = np.zeros((p, p)), np.zeros(p), 0.0
+    for rows in blocks(len(X)):
+        part, u = X[rows].T, estimate.residuals[rows] / s
+        slopes = estimate.with_row_weights(loss.psi_prime(u), rows)
+        hessian += (part * slopes) @ part.T
+        if equation is not None:
+            u0 = equation.residuals[rows] / s
+            drift += part @ (slopes * u)
+            growth += weighted(equation.loss.chi_prime(u0) * u0, problem.weights, rows).sum()
+    A = s * _inverse_hessian(estimate, hessian)
+
+    def scores(rows: slice) -> Floats:
+        psi = weighted(loss.psi(estimate.residuals[rows] / s), estimate.leverage_weights, rows)
+        result = np.empty((p + (equation is not None), len(psi)))
+        np.multiply(X[rows].T, psi, out=result[:p])
+        if equation is not None:
+            result[p] = equation.loss.chi(equation.residuals[rows] / s)
+            result[p] -= equation.target(estimate.n, p)
+        return result.T
+
+    if equation is None:
+        return Influence(A, scores)
+    # With no row on the slope of chi, the scale does not respond to any one of them.
+    return Influence(np.column_stack([A, -A @ drift / (growth or np.inf)]), scores)
+
+
+def robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
+    """The sandwich of `influence`, which for an S-scale is lmrob's Avar1."""
+    parts, equation = influence(estimate), estimate.scale_equation
+    result = parts.covariance(sampling)
+    if equation is None or sampling.clusters is not None or result.matrix is None:
+        return result
+    # Avar1 takes the variance of chi as mean(chi^2) - b^2, though chi's mean is a little below b.
+    # In a small sample that can leave no covariance matrix at all, and the plain sandwich stands.
+    a, n = parts.bread[:, -1], estimate.n
+    avar1 = result.matrix - n * (equation.b**2 - equation.target(n, len(a)) ** 2) * np.outer(a, a)
+    if inverse_root(avar1) is None:
+        return result
+    return replace(result, matrix=avar1, description="robust (sandwich, Avar1)")
+
+
+def huber_covariance(estimate: MEstimate) -> Covariance:
+    """Huber's (1981, 7.6) ``(K / mean psi')^2 s^2 sum psi^2 / (n - p) (X'X)^-1``, as in rlm.
+
+    Leverage weights turn ``(X'X)^-1`` into ``(X'VX)^-1 X'V^2X (X'VX)^-1``.
+    """
+    X, n, v = estimate.problem.X, estimate.n, estimate.leverage_weights
+    u = estimate.residuals / estimate.scale
+    T = _full_whitener(X, estimate.with_row_weights(np.ones(len(u))))
+    shape = T @ T.T
+    if v is not None:
+        shape = shape @ gram(X, estimate.with_row_weights(v)) @ shape
+    return _classical(estimate, _huber_variance(estimate, u, n / (n - 1)) * shape)
+
+
+def weighted_covariance(estimate: MEstimate) -> Covariance:
+    """Huber's form with ``mean(w) (X'WX)^-1`` for ``(X'X)^-1`` (Yohai, Stahel and Zamar 1991)."""
+    u = estimate.residuals / estimate.scale
+    return _classical(estimate, _huber_variance(estimate, u, 1.0) * _weighted_shape(estimate, u))
+
+
+def design_adapted_covariance(estimate: MEstimate, tau: Floats) -> Covariance:
+    """Koller and Stahel's (2011) form, in which tau standardises each residual for its leverage."""
+    u, loss, mean = estimate.residuals / estimate.scale, estimate.loss, estimate.mean
+    variance = mean((tau * loss.psi(u / tau)) ** 2) / mean(loss.psi_prime(u / tau)) ** 2
+    return _classical(estimate, variance / mean(tau**2) * _weighted_shape(estimate, u))
+
+
+def pseudo_value_covariance(estimate: MEstimate, weights: Floats) -> Covariance:
+    """Least squares on the pseudo-values of Street, Carroll and Ruppert (1988), as in rreg."""
+    problem, u = estimate.problem, estimate.residuals / estimate.scale
+    n, p = estimate.n, problem.X.shape[1]
+    _full_whitener(problem.X, weighted(weights, problem.weights))
+    m = estimate.mean(estimate.loss.psi_prime(u))
+    factor = 1 + p / (n * estimate.mean(weights > 0)) * (1 - m) / m
+    variance = (factor / m) ** 2 * estimate.mean((weights * u) ** 2) * n / (n - p)
+    T = whitener(problem.X, problem.weights)
+    return _classical(estimate, variance * T @ T.T)
+
+
+def _classical(estimate: MEstimate, unit_matrix: Floats) -> Covariance:
+    df = estimate.n - len(unit_matrix)
+    return Covariance(estimate.scale**2 * unit_matrix, "classical", df)
+
+
+def _huber_variance(estimate: MEstimate, u: Floats, variance_factor: float) -> float:
+    n, p = estimate.n, estimate.problem.X.shape[1]
+    slopes = estimate.loss.psi_prime(u)
+    m = estimate.mean(slopes)
+    if m <= 0:
+        raise UndeterminedError(np.eye(p))
+    K = 1 + p / n * variance_factor * estimate.mean((slopes - m) ** 2) / m**2
+    return (K / m) ** 2 * estimate.mean(estimate.loss.psi(u) ** 2) * n / (n - p)
+
+
+def _weighted_shape(estimate: MEstimate, u: Floats) -> Floats:
+    w = estimate.loss.weight(u)
+    T = _full_whitener(estimate.problem.X, estimate.with_row_weights(w))
+    return estimate.mean(w) * T @ T.T
+
+
+def _full_whitener(X: Floats, weights: Floats) -> Floats:
+    T = whitener(X, weights)
+    if T.shape[1] < X.shape[1]:
+        raise UndeterminedError(free_directions(X, weights))
+    return T
+
+
+def _inverse_hessian(estimate: MEstimate, hessian: Floats) -> Floats:
+    """Invert ``sum psi' x x'``, with the secant w for the slope psi' wherever that is flat.
+
+    Huber's loss is flat in the coefficient of a level whose rows all lie on its straight parts.
+    """
+    T = inverse_root(hessian)
+    if T is not None:
+        return T @ T.T
+    X, u = estimate.problem.X, estimate.residuals / estimate.scale
+    T = _full_whitener(X, estimate.with_row_weights(estimate.loss.weight(u)))
+    slopes = estimate.with_row_weights(estimate.loss.psi_prime(u))
+    relative = sum(gram(X[rows] @ T, slopes[rows]) for rows in blocks(len(X)))
+    curvatures, axes = np.linalg.eigh(relative)
+    return (T @ axes) / np.where(curvatures > 1e-8, curvatures, 1.0) @ (T @ axes).T

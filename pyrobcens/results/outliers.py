@@ -1,0 +1,47 @@
+"""The members by which a robust fit shows which rows it set aside."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.design.messages import between
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.results.base import Results
+
+# Rousseeuw and Leroy's (1987) cut-off, which 1.2% of Gaussian errors pass.
+OUTLIER_CUTOFF = 2.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OutlierResults(Results, ABC):
+    """A fit that gives each row a standardised residual and a robustness weight."""
+
+    @property
+    def robustness_weights(self) -> pd.Series:
+        """How far the fit trusts each row, from 0 (ignored) to 1, before any weights of yours."""
+        return self._by_row(self._robustness_weights(), "robustness_weight")
+
+    @property
+    def standardized_resid(self) -> pd.Series:
+        """Residuals over the robust scale. In an exact fit they are zero or infinite."""
+        return self._by_row(self._standardized(), "standardized_resid")
+
+    def outliers(self, cutoff: float = OUTLIER_CUTOFF) -> pd.Index:
+        """The labels of the rows that lie more than `cutoff` scales from the fit.
+
+        At the default cut-off, about one row in eighty of clean Gaussian data is among them.
+        """
+        between("cutoff", cutoff, 0, np.inf)
+        return self.design.index[np.abs(self._standardized()) > cutoff]
+
+    def _outlier_fact(self) -> tuple[str, str]:
+        where = f"beyond {OUTLIER_CUTOFF} scales" if self.scale else "off the plane"
+        return "Outliers", f"{len(self.outliers()):,} {where}"
+
+    @abstractmethod
+    def _standardized(self) -> Floats: ...
+
+    @abstractmethod
+    def _robustness_weights(self) -> Floats: ...

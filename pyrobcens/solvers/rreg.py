@@ -1,0 +1,104 @@
+"""Stata's rreg (Li 1985; Hamilton 1991): screen by Cook's distance, then Huber, then biweight.
+
+The loose stopping rule is part of the estimator's definition, so these passes are plain reweighting.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyrobcens.errors import ConvergenceError
+from pyrobcens.maths.arrays import Bools, Floats, take_rows
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.losses import Huber, Loss
+from pyrobcens.maths.scales import ROUNDED_QUARTILE, median
+from pyrobcens.maths.weighted import free_directions, leverages, total, weighted, whitener
+from pyrobcens.solvers.m import MFit, exact_fit, robustness_weights
+
+_MAX_PASSES = 2000
+# Passes can cycle, because the scale is a median. After this many, half steps end that.
+_FULL_PASSES = 200
+
+
+@dataclass(frozen=True)
+class RregFit:
+    """The fit to `problem`, which holds the `kept` rows, and each pass's largest weight change."""
+
+    problem: Problem
+    kept: Bools
+    fit: MFit
+    huber_changes: tuple[float, ...]
+    biweight_changes: tuple[float, ...]
+
+
+def fit_rreg(problem: Problem, biweight: Loss, tolerance: float) -> RregFit:
+    fit, T = _least_squares(problem)
+    kept = _screen(problem, fit, T)
+    if not kept.all():
+        rows, weights = np.flatnonzero(kept), problem.weights
+        problem = replace(
+            problem,
+            X=take_rows(problem.X, rows),
+            y=problem.y[rows],
+            weights=None if weights is None else weights[rows],
+        )
+        fit, _ = _least_squares(problem)
+    # Huber's weights start to fall at twice the median absolute deviation.
+    fit, huber_changes = _passes(problem, fit, Huber(2 * ROUNDED_QUARTILE), 5 * tolerance)
+    fit, biweight_changes = _passes(problem, fit, biweight, tolerance)
+    return RregFit(problem, kept, fit, huber_changes, biweight_changes)
+
+
+def _least_squares(problem: Problem) -> tuple[MFit, Floats]:
+    T = whitener(problem.X, problem.weights)
+    coef, residuals = np.zeros(len(T)), problem.y
+    for _ in range(2):  # the second solve removes the rounding error of the first
+        coef = coef + weighted(residuals, problem.weights) @ problem.X @ T @ T.T
+        residuals = problem.y - problem.X @ coef
+    return MFit(coef, residuals, np.nan, np.ones(len(residuals))), T
+
+
+def _screen(problem: Problem, fit: MFit, T: Floats) -> Bools:
+    """Rows whose Cook's distance is at most 1, and any without which a coefficient is lost."""
+    X, r, p = problem.X, fit.residuals, len(fit.coef)
+    n = total(fit.weights, problem.weights)
+    variance = total(r * r, problem.weights) / (n - p)
+    if variance <= problem.rounding(fit.coef) ** 2:
+        return np.ones(len(r), bool)
+    h = leverages(X, T)
+    # At a leverage of 1 the distance is 0 / 0: the row is alone in its level, or very far out.
+    kept = (r * r * h <= p * variance * (1 - h) ** 2) & (h < 1 - 1e-9)
+    if not kept.all():
+        free, suspects = free_directions(X, kept.astype(float)), X[~kept]
+        needed = np.linalg.norm(suspects @ free, axis=1) > 1e-7 * np.linalg.norm(suspects, axis=1)
+        kept[~kept] = needed
+    return kept if total(kept, problem.weights) > p else np.ones(len(r), bool)
+
+
+def _passes(
+    problem: Problem, fit: MFit, loss: Loss, tolerance: float
+) -> tuple[MFit, tuple[float, ...]]:
+    """Reweight and refit until no weight changes by more than `tolerance`."""
+    X, changes = problem.X, list[float]()
+    while fit.scale != 0:
+        centre = median(fit.residuals, problem.weights)
+        scale = median(np.abs(fit.residuals - centre), problem.weights) / ROUNDED_QUARTILE
+        if scale <= problem.rounding(fit.coef):
+            shift = 0.0 if problem.constant is None else centre * problem.constant
+            return exact_fit(problem, fit.coef + shift), tuple(changes)
+        weights = robustness_weights(loss, fit.residuals, scale)
+        if len(changes) >= _FULL_PASSES:
+            weights = (weights + fit.weights) / 2
+        changes.append(float(np.abs(weights - fit.weights).max()))
+        all_weights = weighted(weights, problem.weights)
+        T = whitener(X, all_weights)
+        coef = fit.coef + (all_weights * fit.residuals) @ X @ T @ T.T
+        fit = MFit(coef, problem.y - X @ coef, scale, weights)
+        if changes[-1] <= tolerance:
+            break
+        if len(changes) == _MAX_PASSES:
+            raise ConvergenceError(
+                f"rreg's weights still change by {changes[-1]:.2g} after {_MAX_PASSES:,} passes. "
+                "Raise `tolerance`, or use `mm`."
+            )
+    return fit, tuple(changes)
