@@ -54,11 +54,17 @@ class Batch:
         return table.T
 
 
+def ridged(grams: Floats, ridge: float = _RIDGE) -> Floats:
+    """Make positive semi-definite matrices definite, in place, by a trace on the diagonal."""
+    diagonals = np.einsum("...ii->...i", grams)
+    diagonals *= 1 + ridge
+    diagonals += 1e-100
+    return grams
+
+
 def solve_batch(grams: Floats, gradients: Floats) -> Floats:
     """Solve a stack of positive semi-definite systems, which are overwritten."""
-    diagonals = np.einsum("kii->ki", grams)
-    diagonals *= 1 + _RIDGE
-    diagonals += 1e-100
+    grams = ridged(grams)
     try:
         return np.linalg.solve(grams, gradients[..., None])[..., 0]
     except np.linalg.LinAlgError:

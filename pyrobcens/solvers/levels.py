@@ -63,6 +63,7 @@ def levels_along(directions: Floats, X: Floats) -> list[Level]:
     return [
         Level(direction, rows, take_rows(X, rows) @ direction)
         for direction, rows in zip(directions, map(np.flatnonzero, moved), strict=True)
+        if len(rows)
     ]
 
 
@@ -94,11 +95,10 @@ def best_level_moves(
     move = np.zeros_like(coef)
     residuals = (problem.y - problem.X @ coef) / scale
     for level in levels:
-        if len(level.rows):
-            weights = 1.0 if problem.weights is None else problem.weights[level.rows]
-            shift = _best_shift(residuals[level.rows], level.loadings, weights, cost)
-            residuals[level.rows] -= shift * level.loadings
-            move += shift * scale * level.direction
+        weights = 1.0 if problem.weights is None else problem.weights[level.rows]
+        shift = _best_shift(residuals[level.rows], level.loadings, weights, cost)
+        residuals[level.rows] -= shift * level.loadings
+        move += shift * scale * level.direction
     return coef + move if move.any() else None
 
 

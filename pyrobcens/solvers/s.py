@@ -22,6 +22,7 @@ from pyrobcens.solvers.search import Effort, search
 # Reweighting minimises a quadratic bound on the loss, so any step up to twice as long descends too.
 _RELAXATION = 1.8
 _MOST_STEPS = 1000
+EFFORT = Effort()
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def fit_s(problem: Problem, loss: BoundedLoss, b: float, seed: int) -> SFit:
     """Search for the S-estimate, and solve its equations to rounding error."""
     n, p = problem.X.shape
     total = n if problem.weights is None else float(problem.weights.sum())
-    best = search(SCriterion(problem, loss, b * (total - p) / total), seed, Effort())
+    best = search(SCriterion(problem, loss, b * (total - p) / total), seed, EFFORT)
     return SFit(best.coefs[0], float(best.objectives[0]))
 
 
@@ -46,6 +47,8 @@ class SCriterion:
     def __init__(self, problem: Problem, loss: BoundedLoss, target: float) -> None:
         self.problem, self.loss, self.target = problem, loss, target
         self.batch = Batch(problem)
+        weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+        self.shares = (weights / weights.sum()).astype(np.float32)
 
     def on(self, sample: Problem, rows: Ints) -> SCriterion:
         return SCriterion(sample, self.loss, self.target)
@@ -55,26 +58,33 @@ class SCriterion:
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """The I-steps of Salibian-Barrera and Yohai (2006): reweight at a rough scale, and refit."""
+        residuals = self.batch.residuals(coefs)
+        scales = self._rough_scales(residuals)
+        for stretch in _stretches(steps):
+            weights = self.loss.weight(residuals / scales[:, None])
+            residuals *= weights
+            coefs = coefs + stretch * self.batch.steps(weights, residuals)
+            residuals = self.batch.residuals(coefs)
+            scales = (
+                self._rough_scales(residuals)
+                if steps <= 2
+                else self._better_scales(residuals, scales)
+            )
+        return coefs, self._better_scales(residuals, scales)
+
+    def _rough_scales(self, residuals: Floats) -> Floats:
         n = len(self.problem.y)
         rank = min(int((1 - self.target) * n) + 1, n)
-        floor = self.problem.rounding(np.zeros(coefs.shape[1]))
-        residuals = self.batch.residuals(coefs)
-        for step in range(steps):
-            scales = order_statistic(np.abs(residuals), rank) / NORMAL_QUARTILE + floor
-            if step or steps > 2:
-                scales = (
-                    m_scale(residuals, self.loss, self.target, self.problem.weights, scales, 1e-1)
-                    + floor
-                )
-            weights = self.loss.weight(residuals / scales[:, None])
-            coefs = coefs + (_RELAXATION if step else 1) * self.batch.steps(
-                weights, weights * residuals
-            )
-            residuals = self.batch.residuals(coefs)
-        residuals[np.isnan(residuals)] = 1e100
-        return coefs, m_scale(
-            residuals, self.loss, self.target, self.problem.weights, scales, 1e-5
-        ) + floor
+        sizes = np.abs(residuals)
+        return self._better_scales(
+            residuals, order_statistic(sizes, rank) / NORMAL_QUARTILE + 1e-15
+        )
+
+    def _better_scales(self, residuals: Floats, scales: Floats) -> Floats:
+        """One Newton step for the log of each M-scale."""
+        chi, slope = self.loss.chi_terms((residuals / scales[:, None]).astype(np.float32))
+        step = (chi @ self.shares - self.target) / (slope @ self.shares + 1e-3)
+        return scales * np.exp(step.clip(-1, 1)) + 1e-15
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
         """Newton's method on the coefficients and the scale together."""
@@ -105,3 +115,7 @@ class SCriterion:
             if np.sqrt(abs(step @ g) / len(r)) < 1e-11 * s + problem.rounding(coef):
                 return coef, s
         raise ConvergenceError("The S-estimator did not converge.")
+
+
+def _stretches(steps):
+    return [1.0, 1.5][:steps] if steps <= 2 else [*([1.7, 3.5, 1.1] * steps)[:steps]]

@@ -86,7 +86,7 @@ def neighbour_starts(batch: Batch, coefs: Floats, rng: np.random.Generator) -> F
     residuals = batch.residuals(coefs)
     sizes = np.abs(residuals)
     close = sizes <= order_statistic(sizes, half)[:, None]
-    shares = 0.9 * (min(1.0, 2 * p / half) ** rng.random((count, 1)))
+    shares = 0.9 * ((p / half) ** rng.random((count, 1)))
     weights = (close & (rng.random((count, n), np.float32) < shares)).astype(float)
     pulled = np.arange(0, count, 2)
     weights[pulled, _draw_from(~close[pulled], rng)] = 100.0 * n

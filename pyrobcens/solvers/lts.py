@@ -1,0 +1,214 @@
+"""Least trimmed squares: the fit with the smallest sum of its h smallest squared residuals.
+
+Rousseeuw (1984); the concentration step is from Rousseeuw and Van Driessen (2006).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.solvers.batch import Batch, order_statistic, ridged, row_lengths
+from pyrobcens.solvers.search import Effort, search
+
+EFFORT = Effort(starts=96, finalists=24, steps=10, patience=1, radius=0.01)
+# On more rows than this, the polish works on a band of them at a time.
+_BAND_ROWS = 2500
+# So many rows on each side of the cut are tried in exchanges.
+_EXCHANGED = 48
+
+
+@dataclass(frozen=True)
+class TrimmedFit:
+    """A fit to the best h rows. The objective is 0 only if that many lie on the plane."""
+
+    coef: Floats
+    objective: float
+
+
+def fit_lts(problem: Problem, h: int, seed: int) -> TrimmedFit:
+    """Search for the raw LTS fit of a problem without case weights."""
+    best = search(LtsCriterion(problem, h), seed, EFFORT)
+    return TrimmedFit(best.coefs[0], h * float(best.objectives[0]) ** 2)
+
+
+def rows_kept_in_sample(h: int, problem: Problem, sample: Problem) -> int:
+    """The h that trims the same share of a sample's degrees of freedom."""
+    n, p = problem.X.shape
+    m = len(sample.y)
+    return m - round((n - h) * (m - p) / (n - p))
+
+
+def is_exact(problem: Problem, coef: Floats, h: int) -> bool:
+    """Whether h rows lie on the plane."""
+    on_plane = np.abs(problem.y - problem.X @ coef) <= problem.rounding(coef)
+    return bool(np.count_nonzero(on_plane) >= h)
+
+
+class LtsCriterion:
+    """The root mean square of the h smallest residuals. The first `pinned` rows always count."""
+
+    def __init__(self, problem: Problem, h: int, pinned: int = 0) -> None:
+        self.problem, self.h, self.pinned = problem, h, pinned
+        self.batch = Batch(problem)
+
+    def on(self, sample: Problem, rows: Ints) -> LtsCriterion:
+        return LtsCriterion(sample, rows_kept_in_sample(self.h, self.problem, sample))
+
+    def cost(self, u: Floats) -> Floats:
+        # At Gaussian errors the cut lies about 1.75 root mean squares out, whatever h is.
+        return np.minimum(np.square(u / 1.75), 1.0)
+
+    def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
+        """Concentration steps: each refits to the h rows that are closest.
+
+        A plain step covers only a seventh of the way at Gaussian errors, and stops in the first
+        of many shallow dips. So the middle steps are stretched, and carry the fit over them.
+        """
+        for stretch in _stretches(steps):
+            residuals = self.batch.residuals(coefs)
+            kept = self._kept(residuals)
+            residuals *= kept
+            coefs = coefs + stretch * self.batch.steps(kept, residuals)
+        return coefs, self._objectives(self.batch.residuals(coefs))
+
+    def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        """Descend until neither a concentration step nor an exchange of two rows helps."""
+        if len(self.problem.y) > 2 * _BAND_ROWS:
+            coef, objective = self._descend_in_bands(coef)
+        else:
+            coef, objective = self._descend(coef)
+        return coef, 0.0 if is_exact(self.problem, coef, self.h) else objective
+
+    def _sizes(self, residuals: Floats) -> Floats:
+        sizes = np.abs(residuals)
+        sizes[..., : self.pinned] = -1.0
+        return sizes
+
+    def _kept(self, residuals: Floats) -> Floats:
+        """1 for the h closest rows of each fit. Rows tied at the cut share the places left."""
+        sizes = self._sizes(residuals)
+        cut = order_statistic(sizes, self.h)[:, None]
+        closest = sizes <= cut
+        kept = closest.astype(float)
+        if np.count_nonzero(closest) > self.h * len(kept):
+            tied = sizes == cut
+            kept -= tied * ((kept.sum(axis=1) - self.h) / tied.sum(axis=1))[:, None]
+        return kept
+
+    def _objectives(self, residuals: Floats) -> Floats:
+        pinned, others = residuals[:, : self.pinned], np.abs(residuals[:, self.pinned :])
+        others.partition(self.h - self.pinned - 1)
+        closest = others[:, : self.h - self.pinned]
+        return np.sqrt((np.vecdot(pinned, pinned) + np.vecdot(closest, closest)) / self.h)
+
+    def _descend(self, coef: Floats) -> tuple[Floats, float]:
+        X, y, h = self.problem.X, self.problem.y, self.h
+        order = np.argpartition(self._sizes(y - X @ coef), h - 1)
+        best = coef, np.inf
+        while True:
+            inside = take_rows(X, order[:h])
+            inverse = np.linalg.inv(ridged(inside.T @ inside))
+            # The second pass removes the error that normal equations and the ridge leave.
+            for _ in range(2):
+                coef = coef + inverse @ ((y[order[:h]] - inside @ coef) @ inside)
+            residuals = y - X @ coef
+            total = float(np.square(residuals[order[:h]]).sum())
+            if not total < best[1] * (1 - 1e-13):
+                return best[0], sqrt(best[1] / h)
+            best = coef, total
+            sizes = self._sizes(residuals)
+            if h == len(y):
+                continue
+            if sizes[order[:h]].max() > sizes[order[h:]].min():
+                order = np.argpartition(sizes, h - 1)
+            else:
+                self._exchange(order, residuals, inverse)
+
+    def _exchange(self, order: Ints, residuals: Floats, inverse: Floats) -> None:
+        """Swap the kept row i and the trimmed row j for which the sum of squares falls most.
+
+        With H the hat matrix of the kept rows, the change is (Atkinson and Weisberg 1991)
+        ``(e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij) / ((1 - H_ii)(1 + H_jj) + H_ij^2)``.
+        """
+        X, e, h = take_rows(self.problem.X, order), residuals[order], self.h
+        solved = X @ inverse
+        leverage = np.einsum("ij,ij->i", solved, X)
+        room = np.concatenate([np.maximum(1 - leverage[:h], 1e-9), 1 + leverage[h:]])
+        effect = np.where(order < self.pinned, -1.0, e * e / room)
+        i = np.argsort(-effect[:h])[: min(_EXCHANGED, h - self.pinned), None]
+        j = h + np.argsort(effect[h:])[:_EXCHANGED]
+        hat = solved[i[:, 0]] @ X[j].T
+        change = e[j] ** 2 * room[i] - e[i] ** 2 * room[j] + 2 * e[i] * e[j] * hat
+        change /= room[i] * room[j] + hat**2
+        a, b = np.unravel_index(np.argmin(np.where(change < 0, change, 0.0)), change.shape)
+        if change[a, b] < 0:
+            order[i[a, 0]], order[j[b]] = order[j[b]], order[i[a, 0]]
+
+    def _descend_in_bands(self, coef: Floats) -> tuple[Floats, float]:
+        """Work on ever narrower bands of rows about the cut, and search the narrowest."""
+        n, p = self.problem.X.shape
+        rng, lengths = np.random.default_rng(0), row_lengths(self.problem.X)
+        size = n // 3
+        while size > _BAND_ROWS:
+            band = self._band(coef, lengths, size)
+            moves, objectives = band.refine(np.zeros((1, p)), 8)
+            if objectives[0] < band.refine(np.zeros((1, p)), 0)[1][0]:
+                coef = coef + moves[0]
+            size //= 2
+        best, searches = np.inf, 3
+        while True:
+            band = self._band(coef, lengths, _BAND_ROWS)
+            moves = np.zeros((1, p))
+            if searches and (objective := band.refine(moves, 0)[1][0] * sqrt(band.h / self.h)):
+                searches -= 1
+                core = band.problem.X[: band.pinned]
+                root = np.linalg.cholesky(np.linalg.inv(ridged(core.T @ core)))
+                jitter = rng.standard_normal((16, p)) @ root.T * objective
+                jitter *= np.geomspace(0.5, 4, 16)[:, None]
+                moved, objectives = band.refine(jitter, 12)
+                moves = np.vstack([moves, moved])
+            move, objective = band._descend(moves[np.nanargmin(band.refine(moves, 0)[1])])
+            coef, objective = coef + move, objective * sqrt(band.h / self.h)
+            if not objective < best * (1 - 1e-12):
+                return coef, objective
+            best = objective
+
+    def _band(self, coef: Floats, lengths: Floats, size: int) -> LtsCriterion:
+        """The criterion for a move from `coef` in which only the `size` rows nearest the cut swap.
+
+        The other kept rows act only through their Gram matrix, so p + 1 pinned rows with the same
+        Gram matrix stand for them. The result bounds the true sum of squares from above, and
+        equals it as long as no other row crosses the cut.
+        """
+        X = self.problem.X
+        n, p = X.shape
+        residuals = self.problem.y - X @ coef
+        sizes = np.abs(residuals)
+        kept = np.zeros(n, bool)
+        kept[np.argpartition(sizes, self.h - 1)[: self.h]] = True
+        sizes -= order_statistic(sizes, self.h)
+        rows = np.sort(np.argpartition(np.abs(sizes) / lengths, size)[:size])
+        places = np.count_nonzero(kept[rows])
+        kept[rows] = False
+        moments = np.zeros((p + 1, p + 1))
+        for block in blocks(n):
+            inner = np.flatnonzero(kept[block])
+            columns = np.vstack([X[block].T.take(inner, axis=1), residuals[block][inner]])
+            moments += columns @ columns.T
+        core = np.linalg.cholesky(ridged(moments, 1e-14)).T
+        band = Problem(
+            np.asfortranarray(np.vstack([core[:, :p], take_rows(X, rows)])),
+            np.concatenate([core[:, p], residuals[rows]]),
+        )
+        return LtsCriterion(band, p + 1 + places, pinned=p + 1)
+
+
+def _stretches(steps: int) -> list[float]:
+    if steps <= 2:
+        return [1.0, 1.5][:steps]
+    return [*([3.0, 3.0, 3.0, 1.2] * steps)[: steps - 3], 1.5, 1.5, 1.0]
