@@ -15,7 +15,12 @@ from pyrobcens.errors import (
     PyrobcensWarning,
     RUnavailableError,
 )
+from pyrobcens.estimators.gm import gm
+from pyrobcens.estimators.m import m
+from pyrobcens.estimators.mm import mm
 from pyrobcens.estimators.ols import ols
+from pyrobcens.estimators.rreg import rreg
+from pyrobcens.estimators.s import s
 from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 
 if TYPE_CHECKING:
@@ -41,7 +46,12 @@ __all__ = [
     "Welsh",
     "audit",
     "datasets",
+    "gm",
+    "m",
+    "mm",
     "ols",
+    "rreg",
+    "s",
 ]
 
 # Names whose modules load on first use, to keep the import quick.

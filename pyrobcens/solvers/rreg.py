@@ -1,6 +1,6 @@
 """Stata's rreg (Li 1985; Hamilton 1991): screen by Cook's distance, then Huber, then biweight.
 
-The loose stopping rule is part of the estimator's definition, so these passes are plain reweighting.
+The loose stopping rule is part of the estimator's definition, so the passes take no shortcut.
 """
 
 from dataclasses import dataclass, replace
@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Bools, Floats, take_rows
+from pyrobcens.maths.arrays import Bools, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Huber, Loss
 from pyrobcens.maths.scales import ROUNDED_QUARTILE, median
 from pyrobcens.maths.weighted import free_directions, leverages, total, weighted, whitener
+from pyrobcens.solvers.least_squares import fit_least_squares
 from pyrobcens.solvers.m import MFit, exact_fit, robustness_weights
 
 _MAX_PASSES = 2000
@@ -32,8 +33,8 @@ class RregFit:
 
 
 def fit_rreg(problem: Problem, biweight: Loss, tolerance: float) -> RregFit:
-    fit, T = _least_squares(problem)
-    kept = _screen(problem, fit, T)
+    fit = _least_squares(problem)
+    kept = _screen(problem, fit)
     if not kept.all():
         rows, weights = np.flatnonzero(kept), problem.weights
         problem = replace(
@@ -42,30 +43,26 @@ def fit_rreg(problem: Problem, biweight: Loss, tolerance: float) -> RregFit:
             y=problem.y[rows],
             weights=None if weights is None else weights[rows],
         )
-        fit, _ = _least_squares(problem)
+        fit = _least_squares(problem)
     # Huber's weights start to fall at twice the median absolute deviation.
     fit, huber_changes = _passes(problem, fit, Huber(2 * ROUNDED_QUARTILE), 5 * tolerance)
     fit, biweight_changes = _passes(problem, fit, biweight, tolerance)
     return RregFit(problem, kept, fit, huber_changes, biweight_changes)
 
 
-def _least_squares(problem: Problem) -> tuple[MFit, Floats]:
-    T = whitener(problem.X, problem.weights)
-    coef, residuals = np.zeros(len(T)), problem.y
-    for _ in range(2):  # the second solve removes the rounding error of the first
-        coef = coef + weighted(residuals, problem.weights) @ problem.X @ T @ T.T
-        residuals = problem.y - problem.X @ coef
-    return MFit(coef, residuals, np.nan, np.ones(len(residuals))), T
+def _least_squares(problem: Problem) -> MFit:
+    fit = fit_least_squares(problem)
+    return MFit(fit.coef, fit.residuals, np.nan, np.ones(len(problem.y)))
 
 
-def _screen(problem: Problem, fit: MFit, T: Floats) -> Bools:
+def _screen(problem: Problem, fit: MFit) -> Bools:
     """Rows whose Cook's distance is at most 1, and any without which a coefficient is lost."""
     X, r, p = problem.X, fit.residuals, len(fit.coef)
     n = total(fit.weights, problem.weights)
     variance = total(r * r, problem.weights) / (n - p)
     if variance <= problem.rounding(fit.coef) ** 2:
         return np.ones(len(r), bool)
-    h = leverages(X, T)
+    h = leverages(X, whitener(X, problem.weights))
     # At a leverage of 1 the distance is 0 / 0: the row is alone in its level, or very far out.
     kept = (r * r * h <= p * variance * (1 - h) ** 2) & (h < 1 - 1e-9)
     if not kept.all():

@@ -1,0 +1,139 @@
+"""M-estimation."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from pyrobcens.design.build import RowOptions, build_design, choose_covariance
+from pyrobcens.design.core import Design
+from pyrobcens.design.messages import one_of
+from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.estimators.m_family import check_levels, covariance_of, describe
+from pyrobcens.inference.m_covariance import (
+    MEstimate,
+    huber_covariance,
+)
+from pyrobcens.inference.sandwich import WeightType
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.loss_options import Tuning, m_loss
+from pyrobcens.maths.losses import BoundedLoss, Loss
+from pyrobcens.maths.scales import NORMAL_QUARTILE, upper_median
+from pyrobcens.maths.weighted import weighted, whitener
+from pyrobcens.results.robust import report_exact_fit
+from pyrobcens.results.robust_m import MResults
+from pyrobcens.solvers.lav import fit_lav
+from pyrobcens.solvers.least_squares import fit_least_squares
+from pyrobcens.solvers.m import MFit, fit_m, objective
+
+SCALE_RULES = ("updated", "fixed")
+
+
+def m(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    psi: str | Loss = "huber",
+    efficiency: float | None = None,
+    tuning: Tuning | None = None,
+    scale_rule: Literal["updated", "fixed"] = "updated",
+    cov: Literal["robust", "classical"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> MResults:
+    """M-regression (Huber 1973). It resists outliers in the response, but not leverage points.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+        As in `ols`.
+    psi : {"huber", "bisquare", "hampel", "optimal", "lqq", "welsh"} or Loss
+        The loss.
+    efficiency : float, optional
+        The Gaussian efficiency, 0.95 by default. Hampel's loss defaults instead to the corners
+        (2, 4, 8) of ``MASS::rlm``, which give 0.99.
+    tuning : float or three floats, optional
+        The loss's constants, instead of an efficiency.
+    scale_rule : {"updated", "fixed"}
+        "updated" starts from least squares and takes the scale from the median absolute residual
+        at every step, as ``rlm`` does. "fixed" takes start and scale from `lav`, as robreg does.
+    cov : {"robust", "classical"}, optional
+        The sandwich by default. The classical errors are ``rlm``'s.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.m("stack_loss ~ air_flow + water_temp", rc.datasets.stackloss())
+    >>> fit.outliers().tolist()
+    [3, 20]
+    """
+    loss = m_loss(psi, efficiency, tuning)
+    one_of("scale_rule", scale_rule, SCALE_RULES)
+    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    design = build_design(formula, data, X, y, intercept=intercept, options=options)
+    cov = choose_covariance(cov, design.sampling, ("robust", "classical"))
+    return fit_m_design(design, loss=loss, scale_rule=scale_rule, cov=cov)
+
+
+def fit_m_design(design: Design, *, loss: Loss, scale_rule: str, cov: str) -> MResults:
+    return MResults(
+        estimator="m",
+        title="M regression",
+        fitter=fit_m_design,
+        **m_fields(design, loss, scale_rule, cov),
+    )
+
+
+def m_fields(
+    design: Design, loss: Loss, scale_rule: str, cov: str, leverage_weights: Floats | None = None
+) -> dict[str, Any]:
+    """Fit, and return the fields that the results of M and GM share."""
+    problem = guarded = design.problem()
+    if leverage_weights is not None:
+        guarded = replace(problem, weights=weighted(leverage_weights, problem.weights))
+    # Leverage weights lower the total weight, and with it the share that p rows take.
+    fit = _solve(guarded, loss, scale_rule, len(design.names) / design.sampling.nobs)
+    notes: tuple[str, ...] = ()
+    if fit.scale == 0:
+        errors, value = report_exact_fit(design, problem, fit.coef), np.nan
+    else:
+        estimate = MEstimate(problem, loss, fit.residuals, fit.scale, None, leverage_weights)
+        errors = covariance_of(estimate, design, cov, huber_covariance)
+        value = objective(guarded, loss, fit.residuals, fit.scale)
+        notes = check_levels(design, fit.residuals, fit.scale)
+    rule = "updated at every step" if scale_rule == "updated" else "fixed at the LAV start"
+    return {
+        "design": design,
+        "options": {"loss": loss, "scale_rule": scale_rule, "cov": cov},
+        "coef": fit.coef,
+        "scale": fit.scale * design.residual_unit,
+        "errors": errors,
+        "objective": value,
+        "loss": loss,
+        "facts": (("Loss", describe(loss)), ("Scale rule", rule)),
+        "notes": notes,
+    }
+
+
+def _solve(problem: Problem, loss: Loss, scale_rule: str, share_fitted: float) -> MFit:
+    if scale_rule == "fixed":
+        start = fit_lav(problem)
+        # LAV passes through p rows, whose zero residuals say nothing about the scale.
+        skipped = (
+            len(start.coef) if problem.weights is None else share_fitted * problem.weights.sum()
+        )
+        scale = upper_median(np.abs(start.residuals), skipped, problem.weights) / NORMAL_QUARTILE
+        return fit_m(problem, loss, start.coef, scale * (scale > problem.rounding(start.coef)))
+    fit = fit_m(problem, loss, fit_least_squares(problem).coef)
+    if fit.scale and isinstance(loss, BoundedLoss) and (fit.weights == 0).any():
+        # From least squares, one outlier can get its whole level rejected. LAV fits a row of each.
+        rank = whitener(problem.X, weighted(fit.weights, problem.weights)).shape[1]
+        if rank < len(fit.coef):
+            return fit_m(problem, loss, fit_lav(problem).coef)
+    return fit

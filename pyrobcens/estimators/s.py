@@ -1,0 +1,113 @@
+"""S-estimation."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from pyrobcens.design.build import RowOptions, build_design, choose_covariance
+from pyrobcens.design.core import Design
+from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.estimators.m_family import check_levels, checked_seed, covariance_of, describe
+from pyrobcens.inference.m_covariance import (
+    weighted_covariance,
+)
+from pyrobcens.inference.sandwich import Covariance, WeightType
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.loss_options import Tuning, s_loss
+from pyrobcens.maths.losses import BoundedLoss
+from pyrobcens.results.robust import report_exact_fit
+from pyrobcens.results.robust_m import HighBreakdownResults
+from pyrobcens.solvers.s import SFit, fit_s
+
+
+def s(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    psi: str | BoundedLoss = "bisquare",
+    breakdown: float | None = None,
+    tuning: Tuning | None = None,
+    seed: int = 0,
+    cov: Literal["robust", "classical"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> HighBreakdownResults:
+    """S-regression (Rousseeuw and Yohai 1984): the fit whose residuals have the least M-scale.
+
+    It withstands leverage points, but at 50% breakdown its Gaussian efficiency is only 28.7%.
+    `mm` starts from it and recovers the efficiency.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+        As in `ols`.
+    psi : {"bisquare", "optimal", "hampel", "lqq", "welsh"} or BoundedLoss
+        The loss.
+    breakdown : float, optional
+        The share of outliers to withstand: 0.5 by default, and at most.
+    tuning : float or three floats, optional
+        The loss's constants, instead of a breakdown point.
+    seed : int
+        Seeds the search's random starts.
+    cov : {"robust", "classical"}, optional
+        The sandwich by default. The classical errors are those of ``lmrob(method="S")``.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.s("light ~ temperature", rc.datasets.stars())
+    >>> fit.params.round(4).to_dict(), round(fit.scale, 4)
+    ({'Intercept': -9.5708, 'temperature': 3.2904}, 0.4715)
+    """
+    loss, b = s_loss(psi, breakdown, tuning)
+    seed = checked_seed(seed)
+    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
+    cov = choose_covariance(cov, design.sampling, ("robust", "classical"))
+    return fit_s_design(design, loss=loss, breakdown=b, seed=seed, cov=cov)
+
+
+def fit_s_design(
+    design: Design, *, loss: BoundedLoss, breakdown: float, seed: int, cov: str
+) -> HighBreakdownResults:
+    problem = design.problem()
+    found = fit_s(problem, loss, breakdown, seed)
+    options = {"loss": loss, "breakdown": breakdown, "seed": seed, "cov": cov}
+    result = s_results(design, problem, found, options)
+    if found.scale == 0:
+        return result
+    estimate = result.equations(problem)
+    return replace(
+        result,
+        errors=covariance_of(estimate, design, cov, weighted_covariance),
+        notes=check_levels(design, estimate.residuals, found.scale),
+    )
+
+
+def s_results(
+    design: Design, problem: Problem, found: SFit, options: dict[str, Any]
+) -> HighBreakdownResults:
+    """Wrap an S-estimate. Its covariance waits for first use, which within `mm` may never come."""
+    scale, loss = found.scale * design.residual_unit, options["loss"]
+    return HighBreakdownResults(
+        estimator="s",
+        title="S regression",
+        design=design,
+        options=options,
+        fitter=fit_s_design,
+        coef=found.coef,
+        scale=scale,
+        errors=_errors if scale else report_exact_fit(design, problem, found.coef),
+        objective=scale,
+        loss=loss,
+        breakdown=options["breakdown"],
+        facts=(("Loss", describe(loss)), ("Breakdown", f"{options['breakdown']:.1%}")),
+    )
+
+
+def _errors(fit: HighBreakdownResults) -> Covariance:
+    return covariance_of(fit.equations(), fit.design, fit.options["cov"], weighted_covariance)
