@@ -16,11 +16,16 @@ from pyrobcens.errors import (
     RUnavailableError,
 )
 from pyrobcens.estimators.gm import gm
+from pyrobcens.estimators.intreg import intreg
+from pyrobcens.estimators.lms import lms
+from pyrobcens.estimators.lts import lts
 from pyrobcens.estimators.m import m
 from pyrobcens.estimators.mm import mm
 from pyrobcens.estimators.ols import ols
 from pyrobcens.estimators.rreg import rreg
 from pyrobcens.estimators.s import s
+from pyrobcens.estimators.tobit import tobit
+from pyrobcens.estimators.truncreg import truncreg
 from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 
 if TYPE_CHECKING:
@@ -47,11 +52,16 @@ __all__ = [
     "audit",
     "datasets",
     "gm",
+    "intreg",
+    "lms",
+    "lts",
     "m",
     "mm",
     "ols",
     "rreg",
     "s",
+    "tobit",
+    "truncreg",
 ]
 
 # Names whose modules load on first use, to keep the import quick.

@@ -116,7 +116,7 @@ def read_numbers(series: pd.Series, name: str) -> Floats:
     if column is not None:
         return column.values
     codes, raw = distinct_cells(series)
-    return _parse_numbers(series, name, codes, [text.tidy(cell) for cell in raw])
+    return _parse_numbers(series, name, codes, raw)
 
 
 def distinct_cells(series: pd.Series) -> tuple[Ints, list[Any]]:
@@ -161,11 +161,11 @@ def _read_typed(series: pd.Series, name: str) -> Column | None:
     return None
 
 
-def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[str]) -> Floats:
+def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[Any]) -> Floats:
     values, other = text.plain_numbers(cells)
-    bad = np.append(other, False)[codes]
+    bad = np.isin(codes, list(other))
     if bad.any():
-        offenders = [cells[k] for k in np.flatnonzero(other)[:1000]]
+        offenders = list(other.values())[:1000]
         raise DataError(
             f"Column {name!r} should hold numbers, but has text such as {quoted(offenders[:3])} in "
             f"{in_rows(series.index, bad)}. {text.advice_on_numbers(offenders)}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from pyrobcens.design.censoring import Censoring
 from pyrobcens.design.encoding import Encoder
 from pyrobcens.design.evaluation import Variables
 from pyrobcens.design.messages import quoted
@@ -16,9 +17,6 @@ from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.sandwich import Sampling
 from pyrobcens.maths.arrays import Floats, Ints, take_rows
 from pyrobcens.maths.conditioning import Basis, Problem, condition
-
-if TYPE_CHECKING:
-    from pyrobcens.design.censoring import Censoring
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -71,6 +69,11 @@ class Design(Predictors):
     offset_option: str | Floats | None = None  # a column's name, or the values
     censoring: Censoring | None = None
     scale_model: Predictors | None = None
+
+    @property
+    def predictors(self) -> list[Predictors]:
+        """Those of the linear predictor and, if it has a formula, of the log scale."""
+        return [self] if self.scale_model is None else [self, self.scale_model]
 
     @property
     def root_precision(self) -> Floats | None:

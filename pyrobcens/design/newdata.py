@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from pyrobcens.design.columns import Column, read_column, read_numbers, require_finite
 from pyrobcens.design.core import Design
 from pyrobcens.design.evaluation import Variables
+from pyrobcens.design.messages import nearest, quoted
 from pyrobcens.design.source import any_of, numbers_per_row
 from pyrobcens.design.table import Frame, PerRow, Table, from_arrays, from_frame, is_frame
 from pyrobcens.errors import DataError
@@ -22,6 +24,7 @@ class Rows:
     """The complete ones among some rows. `extra` holds further per-row values, such as limits."""
 
     X: Floats
+    scale_X: Floats | None
     offset: Floats | None
     variables: Variables
     extra: dict[str, Floats]
@@ -48,7 +51,8 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
             raise DataError("offset= is for new rows; the fitted rows keep the offset they had.")
         table = from_frame(pd.DataFrame(index=design.index)) if extra else None
         given = {k: numbers_per_row(table, k, value) for k, value in extra.items() if table}
-        return Rows(design.X, design.offset, design.variables, given, design.index)
+        scale_X = None if design.scale_model is None else design.scale_model.X
+        return Rows(design.X, scale_X, design.offset, design.variables, given, design.index)
 
     table = _table(design, new)
     if offset is None and design.offset_option is not None:
@@ -69,13 +73,44 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
         labels = labels[complete]
         variables = {name: column.take(complete) for name, column in variables.items()}
         given = {option: values[complete] for option, values in given.items()}
-    values = design.encoder.evaluate(variables, labels)
-    total = design.encoder.offset(values)
     if offset is not None:
         require_finite(given["offset"], "offset", labels)
+    X, scale_X, total = _encode(design, variables, labels)
+    if offset is not None:
         total = given["offset"] if total is None else total + given["offset"]
-    X = design.encoder.matrix(values, len(labels))
-    return Rows(X, total, variables, given, table.index, complete)
+    return Rows(X, scale_X, total, variables, given, table.index, complete)
+
+
+def rows_with(design: Design, rows: Rows, values: Mapping[str, Column]) -> Rows:
+    """The fitted rows, with some variables set to one value throughout. Offsets stay."""
+    n = len(rows.X)
+    changed = {k: replace(v, values=np.broadcast_to(v.values, n)) for k, v in values.items()}
+    variables = {**rows.variables, **changed}
+    X, scale_X, _ = _encode(design, variables, rows.labels)
+    return replace(rows, X=X, scale_X=scale_X, variables=variables)
+
+
+def read_settings(design: Design, table: Table) -> dict[str, Column]:
+    """One value each for some of the model's variables."""
+    for name in set(table.names) - set(design.variables):
+        raise DataError(f"The model has no variable {name!r}. {nearest(name, design.variables)}")
+    values = {n: _read_like(design.variables[n], table.column(n), n) for n in table.names}
+    if len(table.index) != 1 or any(column.missing() is not None for column in values.values()):
+        absent = quoted(name for name in design.variables if name not in values)
+        raise DataError(
+            f"Give one value for each variable that you set, or rows with {absent} too."
+        )
+    return values
+
+
+def _encode(
+    design: Design, variables: Variables, labels: pd.Index
+) -> tuple[Floats, Floats | None, Floats | None]:
+    """The design matrix, that of the log scale, and the formula's offset."""
+    values = design.encoder.evaluate(variables, labels)
+    scale = design.scale_model and design.scale_model.encoder
+    scale_X = scale.matrix(scale.evaluate(variables, labels), len(labels)) if scale else None
+    return design.encoder.matrix(values, len(labels)), scale_X, design.encoder.offset(values)
 
 
 def _table(design: Design, new: Any) -> Table:

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from pyrobcens.maths.arrays import Bools, Floats
+from pyrobcens.maths.arrays import Floats
 
 # What pandas.read_csv reads as missing, unless spaces surround it.
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"})
 TRUTH = {"true": 1.0, "false": 0.0}
 
-NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?inf(?:inity)?", re.IGNORECASE)
 # A number with separators, a currency or percent sign, or an accountant's brackets.
 _DRESSED_NUMBER = re.compile(
     r"[-+(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'\u2019 ]*(?:e[-+]?\d+)? ?[%$€£¥]?[-)]?", re.IGNORECASE
@@ -23,12 +23,23 @@ def tidy(cell: object) -> str:
     return " ".join(str(cell).split()).replace("\N{MINUS SIGN}", "-")
 
 
-def plain_numbers(cells: Sequence[str]) -> tuple[Floats, Bools]:
-    """The number in each tidy cell (NaN if none), and which cells hold something else."""
-    values = np.array([float(c) if NUMBER.fullmatch(c) else np.nan for c in cells])
-    other = np.isnan(values)
-    other[other] = [cells[i] not in MISSING for i in np.flatnonzero(other).tolist()]
+def plain_numbers(cells: Sequence[Any]) -> tuple[Floats, dict[int, str]]:
+    """The number in each cell (NaN if none), and by position each tidy cell that holds more."""
+    values = np.array([_number(cell) for cell in cells], dtype=float)
+    other = {}
+    for k in np.flatnonzero(np.isnan(values)).tolist():
+        cell = tidy(cells[k])
+        values[k] = _number(cell)
+        if np.isnan(values[k]) and cell not in MISSING:
+            other[k] = cell
     return values, other
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return np.nan
 
 
 def mostly_numbers(cells: Sequence[str]) -> bool:

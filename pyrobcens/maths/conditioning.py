@@ -43,10 +43,7 @@ class Problem:
 
     def rounding(self, coef: Floats) -> float:
         """The size below which a typical row's residual at `coef` is only rounding error."""
-        size = 1 + np.abs(coef).sum()
-        if self.basis is not None:
-            size += self.basis.raw_size(coef)
-        return float(32 * EPS * size)
+        return _rounding(coef) if self.basis is None else self.basis.rounding(coef)
 
 
 @dataclass(frozen=True)
@@ -109,10 +106,10 @@ class Basis:
         raw = self.jacobian @ coef
         return raw if self.constant is None else raw + self.y_centre * self.constant
 
-    def raw_size(self, coef: Floats) -> float:
-        """The size of a typical residual's terms before centring, in conditioned units."""
+    def rounding(self, coef: Floats) -> float:
+        """The rounding error of a typical residual, counting that of the user's own numbers."""
         terms = (np.abs(self.centre) + self.spread) @ np.abs(self.coefficients(coef))
-        return float(terms + abs(self.y_centre)) / self.y_unit
+        return _rounding(coef, float(terms + abs(self.y_centre)) / self.y_unit)
 
 
 @dataclass(frozen=True)
@@ -172,6 +169,10 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
         centre[kept], spread[kept], rotation, None if constant is None else constant[kept]
     )
     return Conditioning(basis, kept, dependences)
+
+
+def _rounding(coef: Floats, size_before_centring: float = 0.0) -> float:
+    return float(32 * EPS * (1 + np.abs(coef).sum() + size_before_centring))
 
 
 def _sample(X: Floats, rows: int = _SAMPLE_ROWS) -> Floats:

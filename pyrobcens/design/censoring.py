@@ -1,0 +1,68 @@
+"""A censored response as one (lower, upper) pair for each row, and the limits behind it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.maths.contributions import Status
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Where the fitted rows are, or would have been, censored on one side.
+
+    `values` is one number (infinite for no limit), one for each row, or None if only the
+    censored rows reveal theirs. `column` is the column they came from.
+    """
+
+    values: float | Floats | None
+    column: str | None = None
+
+    def take(self, rows: Ints) -> Limit:
+        per_row = isinstance(self.values, np.ndarray)
+        return replace(self, values=np.asarray(self.values)[rows]) if per_row else self
+
+
+@dataclass(frozen=True, eq=False)
+class Censoring:
+    """Each row's latent response lies in [lower, upper], on the response's own scale.
+
+    An open end is infinite, and an exact row has equal ends. If `truncated`, rows beyond the
+    limits are absent rather than censored.
+    """
+
+    lower: Floats
+    upper: Floats
+    left: Limit
+    right: Limit
+    truncated: bool = False
+
+    def __post_init__(self) -> None:
+        self.lower.flags.writeable = self.upper.flags.writeable = False
+
+    @cached_property
+    def status(self) -> NDArray[np.int8]:
+        """Each row's `Status`."""
+        return status_of(self.lower, self.upper)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
+        return {s.name.lower(): int(np.count_nonzero(self.status == s.value)) for s in Status}
+
+    def take(self, rows: Ints) -> Censoring:
+        left, right = self.left.take(rows), self.right.take(rows)
+        return Censoring(self.lower[rows], self.upper[rows], left, right, self.truncated)
+
+
+def status_of(lower: Floats, upper: Floats) -> NDArray[np.int8]:
+    """The `Status` of each pair of ends, or -1 if both are open."""
+    open_below, open_above = (lower == -np.inf).view(np.int8), (upper == np.inf).view(np.int8)
+    # From INTERVAL (3), an open lower end leads to LEFT (1) and an open upper end to RIGHT (2).
+    status = (lower != upper).view(np.int8) * np.int8(3) - 2 * open_below - open_above
+    return status - (open_below & open_above)

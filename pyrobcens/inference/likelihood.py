@@ -1,0 +1,54 @@
+"""Row-by-row quantities of a censored likelihood at its maximum: scores and residuals."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.contributions import Span, Status, Terms, contributions
+from pyrobcens.solvers.likelihood import CensoredProblem, Likelihood, Part
+
+
+def scores(problem: CensoredProblem, params: Floats) -> Floats:
+    """Each row's unweighted gradient, as a row."""
+    p = problem.X.shape[1]
+    e, t = np.zeros((2, len(problem.X)))
+    for part, terms, sigma in _each_part(problem, params):
+        e[part.rows] += part.sign * terms.e / sigma
+        t[part.rows] += part.sign * terms.t
+    U = np.empty((len(params), len(e)))
+    np.multiply(problem.basis.columns(problem.X).T, e, out=U[:p])
+    U[p:] = t if problem.W is None else problem.W.T * t
+    return U.T
+
+
+def generalised_residuals(problem: CensoredProblem, params: Floats) -> Floats:
+    residuals = np.zeros(len(problem.X))
+    for part, terms, sigma in _each_part(problem, params):
+        residuals[part.rows] += part.sign * terms.e * sigma
+    return residuals
+
+
+def deviance_residuals(problem: CensoredProblem, params: Floats) -> Floats:
+    """The signed root of twice the gap between a row's best and fitted log-likelihood."""
+    law, residuals = problem.law, np.empty(len(problem.X))
+    for part, terms, sigma in _each_part(problem, params):
+        best: Floats | float = 0.0  # a one-sided row can be made certain
+        if part.status is Status.EXACT:
+            best = law.log_density(np.zeros(1)).value
+        elif part.span is not None:
+            width = part.span.width / sigma
+            start = law.likeliest_start(width)
+            best = contributions(law, part.status, start, Span(start + width, width)).value
+        residuals[part.rows] = np.sign(terms.e) * np.sqrt(2 * np.maximum(best - terms.value, 0))
+    return residuals
+
+
+def _each_part(problem: CensoredProblem, params: Floats) -> Iterator[tuple[Part, Terms, Floats]]:
+    coef, scale_coef = Likelihood(problem.law, [], problem.X.shape[1], problem.fixed_scale).split(
+        params
+    )
+    for part in replace(problem, weights=None).parts():
+        log_sigma = part.log_scale(scale_coef)
+        yield part, part.terms(problem.law, coef, np.exp(-log_sigma)), np.exp(log_sigma)

@@ -1,0 +1,225 @@
+"""What a censored model predicts, as functions of the linear predictor and the scale.
+
+The latent response is ``Y = T^-1(eta + sigma e)``, and is seen only between `left` and `right`.
+Each outcome has a value and derivatives in eta and in ``t = log sigma``, computed when asked for.
+The Gaussian cases are in Wooldridge (2010, chapter 17).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Bools, Floats
+from pyrobcens.maths.distributions import FAR, Family, Law
+
+
+@dataclass(frozen=True)
+class Window:
+    """The event ``a < e < b``. An end that is open in every row is a single infinity."""
+
+    law: Law
+    a: Floats
+    b: Floats
+
+    @cached_property
+    def ends(self) -> list[tuple[int, Floats]]:
+        """Each end that some row has, as (-1, a) or (+1, b)."""
+        pairs = ((-1, self.a), (1, self.b))
+        return [(side, z.clip(-FAR, FAR)) for side, z in pairs if np.isfinite(z).any()]
+
+    def log_integral(self, tail: Callable[[Floats, Bools], Floats], upper: Bools) -> Floats:
+        """The log of an integral over the window, from the logs of its upper or lower tails."""
+        a, b = self.a.clip(-FAR, FAR), self.b.clip(-FAR, FAR)
+        inner = tail(np.where(upper, a, b), upper)
+        if np.isinf(np.where(upper, self.b, self.a)).all():
+            return inner
+        return inner + np.log(-np.expm1(tail(np.where(upper, b, a), upper) - inner))
+
+    @cached_property
+    def upper(self) -> Bools:
+        """Whether the window lies mostly above zero, where upper tails keep more digits."""
+        return self.a > -self.b
+
+    @cached_property
+    def log_mass(self) -> Floats:
+        return self.log_integral(lambda z, upper: self.law.log_tail(z, upper).value, self.upper)
+
+    @cached_property
+    def densities(self) -> list[Floats]:
+        """The density at each end, given the event."""
+        return [np.exp(self.law.log_density(z).value - self.log_mass) for _, z in self.ends]
+
+    def at_ends(self, function: Callable[[int, Floats], Floats | float]) -> Floats:
+        """The sum over the ends of ``side * function(side, z) * density``."""
+        total = np.zeros(np.shape(self.log_mass))
+        for (side, z), density in zip(self.ends, self.densities, strict=True):
+            total += np.where(density > 0, side * function(side, z) * density, 0)
+        return total
+
+    @cached_property
+    def mean(self) -> Floats:
+        """The mean of e, given the event."""
+        return self.law.mean - self.at_ends(lambda _, z: self.law.stein_kernel(z))
+
+    def log_exponential_mean(self, s: Floats) -> Floats:
+        """The log of the mean of ``exp(s e)``, given the event."""
+        # Where the upper tail has no mean, the integral over a finite window still exists.
+        upper = self.upper & np.isfinite(self.law.log_tilted_tail(np.zeros(1), s, np.ones(1, bool)))
+        tilted = self.log_integral(lambda z, up: self.law.log_tilted_tail(z, s, up), upper)
+        result = np.where(np.isinf(self.b) & self.upper & ~upper, np.inf, tilted - self.log_mass)
+        # A window so remote that its integral underflows has all its mass at the inner end.
+        return np.where(result > -np.inf, result, s * np.where(self.upper, self.a, self.b))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The linear predictor itself, and the base of the other outcomes."""
+
+    family: Family
+    eta: Floats
+    sigma: Floats
+    left: Floats
+    right: Floats
+    q: float = 0.5
+
+    @cached_property
+    def value(self) -> Floats:
+        return self.eta
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return np.ones_like(self.eta)
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return np.zeros_like(self.eta)
+
+    @cached_property
+    def window(self) -> Window:
+        ends = (self.family.transform(limit) for limit in (self.left, self.right))
+        a, b = (
+            (end - self.eta) / self.sigma if np.isfinite(end).any() else end[:1] for end in ends
+        )
+        return Window(self.family.law, a, b)
+
+
+class Scale(Outcome):
+    @cached_property
+    def value(self) -> Floats:
+        return self.sigma + np.zeros_like(self.eta)
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return np.zeros_like(self.eta)
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return self.value
+
+
+class Quantile(Outcome):
+    """The quantile q of the latent response."""
+
+    @cached_property
+    def value(self) -> Floats:
+        return self.family.inverse(self.eta + self.sigma * self.family.law.quantile(self.q))
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return self.value if self.family.log else np.ones_like(self.eta)
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return self.d_eta * self.sigma * self.family.law.quantile(self.q)
+
+
+class Probability(Outcome):
+    """The probability of lying between the limits."""
+
+    @cached_property
+    def value(self) -> Floats:
+        return np.exp(self.window.log_mass) + np.zeros_like(self.eta)
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return -self.value * self.window.at_ends(lambda side, z: 1.0) / self.sigma
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return -self.value * self.window.at_ends(lambda side, z: z)
+
+
+class Uncensored(Outcome):
+    """The mean given that Y lies between the limits; without limits, the latent mean.
+
+    A change in a parameter moves Y within the window, and also moves mass across its ends.
+    """
+
+    @cached_property
+    def value(self) -> Floats:
+        if self.family.log:
+            return np.exp(self.eta + self.window.log_exponential_mean(self.sigma))
+        return self.eta + self.sigma * self.window.mean
+
+    @cached_property
+    def within_eta(self) -> Floats:
+        """The mean of dY/d eta over the window."""
+        return self.value if self.family.log else np.ones_like(self.eta)
+
+    @cached_property
+    def within_t(self) -> Floats:
+        """The mean of dY/dt over the window."""
+        if not self.family.log:
+            return self.sigma * self.window.mean + np.zeros_like(self.eta)
+        # Incomplete gamma and beta functions have no closed derivative in their shape.
+        step, log_mean = 1e-5, self.window.log_exponential_mean
+        rise = log_mean(self.sigma * np.exp(step)) - log_mean(self.sigma * np.exp(-step))
+        return self.value * rise / (2 * step)
+
+    def _beyond(self, side: int) -> Floats:
+        gap = (self.left if side < 0 else self.right) - self.value
+        return np.where(np.isfinite(gap), gap, 0)
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return (
+            self.within_eta - self.window.at_ends(lambda side, z: self._beyond(side)) / self.sigma
+        )
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return self.within_t - self.window.at_ends(lambda side, z: z * self._beyond(side))
+
+
+class Observed(Outcome):
+    """The mean of Y after values beyond a limit are moved to it."""
+
+    @cached_property
+    def inside(self) -> Uncensored:
+        return Uncensored(self.family, self.eta, self.sigma, self.left, self.right)
+
+    @cached_property
+    def probability(self) -> Floats:
+        return np.exp(self.inside.window.log_mass)
+
+    @cached_property
+    def value(self) -> Floats:
+        window = self.inside.window
+        total = self.probability * self.inside.value
+        for side, z in window.ends:
+            limit = self.left if side < 0 else self.right
+            beyond = np.exp(window.law.log_tail(z, side > 0).value)
+            total += np.where(np.isfinite(limit), limit, 0) * beyond
+        return total
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return self.probability * self.inside.within_eta
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return self.probability * self.inside.within_t

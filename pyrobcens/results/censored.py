@@ -1,0 +1,312 @@
+"""What every fit of a censored response offers: predictions and marginal effects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, overload
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pyrobcens.design.conditioned import censoring_of
+from pyrobcens.design.messages import between, one_of
+from pyrobcens.design.newdata import Rows, rows_for
+from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.errors import DataError
+from pyrobcens.inference.tests import critical_value, delta_errors
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.distributions import Family
+from pyrobcens.results.base import Results, tidy_table
+from pyrobcens.results.linear import Interval, interval_table
+from pyrobcens.results.margins import effects, evaluation_rows
+from pyrobcens.results.summary import Facts, number
+from pyrobcens.results.targets import Kind, Target, limit_options
+
+
+def censoring_fact(fit: Results) -> tuple[str, str]:
+    """The summary's line on how many rows are censored, and where."""
+    censoring = censoring_of(fit.design)
+    at = {
+        side: f" at {limit.values:g}" if isinstance(limit.values, float) else " at row limits"
+        for side, limit in (("left", censoring.left), ("right", censoring.right))
+        if limit.values is None or np.isfinite(limit.values).any()
+    }
+    if censoring.truncated:
+        return "Truncation", ", ".join(side + where for side, where in at.items()) or "none"
+    counts = censoring.counts
+    parts = [f"{counts[side]:,} {side}-censored{where}" for side, where in at.items()]
+    parts += [f"{counts['interval']:,} interval-censored"] if counts["interval"] else []
+    return "Censoring", ", ".join([f"{counts['exact']:,} uncensored", *parts])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CensoredResults(Results):
+    """A fit of ``T(y) = x'b + scale * e``, where y is seen only between limits.
+
+    Unless the family fixes the scale, the covariance covers its logarithm after the coefficients.
+    With a scale formula, `scale` is the geometric mean of the rows' scales.
+    """
+
+    family: Family
+    scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
+
+    @property
+    def censored_counts(self) -> dict[str, int]:
+        """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
+        return dict(censoring_of(self.design).counts)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The linear predictor, offset included; its exponential for a model of log y."""
+        eta = self._linear(self.design.X, self.design.offset)
+        return self._by_row(self.family.inverse(eta), "fitted")
+
+    @property
+    def resid(self) -> pd.Series:
+        """The recorded response (a limit, or an interval's middle) less the fitted value."""
+        if self.family.log:
+            return (self.design.y - self.fittedvalues).rename("resid")
+        return super().resid
+
+    def tidy_scale(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The scale with its standard error and interval, in the columns of `tidy`.
+
+        The interval is formed on the log scale. With a scale formula the rows are instead the
+        coefficients of the log scale.
+        """
+        model, df = self.design.scale_model, self.covariance.df
+        covariance = self._full_covariance[len(self.coef) :, len(self.coef) :]
+        if model is not None:
+            errors = delta_errors(model.basis.jacobian, covariance)
+            return tidy_table(self._log_scale_params, errors, list(model.names), alpha, df)
+        error = np.sqrt(covariance.diagonal()) if len(covariance) else np.full(1, np.nan)
+        reach, scale = np.exp(critical_value(alpha, df) * error), self.scale
+        table = tidy_table(np.array([scale]), scale * error, ["sigma"], alpha, df)
+        return table.assign(
+            statistic=np.nan, p_value=np.nan, conf_low=scale / reach, conf_high=scale * reach
+        )
+
+    def cov_params(self, *, full: bool = False) -> pd.DataFrame:
+        """The covariance of the coefficients; if `full`, with those of the log scale after them."""
+        if not full:
+            return super().cov_params()
+        self._warn_without_errors()
+        names = [*self.design.names, *self._scale_names]
+        return pd.DataFrame(self._jacobian @ self._full_covariance @ self._jacobian.T, names, names)
+
+    @overload
+    def predict(
+        self,
+        new: Frame = None,
+        kind: Kind = "latent",
+        *,
+        q: float | None = None,
+        left: PerRow = None,
+        right: PerRow = None,
+        offset: PerRow = None,
+        interval: None = None,
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self,
+        new: Frame = None,
+        kind: Kind = "latent",
+        *,
+        q: float | None = None,
+        left: PerRow = None,
+        right: PerRow = None,
+        offset: PerRow = None,
+        interval: Interval,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame: ...
+
+    def predict(
+        self,
+        new: Frame = None,
+        kind: Kind = "latent",
+        *,
+        q: float | None = None,
+        left: PerRow = None,
+        right: PerRow = None,
+        offset: PerRow = None,
+        interval: Interval | None = None,
+        alpha: float = 0.05,
+    ) -> pd.Series | pd.DataFrame:
+        """Predict the latent or the observed response.
+
+        Parameters
+        ----------
+        new : data frame or array, optional
+            The rows to predict for; by default those fitted. An incomplete row gives NaN.
+        kind : str
+            ``"latent"``, the mean without censoring; ``"linear"``, the linear predictor;
+            ``"observed"``, the mean of the censored response; ``"uncensored"``, the mean given
+            that the row is not censored; ``"probability"`` that it is not; ``"quantile"`` `q` of
+            the latent response; or ``"scale"``.
+        left, right, offset : str, array or float, optional
+            The rows' own limits and offset. By default the fit's numbers, or its columns in `new`.
+        interval : {"confidence", "prediction"}, optional
+            Add an interval for the predicted quantity, or for one new latent or observed response.
+        alpha : float
+            One less the interval's coverage.
+
+        Returns
+        -------
+        Series or DataFrame
+            With an interval, the columns are ``estimate, std_error, conf_low, conf_high``.
+        """
+        one_of("interval", interval, (None, "confidence", "prediction"))
+        limits = limit_options(self.design, kind, left, right, fitted=new is None)
+        rows = rows_for(self.design, new, offset, **limits)
+        target = Target.of(
+            self.family, kind, q, rows, truncated=censoring_of(self.design).truncated
+        )
+        with np.errstate(all="ignore"):
+            outcome = target(self._linear(rows.X, rows.offset), self._scales(rows))
+            if interval is None:
+                return pd.Series(rows.in_place(outcome.value), rows.index.copy(), name=kind)
+            self._require_errors()
+            estimate, error = outcome.value, self._delta(rows, outcome.d_eta, outcome.d_t)
+            if interval == "prediction":
+                low, high = self._prediction_interval(
+                    rows, target, outcome.eta, outcome.sigma, alpha
+                )
+            else:
+                low, high = self._confidence_interval(kind, estimate, error, alpha)
+        return interval_table(rows, estimate, error, low, high)
+
+    def marginal_effects(
+        self,
+        kind: Kind = "observed",
+        at: Literal["average", "mean"] | Frame = "average",
+        *,
+        q: float | None = None,
+        left: PerRow = None,
+        right: PerRow = None,
+        offset: PerRow = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The effect of each variable on a prediction, through every term that it enters.
+
+        For a number it is the derivative. For a boolean or a factor it is the change from the
+        baseline to each other level. Offsets are held fixed. Standard errors come from the delta
+        method, and allow for the scale.
+
+        Parameters
+        ----------
+        kind, q, left, right, offset
+            The prediction, as in `predict`.
+        at : "average", "mean", data frame or dict
+            Average the effects over the fitted rows; take them at the means of the variables; or
+            average them over the rows of a frame. Values for only some variables, as in
+            ``{"age": 40}``, leave the others as observed.
+
+        Returns
+        -------
+        DataFrame
+            A row for each variable or level, with the columns of `tidy`.
+        """
+        design = self.design
+        rows, weights, collapse = evaluation_rows(design, at, kind, left, right, offset)
+        target = Target.of(self.family, kind, q, rows, truncated=censoring_of(design).truncated)
+        coefficients = [design.basis.coefficients(self.coef), self._log_scale_params]
+        with np.errstate(all="ignore"):
+            names, values, gradients = effects(
+                design, coefficients, target, rows, weights, collapse
+            )
+        errors = delta_errors(
+            gradients[:, : len(self._jacobian)] @ self._jacobian, self._full_covariance
+        )
+        return tidy_table(values, errors, pd.Index(names), alpha, self.covariance.df)
+
+    def _facts(self) -> Facts:
+        scale = number(self.scale) + " (fixed)" * (self.family.scale is not None)
+        scale += " (geometric mean)" * (self.scale_coef is not None)
+        return [censoring_fact(self), ("Scale", scale)]
+
+    def _summary_table(self, alpha: float) -> pd.DataFrame:
+        if self.family.scale is not None:
+            return self.tidy(alpha)
+        scale = self.tidy_scale(alpha)
+        if self.scale_coef is not None:
+            scale = scale.set_axis(self._scale_names)
+        return pd.concat([self.tidy(alpha), scale])
+
+    @property
+    def _scale_names(self) -> list[str]:
+        if self.design.scale_model is not None:
+            return [f"log(sigma): {name}" for name in self.design.scale_model.names]
+        return ["log(sigma)"] if self.family.scale is None else []
+
+    @property
+    def _log_scale_params(self) -> Floats:
+        model = self.design.scale_model
+        if model is None or self.scale_coef is None:
+            with np.errstate(divide="ignore"):
+                return np.log([self.scale])
+        unit = np.log(self.design.basis.y_unit)
+        return model.basis.coefficients(self.scale_coef) + unit * model.basis.constant
+
+    @cached_property
+    def _jacobian(self) -> Floats:
+        """The derivative of all the user's parameters in the conditioned ones."""
+        p, model = len(self.coef), self.design.scale_model
+        J = np.eye(p + len(self._scale_names))
+        J[:p, :p] = self.design.basis.jacobian
+        if model is not None:
+            J[p:, p:] = model.basis.jacobian
+        return J
+
+    @property
+    def _full_covariance(self) -> Floats:
+        k, matrix = len(self._jacobian), self.covariance.matrix
+        return np.full((k, k), np.nan) if matrix is None else matrix[:k, :k]
+
+    def _scale_columns(self, rows: Rows) -> Floats:
+        """The conditioned design of the log scale: empty if it is fixed, ones if it is common."""
+        model = self.design.scale_model
+        if model is None or rows.scale_X is None:
+            return np.ones((len(rows.X), len(self._scale_names)))
+        return model.basis.columns(rows.scale_X)
+
+    def _scales(self, rows: Rows) -> Floats:
+        if self.scale_coef is None:
+            return np.array([self.scale])
+        return self.design.basis.y_unit * np.exp(self._scale_columns(rows) @ self.scale_coef)
+
+    def _delta(self, rows: Rows, d_eta: Floats, d_t: Floats) -> Floats:
+        basis = self.design.basis
+        in_coef = basis.columns(rows.X).T * (basis.y_unit * d_eta)
+        gradients = np.vstack([in_coef, self._scale_columns(rows).T * d_t]).T
+        return delta_errors(gradients, self._full_covariance)
+
+    def _confidence_interval(
+        self, kind: str, estimate: Floats, error: Floats, alpha: float
+    ) -> tuple[Floats, Floats]:
+        """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
+        reach = critical_value(alpha, self.covariance.df) * error
+        if kind == "probability":
+            spread = np.nan_to_num(reach / (estimate * (1 - estimate)), posinf=0)
+            centre = special.logit(estimate)
+            return special.expit(centre - spread), special.expit(centre + spread)
+        if kind == "scale" or (self.family.log and kind != "linear"):
+            return estimate / np.exp(reach / estimate), estimate * np.exp(reach / estimate)
+        return estimate - reach, estimate + reach
+
+    def _prediction_interval(
+        self, rows: Rows, target: Target, eta: Floats, sigma: Floats, alpha: float
+    ) -> tuple[Floats, Floats]:
+        """Quantiles of the error law, with its variance widened by that of the linear predictor."""
+        if target.kind not in ("latent", "observed"):
+            raise DataError(
+                "A prediction interval is for one new response, latent or censored: use "
+                "kind='latent' or 'observed', or ask for interval='confidence'."
+            )
+        law, tail = self.family.law, between("alpha", alpha, 0, 1) / 2
+        error = self._delta(rows, np.ones(len(eta)), np.zeros(len(eta)))
+        spread = np.sqrt(sigma**2 + error**2 / law.variance)
+        low, high = (self.family.inverse(eta + spread * law.quantile(q)) for q in (tail, 1 - tail))
+        return low.clip(target.left, target.right), high.clip(target.left, target.right)

@@ -1,0 +1,142 @@
+"""Maximum likelihood for censored and truncated regression: check, start, climb."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyrobcens.errors import ConvergenceError, NoEstimateError
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.contributions import Status
+from pyrobcens.maths.distributions import Gaussian
+from pyrobcens.solvers.existence import check_existence, clearly_exists
+from pyrobcens.solvers.likelihood import CensoredProblem, Likelihood, Part, Squares
+from pyrobcens.solvers.newton import Ascent, maximise
+
+# Where the likelihood can peak at an infinite scale, one this many times the data's spread is it.
+_BOUNDLESS = 1e4
+
+
+@dataclass(frozen=True)
+class CensoredFit:
+    """The maximum, in conditioned units. `inverse_information` covers both kinds of coefficient."""
+
+    coef: Floats
+    scale_coef: Floats  # empty if the scale is fixed
+    loglik: float
+    inverse_information: Floats
+
+
+@dataclass(eq=False)
+class ScaleDrift(NoEstimateError):
+    """The likelihood keeps rising as the log scale's coefficients move along `direction`."""
+
+    direction: Floats
+
+
+def fit_censored(problem: CensoredProblem) -> CensoredFit:
+    """Maximise the likelihood, or raise an error that says why it has no maximum."""
+    parts = problem.parts()
+    # Trial steps may overflow. The line search rejects them, and the result is checked.
+    with np.errstate(all="ignore"):
+        one_scale = parts if problem.W is None else [replace(part, W=None) for part in parts]
+        ascent = _fit_one_scale(replace(problem, W=None), one_scale)
+        if problem.W is not None:
+            ascent = _fit_scale_model(problem, problem.W, parts, ascent.params)
+    if not ascent.converged:
+        raise ConvergenceError(
+            "The likelihood did not converge to a maximum. Check the data for wild values, and "
+            "that any fixed scale is of a plausible size."
+        )
+    p, information = problem.X.shape[1], -ascent.at.hessian
+    size = np.sqrt(information.diagonal())
+    inverse = np.linalg.inv(information / size / size[:, None]) / size / size[:, None]
+    return CensoredFit(ascent.params[:p], ascent.params[p:], ascent.at.value, inverse)
+
+
+def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
+    n, p = problem.X.shape
+    data = _data(parts)
+    exact = [part for part in data if part.status is Status.EXACT]
+    gaussian = isinstance(problem.law, Gaussian)
+    squares = Squares.of(exact if gaussian else exact[:1]) if exact else None
+    if not (squares and clearly_exists(squares, problem.basis)) and not _intervals_suffice(
+        problem, data
+    ):
+        check_existence(data, problem.basis, free_scale=problem.fixed_scale is None)
+
+    def likelihood(parts: Sequence[Part]) -> Likelihood:
+        if not (gaussian and squares):
+            return Likelihood(problem.law, parts, p, problem.fixed_scale)
+        others = [part for part in parts if part.status is not Status.EXACT]
+        return Likelihood(problem.law, [squares, *others], p, problem.fixed_scale)
+
+    power = 0 if problem.fixed_scale is not None else 1 if problem.truncation is None else 2
+    count, pilot_rows = sum(part.count for part in data), 1000 + 30 * p
+    pilot = problem.parts(pilot_rows) if n > 4 * pilot_rows else parts
+    start = _least_squares_start(problem, _data(pilot))
+    # Without exact or interval rows, or under truncation, the best scale may be infinite.
+    one_sided = all(part.status in (Status.LEFT, Status.RIGHT) for part in data)
+    widest = np.inf
+    if power and (one_sided or problem.truncation is not None):
+        widest = _least_squares_start(problem, data)[-1] + np.log(_BOUNDLESS) / power**0.5
+    if pilot is not parts:
+        rough = maximise(
+            likelihood(pilot), start, count=count, power=power, tolerance=0.02, steps=12
+        )
+        start = rough.params if rough.converged and rough.params[-1] < widest else start
+    ascent = maximise(likelihood(parts), start, count=count, power=power, widest=widest)
+    if power and ascent.params[-1] > widest:
+        cause = (
+            "whether a row lies above its limit does not fall as the limit rises. Fix the scale "
+            "with scale=, or add rows that are observed"
+            if one_sided
+            else "the response thins out from its limit no faster than an exponential law, which "
+            "no truncated Gaussian does. Check the limits, or model the logarithm of the response"
+        )
+        raise NoEstimateError(
+            f"No estimate exists: the likelihood keeps rising as the scale grows, because {cause}."
+        )
+    return ascent
+
+
+def _fit_scale_model(
+    problem: CensoredProblem, W: Floats, parts: list[Part], start: Floats
+) -> Ascent:
+    """Climb from the fit with one scale. This likelihood need not be concave, nor bounded."""
+    p, count = problem.X.shape[1], sum(part.count for part in _data(parts))
+    constant = np.linalg.solve(W.T @ W, W.sum(axis=0))
+    origin = np.append(start[:p], start[p] * constant)
+    ascent = maximise(Likelihood(problem.law, parts, p, None), origin, count=count)
+    travelled = (ascent.params - origin)[p:]
+    collapsed = np.exp((W @ ascent.params[p:]).min()) < 100 * problem.basis.rounding(
+        ascent.params[:p]
+    )
+    if collapsed or (not ascent.converged and np.abs(W @ travelled).max() > 3):
+        raise ScaleDrift(travelled)
+    if np.abs(W @ ascent.step[p:]).max() > 1e-4:  # the likelihood has levelled off, not peaked
+        raise ScaleDrift(ascent.step[p:])
+    return ascent
+
+
+def _data(parts: Sequence[Part]) -> list[Part]:
+    return [part for part in parts if part.sign > 0]
+
+
+def _intervals_suffice(problem: CensoredProblem, parts: Sequence[Part]) -> bool:
+    for part in parts:
+        if part.span is not None:
+            slack = np.average(part.span.width**2 / 4, weights=part.weights) * part.count
+            return clearly_exists(Squares.of([part]), problem.basis, slack)
+    return False
+
+
+def _least_squares_start(problem: CensoredProblem, parts: Sequence[Part]) -> Floats:
+    """Least squares, with limits standing in for censored values."""
+    squares = Squares.of(parts)
+    if problem.fixed_scale is not None:
+        return squares.centre
+    variance = squares.total / squares.count / problem.law.variance
+    return np.append(squares.centre, np.log(max(variance, 1e-30)) / 2)

@@ -1,0 +1,205 @@
+"""The log-likelihood of every censored and truncated model, summed over blocks of like rows.
+
+Parameters are ``(b, d)``: the conditioned coefficients, then those of ``log sigma = w'd``. With
+one free scale d is log sigma itself, and with a fixed scale it is empty.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.maths.conditioning import Basis
+from pyrobcens.maths.contributions import Span, Status, Terms, contributions
+from pyrobcens.maths.distributions import Law
+from pyrobcens.maths.linalg import gram
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What is known of each row's response, in conditioned units: see `Status`.
+
+    A status of -1 marks a row that is open at both ends, and says nothing.
+    """
+
+    y: Floats
+    status: NDArray[np.int8]
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class CensoredProblem:
+    """X is in the user's units: each block is conditioned as it is gathered, which saves a copy.
+
+    `truncation` gives the range that each row had to fall in to be sampled. W, the conditioned
+    design of the log scale, spans the constant.
+    """
+
+    X: Floats
+    basis: Basis
+    bounds: Bounds
+    law: Law
+    weights: Floats | None = None
+    fixed_scale: float | None = None
+    W: Floats | None = None
+    truncation: Bounds | None = None
+
+    def parts(self, at_most: int | None = None) -> list[Part]:
+        """The rows in blocks of one status, or an evenly spaced sample of each status."""
+        parts = list(self._parts(self.bounds, 1.0, at_most))
+        # Truncation divides by the probability of the range: a censored row of negative weight.
+        return parts + (
+            [] if self.truncation is None else list(self._parts(self.truncation, -1.0, at_most))
+        )
+
+    def _parts(self, bounds: Bounds, sign: float, at_most: int | None) -> Iterator[Part]:
+        for status in Status:
+            found = np.flatnonzero(bounds.status == status.value)
+            chosen = found if at_most is None else found[:: len(found) // at_most + 1]
+            for block in blocks(len(chosen)):
+                rows, factor = chosen[block], sign * len(found) / len(chosen)
+                weights = None if self.weights is None else factor * self.weights[rows]
+                yield Part(
+                    status,
+                    rows,
+                    self.basis.columns(take_rows(self.X, rows)),
+                    bounds.y[rows],
+                    bounds.span.take(rows) if bounds.span and status is Status.INTERVAL else None,
+                    np.full(len(rows), factor) if weights is None and factor != 1 else weights,
+                    None if self.W is None else take_rows(self.W, rows),
+                )
+
+
+class Sums(NamedTuple):
+    """The log-likelihood with its derivatives in the coefficients (b) and the log scale's (d)."""
+
+    value: Any
+    b: Any
+    d: Any
+    bb: Any
+    bd: Any
+    dd: Any
+
+
+@dataclass(frozen=True)
+class Part:
+    """A block of rows that share a status."""
+
+    status: Status
+    rows: Ints
+    X: Floats
+    y: Floats
+    span: Span | None
+    weights: Floats | None
+    W: Floats | None
+
+    @property
+    def count(self) -> float:
+        return len(self.y) if self.weights is None else float(self.weights.sum())
+
+    @property
+    def middle(self) -> Floats:
+        """One value to stand for each row's response."""
+        return self.y if self.span is None else self.y + self.span.width / 2
+
+    @property
+    def sign(self) -> int:
+        """+1 for observations, and -1 for the corrections for truncation."""
+        return 1 if self.weights is None or self.weights[0] > 0 else -1
+
+    def log_scale(self, scale_coef: Floats) -> Floats:
+        return scale_coef[0] if self.W is None else self.W @ scale_coef
+
+    def terms(self, law: Law, coef: Floats, inverse_scale: Floats) -> Terms:
+        eta = self.X @ coef
+        span = self.span and self.span.standardised(eta, inverse_scale)
+        return contributions(law, self.status, (self.y - eta) * inverse_scale, span)
+
+    def sums(self, law: Law, coef: Floats, scale_coef: Floats) -> Sums:
+        X, W = self.X, self.W
+        log_sigma = self.log_scale(scale_coef)
+        inverse = np.exp(-log_sigma)
+        value, e, t, ee, et, tt = self.terms(law, coef, inverse)
+        if self.status is Status.EXACT:
+            value = value - log_sigma
+        if self.weights is not None:
+            value, e, t, ee, et, tt = (self.weights * v for v in (value, e, t, ee, et, tt))
+        if W is None:
+            bb = gram(X, ee) * inverse**2
+            return Sums(value.sum(), e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
+        bb, bd = gram(X, ee * inverse**2), (W.T * (et * inverse)) @ X
+        return Sums(value.sum(), (e * inverse) @ X, t @ W, bb, bd, gram(W, tt))
+
+
+@dataclass(frozen=True)
+class Squares:
+    """The weighted sum of squared residuals of some rows, as a quadratic about their own fit.
+
+    It is all that Gaussian exact rows with one scale contribute. Expanding about a near-optimal
+    `centre`, rather than zero, keeps its digits when the fit is very good.
+    """
+
+    count: float
+    gram: Floats
+    centre: Floats
+    cross: Floats  # X'W r at the centre
+    total: float  # r'W r at the centre
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> Squares:
+        def weighted(part: Part, values: Floats) -> Floats:
+            return values if part.weights is None else part.weights * values
+
+        G = np.sum([gram(part.X, part.weights) for part in parts], axis=0)
+        moment = np.sum([weighted(part, part.middle) @ part.X for part in parts], axis=0)
+        ridge = np.diag(1e-12 * G.diagonal() + 1e-300)  # these rows alone may not have full rank
+        centre, cross, total = np.linalg.solve(G + ridge, moment), np.zeros(len(G)), 0.0
+        for part in parts:
+            r = part.middle - part.X @ centre
+            cross += weighted(part, r) @ part.X
+            total += float(weighted(part, r) @ r)
+        return cls(sum(part.count for part in parts), G, centre, cross, total)
+
+    def sums(self, law: Law, coef: Floats, scale_coef: Floats) -> Sums:
+        shift, precision = coef - self.centre, np.exp(-2 * scale_coef[0])
+        cross = self.cross - self.gram @ shift
+        squares = (self.total - shift @ (self.cross + cross)) * precision
+        value = -squares / 2 - self.count * (scale_coef[0] + np.log(2 * np.pi) / 2)
+        b = cross * precision
+        return Sums(value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares)
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: Floats
+    hessian: Floats
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    law: Law
+    parts: Sequence[Part | Squares]
+    p: int
+    fixed_scale: float | None
+
+    def split(self, params: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and those of the log scale."""
+        fixed = self.fixed_scale
+        return params[: self.p], params[self.p :] if fixed is None else np.log([fixed])
+
+    def __call__(self, params: Floats) -> Evaluation:
+        p, (coef, scale_coef) = self.p, self.split(params)
+        each = [part.sums(self.law, coef, scale_coef) for part in self.parts]
+        total = Sums(*map(sum, zip(*each, strict=True)))
+        if self.fixed_scale is not None:
+            return Evaluation(total.value, total.b, total.bb)
+        gradient, hessian = np.empty(len(params)), np.empty((len(params), len(params)))
+        gradient[:p], gradient[p:] = total.b, total.d
+        hessian[:p, :p], hessian[p:, :p], hessian[p:, p:] = total.bb, total.bd, total.dd
+        hessian[:p, p:] = hessian[p:, :p].T
+        return Evaluation(total.value, gradient, hessian)
