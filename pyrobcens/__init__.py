@@ -17,6 +17,7 @@ from pyrobcens.errors import (
 )
 from pyrobcens.estimators.gm import gm
 from pyrobcens.estimators.intreg import intreg
+from pyrobcens.estimators.lav import lav
 from pyrobcens.estimators.lms import lms
 from pyrobcens.estimators.lts import lts
 from pyrobcens.estimators.m import m
@@ -53,6 +54,7 @@ __all__ = [
     "datasets",
     "gm",
     "intreg",
+    "lav",
     "lms",
     "lts",
     "m",

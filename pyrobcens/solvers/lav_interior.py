@@ -16,7 +16,8 @@ _MAX_STEPS = 60
 _STEP_BACK = 0.97
 # Rows stand apart from the fitted ones once the duality gap is this share of a typical residual.
 _GAP = 0.5
-_NOTHING = 1e-30
+# Residuals below this are rounding error, since the response is conditioned.
+_NOTHING = 1e-14
 _SIGN = np.array([[-1.0], [1.0]])
 
 
@@ -24,7 +25,10 @@ def likely_basis(lp: Programme, residuals: Floats) -> Ints:
     """p independent rows on or next to the optimal plane, from the residuals of any first guess."""
     for _ in range(_APPROACH_STEPS):
         residuals = _approach(lp, residuals)
-    closeness = np.sqrt(_follow_central_path(lp, residuals))
+    with np.errstate(all="ignore"):
+        closeness = np.sqrt(_follow_central_path(lp, residuals))
+    if not np.isfinite(closeness).all():
+        closeness = 1 / (np.abs(residuals) + _NOTHING)
     # Partial pivoting takes the closest independent rows. The floor keeps the rounding error in a
     # dependent row from outweighing a distant one.
     closeness = np.maximum(closeness, 1e-7 * closeness.max())
@@ -78,7 +82,7 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
             typical = min(typical, typical_size(np.abs(residuals), _NOTHING))
             if gap < enough * typical:
                 break
-        if gap < floor:
+        if not gap > floor:
             break
         factor, singular = lapack.dpotrf(gram(X, weights), overwrite_a=True)
         if singular:
