@@ -82,6 +82,13 @@ def subproblem(problem: Problem, rows: Ints) -> Problem:
     return Problem(X, problem.y[rows], weights, problem.constant, problem.basis)
 
 
+def sample_of(problem: Problem, rows: Ints) -> Problem:
+    """These rows, which may repeat, each counted once whatever its case weight."""
+    return Problem(
+        take_rows(problem.X, rows), problem.y[rows], None, problem.constant, problem.basis
+    )
+
+
 def order_statistic(values: Floats, rank: int) -> Floats:
     """The `rank`-th smallest along the last axis, counting from one."""
     return np.partition(values, rank - 1)[..., rank - 1]

@@ -1,0 +1,102 @@
+"""Least median of squares."""
+
+from math import sqrt
+from typing import Any
+
+from pyrobcens.design.build import RowOptions, build_design
+from pyrobcens.design.core import Design
+from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.estimators.m_family import checked_seed
+from pyrobcens.estimators.trimmed import (
+    WEIGHT_TYPES,
+    checked_h,
+    counted_rows,
+    refuse_covariance,
+    written_out,
+)
+from pyrobcens.inference.sandwich import Covariance, WeightType
+from pyrobcens.inference.trimming import central_quantile
+from pyrobcens.results.robust import RobustResults, report_exact_fit
+from pyrobcens.results.summary import number
+from pyrobcens.solvers.lms import fit_lms
+
+_NO_ERRORS = (
+    "LMS has no standard errors: it converges at the cube root of n to a law that is not Gaussian, "
+    "and the bootstrap fails too. Use `mm`, which resists outliers as well and has valid ones."
+)
+
+
+def lms(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    h: int | None = None,
+    seed: int = 0,
+    cov: None = None,
+    cluster: None = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> RobustResults:
+    """Least median of squares (Rousseeuw 1984): the narrowest strip that holds half of the rows.
+
+    It finds outliers, but is too imprecise to report: use `mm` for estimates and tests.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, offset
+        As in `ols`.
+    h : int, optional
+        The fit minimises the h-th smallest squared residual; ``(n + 1) // 2`` by default.
+    seed : int
+        Seeds the search's random starts.
+    cov, cluster
+        Refused, since LMS has no standard errors.
+    weights, weight_type
+        As in `ols`: whole frequency weights, or precision weights.
+
+    Notes
+    -----
+    The scale is ``(1 + 5 / (n - p)) sqrt(objective) / qnorm((n + h) / 2n)``, as in Rousseeuw and
+    Leroy (1987).
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.lms("light ~ temperature", rc.datasets.stars())
+    >>> fit.params.round(2).to_dict(), round(fit.objective, 4)
+    ({'Intercept': -12.76, 'temperature': 4.0}, 0.0676)
+    """
+    seed = checked_seed(seed)
+    refuse_covariance(cov, cluster, _NO_ERRORS)
+    options = RowOptions(
+        offset=offset, weights=weights, weight_type=weight_type, weight_types=WEIGHT_TYPES
+    )
+    design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
+    n = counted_rows(design)
+    return fit_lms_design(design, h=(n + 1) // 2 if h is None else h, seed=seed)
+
+
+def fit_lms_design(design: Design, *, h: int, seed: int) -> RobustResults:
+    problem, n, p = design.problem(), counted_rows(design), len(design.names)
+    h = checked_h(h, n, p)
+    found = fit_lms(written_out(problem), h, seed)
+    objective = found.objective * design.residual_unit**2
+    scale = (1 + 5 / (n - p)) * sqrt(objective) / central_quantile(min(h, n - 0.5) / n)
+    return RobustResults(
+        estimator="lms",
+        title="Least median of squares",
+        design=design,
+        options={"h": h, "seed": seed},
+        fitter=fit_lms_design,
+        coef=found.coef,
+        scale=scale,
+        errors=Covariance(None, _NO_ERRORS)
+        if scale
+        else report_exact_fit(design, problem, found.coef),
+        objective=objective,
+        facts=(("h", f"{h:,} of {n:,}"), ("Objective", number(objective))),
+    )
