@@ -18,14 +18,14 @@ from pyrobcens.inference.sandwich import WeightType
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.loss_options import Tuning, m_loss
-from pyrobcens.maths.losses import BoundedLoss, Loss
+from pyrobcens.maths.losses import Loss
 from pyrobcens.maths.scales import NORMAL_QUARTILE, upper_median
-from pyrobcens.maths.weighted import weighted, whitener
+from pyrobcens.maths.weighted import weighted
 from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.robust_m import MResults
 from pyrobcens.solvers.lav import fit_lav
 from pyrobcens.solvers.least_squares import fit_least_squares
-from pyrobcens.solvers.m import MFit, fit_m, objective
+from pyrobcens.solvers.m import MFit, fit_m, has_lost_rank, objective
 
 SCALE_RULES = ("updated", "fixed")
 
@@ -131,9 +131,7 @@ def _solve(problem: Problem, loss: Loss, scale_rule: str, share_fitted: float) -
         scale = upper_median(np.abs(start.residuals), skipped, problem.weights) / NORMAL_QUARTILE
         return fit_m(problem, loss, start.coef, scale * (scale > problem.rounding(start.coef)))
     fit = fit_m(problem, loss, fit_least_squares(problem).coef)
-    if fit.scale and isinstance(loss, BoundedLoss) and (fit.weights == 0).any():
+    if has_lost_rank(problem, fit):
         # From least squares, one outlier can get its whole level rejected. LAV fits a row of each.
-        rank = whitener(problem.X, weighted(fit.weights, problem.weights)).shape[1]
-        if rank < len(fit.coef):
-            return fit_m(problem, loss, fit_lav(problem).coef)
+        return fit_m(problem, loss, fit_lav(problem).coef)
     return fit

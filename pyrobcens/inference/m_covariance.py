@@ -121,7 +121,8 @@ def robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
     # In a small sample that can leave no covariance matrix at all, and the plain sandwich stands.
     a, n = parts.bread[:, -1], estimate.n
     avar1 = result.matrix - n * (equation.b**2 - equation.target(n, len(a)) ** 2) * np.outer(a, a)
-    if inverse_root(avar1) is None:
+    variances = np.linalg.eigvalsh(avar1)
+    if variances[0] < -1e-12 * variances[-1]:
         return result
     return replace(result, matrix=avar1, description="robust (sandwich, Avar1)")
 

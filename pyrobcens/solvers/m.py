@@ -88,6 +88,13 @@ def fit_m(problem: Problem, loss: Loss, start: Floats, scale: float | None = Non
     )
 
 
+def has_lost_rank(problem: Problem, fit: MFit) -> bool:
+    """Whether the fit has rejected every row that could determine some coefficient."""
+    if fit.scale == 0 or fit.weights.all():
+        return False
+    return whitener(problem.X, weighted(fit.weights, problem.weights)).shape[1] < len(fit.coef)
+
+
 def objective(problem: Problem, loss: Loss, residuals: Floats, scale: float) -> float:
     """``sum v rho(r / s)``."""
     return sum(

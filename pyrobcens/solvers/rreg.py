@@ -13,8 +13,9 @@ from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Huber, Loss
 from pyrobcens.maths.scales import ROUNDED_QUARTILE, median
 from pyrobcens.maths.weighted import free_directions, leverages, total, weighted, whitener
+from pyrobcens.solvers.lav import fit_lav
 from pyrobcens.solvers.least_squares import fit_least_squares
-from pyrobcens.solvers.m import MFit, exact_fit, robustness_weights
+from pyrobcens.solvers.m import MFit, exact_fit, has_lost_rank, robustness_weights
 
 _MAX_PASSES = 2000
 # Passes can cycle, because the scale is a median. After this many, half steps end that.
@@ -47,6 +48,11 @@ def fit_rreg(problem: Problem, biweight: Loss, tolerance: float) -> RregFit:
     # Huber's weights start to fall at twice the median absolute deviation.
     fit, huber_changes = _passes(problem, fit, Huber(2 * ROUNDED_QUARTILE), 5 * tolerance)
     fit, biweight_changes = _passes(problem, fit, biweight, tolerance)
+    if has_lost_rank(problem, fit):
+        # Huber's fit can lie between a level's few rows, or wide of all rows. LAV's cannot.
+        lav = fit_lav(problem)
+        start = replace(fit, coef=lav.coef, residuals=lav.residuals)
+        fit, biweight_changes = _passes(problem, start, biweight, tolerance)
     return RregFit(problem, kept, fit, huber_changes, biweight_changes)
 
 
