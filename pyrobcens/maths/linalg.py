@@ -28,3 +28,19 @@ def triangular_factor(X: Floats, row_scales: Floats | None = None) -> Floats:
         part = X[rows] if row_scales is None else X[rows] * row_scales[rows, None]
         R = np.asarray(np.linalg.qr(np.vstack([R, part]), mode="r"))
     return R
+
+
+def block_gram(part: Floats, weights: Floats) -> Floats:
+    """``part diag(weights) part'`` for one block of ``X.T``. Weights may be negative.
+
+    With many columns it pays to split the weights between the factors: a symmetric product takes
+    half the work. The rows of negative weight, usually few, are then taken off twice.
+    """
+    if len(part) < 16:
+        return (part * weights) @ part.T
+    scaled = part * np.sqrt(np.abs(weights))
+    negative = scaled.take(np.flatnonzero(weights < 0), axis=1)
+    product = scaled @ scaled.T
+    if negative.size:
+        product -= 2 * (negative @ negative.T)
+    return product
