@@ -11,14 +11,14 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pyrobcens.errors import PyrobcensError, RUnavailableError
 from reference_r import wire
-from reference_r.environment import INSTALL_COMMAND, python_with_r
+from reference_r.environment import INSTALL_COMMAND, is_installed, prefix, python_with_r
 
 ADAPTERS = Path(__file__).parent / "adapters"
 _START_SECONDS = 120.0
@@ -51,7 +51,8 @@ class _Child:
         command, variables = python_with_r()
         self.folder = tempfile.TemporaryDirectory(prefix="pyrobcens-r-")
         self.log = Path(self.folder.name) / "output.txt"
-        with self.log.open("wb") as log:
+        with ExitStack() as on_failure, self.log.open("wb") as log:
+            on_failure.callback(self.folder.cleanup)
             self.process = subprocess.Popen(
                 [*command, str(Path(__file__).with_name("worker.py"))],
                 stdin=subprocess.PIPE,
@@ -62,6 +63,7 @@ class _Child:
                 # Ctrl-C reaches only the parent, which then ends the child itself.
                 start_new_session=True,
             )
+            on_failure.pop_all()
 
     def ask(self, code: str, arguments: wire.Wire, timeout: float | None) -> Reply:
         assert self.process.stdin
@@ -154,14 +156,14 @@ class Bridge:
         if self._child and self._child.process.poll() is None:
             return self._child
         self.close()
-        self._child = child = _Child()
         files = {"files": [str(path) for path in sorted(ADAPTERS.glob("*.R"))]}
         try:
+            self._child = child = _Child()
             child.ask("for (file in files) source(file)", wire.encode(files), _START_SECONDS)
-        except (RError, RProcessError) as error:
+        except (OSError, RError, RProcessError) as error:
+            clear = f"Delete {prefix()} and run" if is_installed() else "Repair your own R, or run"
             raise RUnavailableError(
-                f"R could not be started. `{INSTALL_COMMAND}` installs one that is known to work. "
-                f"{error}"
+                f"R could not be started. {clear} `{INSTALL_COMMAND}`. The cause: {error}"
             ) from None
         return child
 

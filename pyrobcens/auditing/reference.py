@@ -1,0 +1,109 @@
+"""What an audit asks of R for one fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.results.base import Results
+
+# An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
+Answer = Mapping[str, Any]
+
+
+# Frequency weights become repeated rows, up to so many entries of the design matrix.
+_MOST_ENTRIES = 100_000_000
+
+
+class NoReference(Exception):
+    """R has nothing to compare this fit with. The message says why."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reference:
+    """The R functions that redo a fit, their input, and our answer in the form of theirs.
+
+    `fit`, `restart` and `objective` name functions in the adapters. Nothing here that comes from
+    the user's text is ever written into R code.
+    """
+
+    title: str
+    fit: str
+    restart: str | None = None
+    objective: str | None = None
+    data: Mapping[str, Floats]
+    options: Mapping[str, Any]
+    ours: Answer
+    names: tuple[str, ...]
+    scale_names: tuple[str, ...] = ()
+    # Whether different coefficients can be equally good: the criterion is not smooth.
+    may_tie: bool = False
+    # Quantities of ours that R cannot check, with the reason.
+    unchecked: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def exact(self) -> bool:
+        """Whether we report rows exactly on a plane, which leaves no scale to measure against."""
+        return bool(self.options["exact"])
+
+
+def common_data(fit: Results) -> dict[str, Floats]:
+    """The design matrix and the response, with the offset, weights and clusters that the fit has."""
+    design, sampling = fit.design, fit.design.sampling
+    data = {
+        "X": design.X,
+        "y": design.y,
+        "offset": design.offset,
+        "w": sampling.weights,
+        "cluster": sampling.clusters,
+    }
+    return {name: np.asarray(values, float) for name, values in data.items() if values is not None}
+
+
+def common_answer(fit: Results) -> dict[str, Any]:
+    """The estimates and their errors, read as a user reads them."""
+    answer = {"coef": fit.params.to_numpy()}
+    if fit.covariance.matrix is not None:
+        answer["se"] = fit.bse.to_numpy()
+        answer["cov"] = fit.cov_params().to_numpy()
+        answer["p"] = fit.pvalues.to_numpy()
+    return answer
+
+
+def common_options(fit: Results) -> dict[str, Any]:
+    return {
+        "robust": fit.options.get("cov") == "robust",
+        "frequency": fit.design.sampling.weight_type == "frequency",
+        "exact": fit.scale == 0,
+    }
+
+
+def _repeated_rows(fit: Results) -> Ints | None:
+    """Each row's position, as often as its frequency weight says, if the weights allow that."""
+    sampling = fit.design.sampling
+    if sampling.weights is None or sampling.weight_type != "frequency":
+        return None
+    if (sampling.weights % 1).any() or sampling.nobs * len(fit.coef) > _MOST_ENTRIES:
+        return None
+    return np.repeat(np.arange(sampling.rows), sampling.weights.astype(np.intp))
+
+
+def written_out(
+    fit: Results, data: dict[str, Floats], ours: dict[str, Any]
+) -> tuple[dict[str, Floats], dict[str, Any]]:
+    """The data and our answer for R's robust functions, none of which knows our kinds of weight.
+
+    Precision weights get their own name, and frequencies become repeated rows. Any weights that
+    remain as `w` multiply a row's loss.
+    """
+    data, sampling = dict(data), fit.design.sampling
+    if (rows := _repeated_rows(fit)) is not None:
+        data = {name: values[rows] for name, values in data.items() if name != "w"}
+        ours = ours | ({"weights": ours["weights"][rows]} if "weights" in ours else {})
+    elif sampling.weight_type == "precision":
+        data["precision"] = data.pop("w")
+    elif sampling.case_weights is not None:
+        data["w"] = sampling.case_weights
+    return data, ours

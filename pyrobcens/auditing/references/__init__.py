@@ -1,0 +1,32 @@
+"""For each estimator, the R functions that redo its fit."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pyrobcens.auditing.reference import NoReference, Reference
+from pyrobcens.auditing.references import likelihood, m_family, order_statistics
+from pyrobcens.results.base import Results
+
+BUILDERS: dict[str, Callable[[Any], Reference]] = {
+    "tobit": likelihood.censored,
+    "intreg": likelihood.censored,
+    "truncreg": likelihood.censored,
+    "ols": m_family.least_squares,
+    "m": m_family.m,
+    "gm": m_family.m,
+    "s": m_family.high_breakdown,
+    "mm": m_family.high_breakdown,
+    "lts": order_statistics.lts,
+    "lms": order_statistics.lms,
+}
+_NOT_IN_R = {
+    "rreg": "rreg is Stata's procedure, and R has no function that computes it.",
+    "robust_tobit": "robust_tobit is this project's own, and R has no function that computes it.",
+}
+
+
+def reference_for(fit: Results) -> Reference:
+    """Raises `NoReference` if R has nothing to compare the fit with."""
+    if fit.estimator not in BUILDERS:
+        raise NoReference(_NOT_IN_R.get(fit.estimator, "R has no function for this estimator."))
+    return BUILDERS[fit.estimator](fit)

@@ -1,0 +1,46 @@
+"""The one table of tolerances, used by every audit and by the conformance suite."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The largest difference that counts as agreement, what it is measured against, and why."""
+
+    limit: float
+    relative_to: str
+    reason: str
+
+
+TOLERANCES = {
+    "coefficient": Tolerance(
+        1e-8,
+        "the larger of the coefficient and its standard error",
+        "R's tight controls converge to about 1e-12; a coefficient near zero has no relative error",
+    ),
+    "scale": Tolerance(1e-8, "R's value", "it converges with the coefficients"),
+    "standard error": Tolerance(1e-8, "R's value", "it is a smooth function of the estimates"),
+    "covariance": Tolerance(
+        1e-8,
+        "the product of the two standard errors",
+        "a covariance near zero has no relative error",
+    ),
+    "fraction": Tolerance(1e-8, "one", "p-values, robustness weights and R2 lie between 0 and 1"),
+    "log-likelihood": Tolerance(
+        1e-8,
+        "the larger of its size and the number of observations",
+        "a change of units shifts it, and can bring it near zero",
+    ),
+    "objective": Tolerance(
+        1e-10,
+        "R's value, or as a log-likelihood",
+        "it is flat at an optimum, so only a tighter limit tells two optima apart",
+    ),
+}
+
+# A residual carries the rounding error of the numbers that it is the difference of. With y near
+# 1e9 and a scale of 1 that is 2e-7 scales, and no two programs can agree more closely. So every
+# limit grows by this many such errors, which is under 1e-12 on ordinary data...
+ROUNDING_ERRORS = 16
+# ...but never by more than this.
+LARGEST_ALLOWANCE = 1e-3

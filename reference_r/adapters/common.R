@@ -1,0 +1,139 @@
+# Shared by the adapters.
+#
+# `d` holds the data: the design matrix X, the response (y, or the bounds lower and upper), and
+# where they apply offset, cluster and w (weights). `o` holds the options. An answer is a list with
+# coef and, where they apply, scale, cov and others. Each adapter defines some of
+#   fit_NAME(d, o)                R's own answer, found without any help from ours;
+#   objective_NAME(d, o, answer)  the criterion at any answer, smaller being better;
+#   restart_NAME(d, o, ours)      R's answer when its iteration starts from ours.
+
+has_intercept <- function(X) all(X[, 1] == 1)
+
+slopes <- function(X) if (has_intercept(X)) X[, -1, drop = FALSE] else X
+
+# R's functions treat an intercept specially, so it goes in the formula and not in the matrix.
+model_formula <- function(response, X, extra = character()) {
+  terms <- c(if (ncol(slopes(X)) > 0) "x" else "1", extra)
+  reformulate(terms, str2lang(response), has_intercept(X), env = parent.frame())
+}
+
+weights_of <- function(d) if (is.null(d$w)) rep(1, nrow(d$X)) else d$w
+
+offset_of <- function(d) if (is.null(d$offset)) numeric(nrow(d$X)) else d$offset
+
+residuals_at <- function(d, coef) drop(d$y - offset_of(d) - d$X %*% coef)
+
+# Precision weights multiply each row by their root, which leaves an unweighted regression.
+whitened <- function(d) {
+  root <- sqrt(if (is.null(d$precision)) 1 else d$precision)
+  modifyList(d, list(X = root * d$X, y = root * (d$y - offset_of(d)), offset = NULL,
+                     precision = NULL))
+}
+
+# The coefficients that an objective judges: those of the initial fit, where there is one.
+searched <- function(answer) if (is.null(answer$initial_coef)) answer$coef else answer$initial_coef
+
+# Call `name`, such as "MASS::rlm", on arguments written as R code, and keep the call as text.
+# Arguments that are NULL are left out, so that the text is what a person would have typed.
+recorded <- function(name, ..., where = parent.frame()) {
+  call <- as.call(c(str2lang(name), Filter(Negate(is.null), list(...))))
+  structure(eval(call, where), text = deparse1(call))
+}
+
+# Sum of the outer products of row scores, each already weighted. A frequency weight stands for
+# that many independent rows; any other weight multiplies one row's score.
+meat_of <- function(scores, d, o) {
+  if (!is.null(d$cluster)) {
+    groups <- length(unique(d$cluster))
+    return(crossprod(rowsum(scores, d$cluster)) * groups / (groups - 1))
+  }
+  crossprod(if (isTRUE(o$frequency)) scores / sqrt(weights_of(d)) else scores)
+}
+
+# The size of a residual, leaving out those that are zero but for rounding.
+spread_of <- function(d, answer) {
+  r <- abs(residuals_at(d, answer$coef))
+  r <- r[r > 1e-14 * (abs(d$y) + abs(d$X) %*% abs(answer$coef))]
+  if (length(r)) median(r)
+}
+
+# Make a fit from a fixed seed, and add its tests and the objective at both answers.
+assessed <- function(fit, objective, d, o, ours) {
+  set.seed(1)
+  answer <- fit
+  location <- seq_along(answer$coef)
+  if (!is.null(answer$cov)) {
+    errors <- sqrt(pmax(diag(answer$cov), 0))
+    answer$se <- errors[location]
+    answer$scale_se <- errors[-location]
+    answer$p <- 2 * pt(-abs(answer$coef / answer$se), answer$df)
+  }
+  if (all(is.finite(c(answer$coef, answer$initial_coef)))) {
+    if (is.null(answer$spread)) answer$spread <- spread_of(d, answer)
+    if (!is.null(objective)) answer$objective <- objective(d, o, answer)
+  }
+  if (!is.null(objective)) answer$our_objective <- objective(d, o, ours)
+  packages <- c("AER", "MASS", "quantreg", "robustbase", "sandwich", "survival")
+  loaded <- lapply(setNames(nm = intersect(packages, loadedNamespaces())), getNamespaceVersion)
+  answer$versions <- c(R = format(getRversion()), loaded)
+  answer
+}
+
+# Run `fit` on centred, orthonormal columns and a standardised response, and convert its answer
+# back. Every estimator here is equivariant, so only R's rounding and stopping rules can change.
+rescaled <- function(fit, d, o, ours = NULL) {
+  X <- d$X
+  p <- ncol(X)
+  centring <- diag(p)
+  if (has_intercept(X) && p > 1) {
+    centre <- c(0, apply(slopes(X), 2, median))
+    X <- sweep(X, 2, centre)
+    centring[1, ] <- centring[1, ] - centre
+  }
+  triangle <- qr.R(qr(X, tol = 0)) / sqrt(nrow(X))
+  if (has_intercept(X)) triangle[1, ] <- c(1, numeric(p - 1))
+  d$X <- t(forwardsolve(t(triangle), t(X)))
+  basis <- centring %*% backsolve(triangle, diag(p))
+
+  responses <- intersect(c("y", "lower", "upper", "left", "right"), names(d))
+  shift <- 0
+  unit <- 1
+  if (!isTRUE(o$log)) {
+    values <- unlist(d[intersect(responses, c("y", "lower", "upper"))])
+    values <- values[is.finite(values)]
+    distance <- abs(values - median(values))
+    if (has_intercept(X)) shift <- median(values)
+    if (any(distance > 0)) unit <- median(distance[distance > 0])
+    for (name in responses) d[[name]] <- (d[[name]] - shift) / unit
+    if (!is.null(d$offset)) d$offset <- d$offset / unit
+    if (!is.null(o$fixed_scale)) o$fixed_scale <- o$fixed_scale / unit
+  }
+  origin <- c(shift, numeric(p - 1))
+  # Log-scale coefficients move along the combination of columns that is constant.
+  constant <- if (!is.null(d$S)) qr.solve(d$S, rep(1, nrow(d$S)))
+
+  convert <- function(answer, coefficients, factor) {
+    for (name in intersect(c("coef", "initial_coef"), names(answer)))
+      answer[[name]] <- drop(coefficients(answer[[name]]))
+    for (name in intersect(c("scale", "initial_scale", "spread"), names(answer)))
+      answer[[name]] <- answer[[name]] * factor
+    if (!is.null(answer$scale_coef))
+      answer$scale_coef <- answer$scale_coef + constant * log(factor)
+    answer
+  }
+  forward <- function(b) triangle %*% backsolve(centring, b - origin) / unit
+  answer <- if (is.null(ours)) fit(d, o) else fit(d, o, convert(ours, forward, 1 / unit))
+  answer <- convert(answer, function(b) unit * basis %*% b + origin, unit)
+
+  if (!is.null(answer$cov)) {
+    jacobian <- diag(nrow(answer$cov))
+    jacobian[1:p, 1:p] <- unit * basis
+    answer$cov <- jacobian %*% answer$cov %*% t(jacobian)
+  }
+  if (!is.null(answer$loglik))
+    answer$loglik <- answer$loglik - sum(weights_of(d)[d$lower == d$upper]) * log(unit)
+  answer
+}
+
+# Degrees of freedom of a t test, which with clusters come from their number.
+test_df <- function(d, df) if (is.null(d$cluster)) df else length(unique(d$cluster)) - 1

@@ -1,0 +1,135 @@
+# The censored or truncated likelihood, written with R's distribution functions and maximised by
+# Newton's method. It stands in where R has no function (truncation, a scale that depends on
+# covariates), or where survreg fails. Derivatives are numerical, so none is shared with Python.
+
+error_law <- function(o) {
+  log_tail <- function(cdf, ...) function(z, lower) cdf(z, ..., lower.tail = lower, log.p = TRUE)
+  switch(o$law,
+    gaussian = list(density = function(z) dnorm(z, log = TRUE), tail = log_tail(pnorm)),
+    logistic = list(density = function(z) dlogis(z, log = TRUE), tail = log_tail(plogis)),
+    t = list(density = function(z) dt(z, o$df, log = TRUE), tail = log_tail(pt, o$df)),
+    extreme = list(density = function(z) z - exp(z), tail = function(z, lower)
+      if (lower) ifelse(z < -40, z, pexp(exp(z), log.p = TRUE)) else -exp(z)))
+}
+
+# log P(a < e < b), taken from the nearer tail, or by quadrature where a difference would cancel.
+log_probability <- function(law, a, b, width) {
+  between <- function(large, small) large + log1p(-exp(small - large))
+  value <- ifelse(a > 0, between(law$tail(a, FALSE), law$tail(b, FALSE)),
+                  between(law$tail(b, TRUE), law$tail(a, TRUE)))
+  narrow <- which(width < 0.01)
+  half <- width[narrow] / 2
+  at <- function(node) law$density(a[narrow] + half * (1 + node))
+  sides <- exp(at(-sqrt(0.6)) - at(0)) + exp(at(sqrt(0.6)) - at(0))
+  value[narrow] <- at(0) + log(half * (8 + 5 * sides) / 9)
+  value
+}
+
+# Each row's log-likelihood, as a function of a move in its location (in scales) and its log scale.
+row_terms <- function(d, o, coef, sigma) {
+  law <- error_law(o)
+  transform <- if (isTRUE(o$log)) function(y) log(pmax(y, 0)) else identity
+  eta <- drop(d$X %*% coef) + offset_of(d)
+  sigma <- rep_len(sigma, length(eta))
+  standard <- function(y) (transform(y) - eta) / sigma
+  a <- standard(d$lower)
+  b <- standard(d$upper)
+  exact <- d$lower == d$upper
+  width <- (if (isTRUE(o$log)) log1p((d$upper - d$lower) / pmax(d$lower, 0))
+            else d$upper - d$lower) / sigma
+  constant <- -log(sigma[exact]) - (if (isTRUE(o$log)) log(d$lower[exact]) else 0)
+  function(move = 0, stretch = 0) {
+    moved <- function(z) (z - move) / exp(stretch)
+    value <- numeric(length(eta))
+    value[exact] <- law$density(moved(a[exact])) - stretch + constant
+    value[!exact] <- log_probability(law, moved(a[!exact]), moved(b[!exact]),
+                                     width[!exact] / exp(stretch))
+    if (!isTRUE(o$truncated)) return(value)
+    value - log_probability(law, moved(standard(d$left)), moved(standard(d$right)),
+                            (transform(d$right) - transform(d$left)) / sigma / exp(stretch))
+  }
+}
+
+# Weighted row scores and the information in (coef, scale_coef), by eighth-order differences.
+likelihood_derivatives <- function(d, o, coef, sigma) {
+  g <- row_terms(d, o, coef, sigma)
+  centre <- g()
+  h <- 0.01
+  along <- function(move, stretch) {
+    side <- function(steps) vapply(steps, function(k) g(k * h * move, k * h * stretch), centre)
+    up <- side(1:4) - centre
+    down <- side(-(1:4)) - centre
+    list(first = drop((up - down) %*% c(4 / 5, -1 / 5, 4 / 105, -1 / 280)) / h,
+         second = drop((up + down) %*% c(8 / 5, -1 / 5, 8 / 315, -1 / 560)) / h^2)
+  }
+  w <- weights_of(d)
+  Z <- d$X / sigma
+  location <- along(1, 0)
+  scores <- w * location$first * Z
+  hessian <- crossprod(Z, w * location$second * Z)
+  if (is.null(o$fixed_scale)) {
+    spread <- along(0, 1)
+    cross <- crossprod(Z, w * (along(1, 1)$second - along(1, -1)$second) / 4 * d$S)
+    scores <- cbind(scores, w * spread$first * d$S)
+    hessian <- rbind(cbind(hessian, cross), cbind(t(cross), crossprod(d$S, w * spread$second * d$S)))
+  }
+  list(scores = scores, information = -hessian)
+}
+
+# The coefficients of the log-scale model S, which by default is a constant.
+scale_coef_of <- function(answer) {
+  if (is.null(answer$scale_coef)) log(answer[["scale"]]) else answer$scale_coef
+}
+
+scales_of <- function(d, o, answer) {
+  if (is.null(o$fixed_scale)) exp(drop(d$S %*% scale_coef_of(answer))) else o$fixed_scale
+}
+
+with_scale <- function(d, o, answer) {
+  scale <- exp(weighted.mean(log(rep_len(scales_of(d, o, answer), nrow(d$X))), weights_of(d)))
+  c(answer, list(scale = scale, spread = scale, df = Inf))
+}
+
+objective_likelihood <- function(d, o, answer) {
+  -sum(weights_of(d) * row_terms(d, o, answer$coef, scales_of(d, o, answer))())
+}
+
+# The inverse of a symmetric matrix. Taking eigenvalues by size keeps Newton's steps uphill.
+inverse_of <- function(information) {
+  unit <- 1 / sqrt(abs(diag(information)))
+  parts <- eigen(information * outer(unit, unit), symmetric = TRUE)
+  parts$vectors %*% (t(parts$vectors) / abs(parts$values)) * outer(unit, unit)
+}
+
+restart_likelihood <- function(d, o, ours) {
+  location <- seq_len(ncol(d$X))
+  unpack <- function(theta) list(coef = theta[location], scale_coef = theta[-location])
+  objective <- function(theta) objective_likelihood(d, o, unpack(theta))
+  theta <- c(ours$coef, if (is.null(o$fixed_scale)) scale_coef_of(ours))
+  for (iteration in 1:200) {
+    here <- likelihood_derivatives(d, o, theta[location], scales_of(d, o, unpack(theta)))
+    cov <- inverse_of(here$information)
+    step <- drop(cov %*% colSums(here$scores))
+    size <- sqrt(sum(step * colSums(here$scores)) / sum(weights_of(d)))
+    if (size < 1e-11) break
+    # Near the maximum the gain is below rounding, so the full step is taken on trust.
+    if (size > 1e-5) while (!isTRUE(objective(theta + step) <= objective(theta))) step <- step / 2
+    theta <- theta + step
+  }
+  answer <- unpack(theta + step)
+  if (!is.null(o$fixed_scale)) answer$scale_coef <- NULL
+  if (o$robust) cov <- cov %*% meat_of(here$scores, d, o) %*% cov
+  with_scale(d, o, c(answer, list(
+    cov = cov, loglik = -objective(theta), converged = size < 1e-7,
+    call = "Newton's method on the log-likelihood, with numerical derivatives")))
+}
+
+fit_likelihood <- function(d, o) {
+  y <- if (isTRUE(o$log)) log(pmax(cbind(d$lower, d$upper), 0)) else cbind(d$lower, d$upper)
+  y[!is.finite(y)] <- NA
+  known <- rowSums(!is.na(y)) > 0
+  start <- lm.fit(d$X[known, , drop = FALSE], (rowMeans(y, na.rm = TRUE) - offset_of(d))[known])
+  log_scale <- rep(log(sd(start$residuals)), nrow(d$X))
+  restart_likelihood(d, o, list(coef = start$coefficients,
+                                scale_coef = if (is.null(o$fixed_scale)) qr.solve(d$S, log_scale)))
+}

@@ -1,0 +1,93 @@
+# robustbase::lmrob, for S and MM fits. Constants that `o` leaves out are R's own defaults.
+
+lmrob_control <- function(o) {
+  arguments <- list(
+    setting = o$setting, psi = o$psi, tuning.chi = o$tuning_chi, bb = o$b,
+    tuning.psi = o$tuning_psi, cov = if (!o$robust) ".vcov.w",
+    refine.tol = 1e-13, rel.tol = 1e-13, scale.tol = 1e-14, k.max = 5000, max.it = 5000,
+    maxit.scale = 5000, nResample = 2000, best.r.s = 20, k.fast.s = 2)
+  call <- as.call(c(quote(robustbase::lmrob.control), Filter(Negate(is.null), arguments)))
+  # An M step with the S step's own loss stays at the S fit, and gives it lmrob's covariances.
+  if (o$s_only) call$tuning.psi <- eval(call)$tuning.chi
+  call
+}
+
+fit_lmrob <- function(d, o, init = NULL) {
+  x <- slopes(d$X)
+  y <- d$y - offset_of(d)
+  w <- d$precision
+  fit <- recorded("robustbase::lmrob", model_formula("y", d$X), weights = if (!is.null(w)) quote(w),
+                  control = lmrob_control(o), init = if (!is.null(init)) quote(init))
+  initial <- fit
+  while (!is.null(earlier <- if (is.null(initial$init.S)) initial[["init"]] else initial$init.S))
+    initial <- earlier
+  answer <- list(coef = coef(fit), scale = fit$scale, converged = fit$converged || fit$scale == 0,
+                 initial_coef = if (anyNA(coef(fit))) coef(fit) else initial$coefficients,
+                 initial_scale = initial$scale, call = attr(fit, "text"))
+  if (!fit$converged || o$exact || anyNA(answer$coef)) return(answer)
+
+  control <- fit$control
+  u <- residuals_at(whitened(d), answer$coef) / fit$scale
+  c(answer, list(
+    cov = lmrob_cov(fit, whitened(d), o, answer), weights = unname(fit$rweights),
+    rho = sum(robustbase::Mpsi(u, control$tuning.psi, control$psi, -1)),
+    rsquared = if (!is.null(o$rsquared)) summary(fit)$r.squared, df = test_df(d, fit$df.residual)))
+}
+
+# lmrob's own covariance where it has ours. Otherwise (clusters, a breakdown point other than 50%,
+# a matrix that R would patch) the influence functions of Croux, Dhaene and Hoorelbeke (2003).
+lmrob_cov <- function(fit, d, o, answer) {
+  if (!o$robust) return(unclass(fit$cov)[, , drop = FALSE])
+  control <- fit$control
+  psi <- function(u, deriv) robustbase::Mpsi(u, control$tuning.psi, control$psi, deriv)
+  chi <- function(u, deriv) robustbase::Mchi(u, control$tuning.chi, control$psi, deriv)
+  u <- residuals_at(d, answer$coef) / fit$scale
+  A <- fit$scale * solve(crossprod(d$X, psi(u, 1) * d$X))
+  influence <- (psi(u, 0) * d$X) %*% A
+  if (!is.null(o$setting)) return(meat_of(influence, d, o))
+
+  u0 <- residuals_at(d, answer$initial_coef) / fit$scale
+  a <- drop(A %*% crossprod(d$X, psi(u, 1) * u)) / sum(chi(u0, 1) * u0)
+  plain <- meat_of(influence - outer(chi(u0, 0) - mean(chi(u0, 0)), a), d, o)
+  avar1 <- plain - length(u) * (control$bb^2 - mean(chi(u0, 0))^2) * outer(a, a)
+  if (!is.null(d$cluster) || inherits(try(chol(avar1), silent = TRUE), "try-error")) plain
+  else if (control$bb == 0.5) unclass(fit$cov)[, , drop = FALSE]
+  else avar1
+}
+
+# The s that solves sum chi(r / s) = b (n - p). lmrob's own solver can report a false zero.
+m_scale <- function(r, p, control) {
+  target <- control$bb * (length(r) - p)
+  if (sum(r != 0) <= target) return(0)
+  excess <- function(t) sum(robustbase::Mchi(r / exp(t), control$tuning.chi, control$psi)) - target
+  exp(uniroot(excess, log(range(abs(r[r != 0]))) + c(-10, 10), tol = 1e-15)$root)
+}
+
+objective_lmrob <- function(d, o, answer) {
+  d <- whitened(d)
+  r <- residuals_at(d, searched(answer))
+  if (o$exact) r[abs(r) <= 1e-11 * median(abs(d$y[d$y != 0]))] <- 0
+  m_scale(r, ncol(d$X), eval(lmrob_control(o)))
+}
+
+# lmrob cannot refine a given start, so that is done here, and lmrob takes the rest of the steps.
+restart_lmrob <- function(d, o, ours) {
+  if (o$exact) stop("an exact fit cannot be refined")
+  control <- eval(lmrob_control(o))
+  plain <- whitened(d)
+  coef <- searched(ours)
+  r <- residuals_at(plain, coef)
+  for (iteration in 1:5000) {
+    scale <- m_scale(r, ncol(d$X), control)
+    weights <- robustbase::Mwgt(r / scale, control$tuning.chi, control$psi)
+    step <- lm.wfit(plain$X, r, weights)$coefficients
+    coef <- coef + step
+    r <- r - drop(plain$X %*% step)
+    if (max(abs(plain$X %*% step)[weights > 0]) < 1e-13 * scale) break
+  }
+  control$method <- "S"
+  init <- structure(class = "lmrob.S", list(
+    coefficients = coef, scale = scale, residuals = r, rweights = weights, converged = TRUE,
+    control = control))
+  fit_lmrob(d, o, init)
+}

@@ -1,0 +1,90 @@
+# MASS::rlm, for M and GM fits. d$w are case weights, and d$mallows a GM fit's leverage weights.
+
+# A function in rlm's form: the weight psi(u) / u, or with deriv = 1 the slope of psi.
+rlm_psi <- function(o) {
+  own <- switch(o$psi, huber = MASS::psi.huber, bisquare = MASS::psi.bisquare,
+                hampel = MASS::psi.hampel)
+  # Without constants, MASS supplies its own defaults.
+  if (!is.null(own)) return(function(u, deriv = 0) do.call(own, c(list(u), o$tuning, deriv = deriv)))
+  function(u, deriv = 0) {
+    if (deriv == 0) robustbase::Mwgt(u, o$tuning, o$psi) else robustbase::Mpsi(u, o$tuning, o$psi, 1)
+  }
+}
+
+case_weights <- function(d) weights_of(d) * (if (is.null(d$mallows)) 1 else d$mallows)
+
+fit_rlm <- function(d, o, start = NULL) {
+  d <- whitened(d)
+  x <- slopes(d$X)
+  y <- d$y
+  w <- if (!is.null(d$w) || !is.null(d$mallows)) case_weights(d)
+  psi <- rlm_psi(o)
+  # rlm's default test of convergence is on the residuals, where one huge outlier blinds it.
+  fit <- recorded("MASS::rlm", model_formula("y", d$X), weights = if (!is.null(w)) quote(w),
+                  wt.method = if (!is.null(w)) "case", psi = quote(psi),
+                  init = if (!is.null(start)) quote(start), test.vec = "w", acc = 1e-14, maxit = 5000)
+  answer <- list(coef = coef(fit), scale = fit$s, converged = fit$converged,
+                 call = paste(attr(fit, "text"), "with the", o$psi, "psi"))
+  if (o$exact) return(answer)
+  answer <- finish_m(d, o, answer)
+  if (!o$robust && is.null(w)) answer$cov <- vcov(fit)
+  answer
+}
+
+restart_rlm <- function(d, o, ours) fit_rlm(d, o, ours$coef)
+
+# rlm cannot hold its scale fixed, so this is its iteration from rq's fit, without the update.
+fit_fixed_m <- function(d, o) {
+  d <- whitened(d)
+  start <- quantreg::rq.wfit(d$X, d$y, weights = case_weights(d))$coefficients
+  restart_fixed_m(d, o, list(initial_coef = start))
+}
+
+restart_fixed_m <- function(d, o, ours) {
+  d <- whitened(d)
+  psi <- rlm_psi(o)
+  coef <- ours$initial_coef
+  r <- residuals_at(d, coef)
+  scale <- o$fixed_scale
+  if (is.null(scale)) scale <- median(sort(abs(r))[-seq_along(coef)]) / qnorm(0.75)
+  change <- 0
+  if (!o$exact) for (iteration in 1:20000) {
+    step <- lm.wfit(d$X, r, case_weights(d) * psi(r / scale))$coefficients
+    step[is.na(step)] <- 0
+    coef <- coef + step
+    r <- r - drop(d$X %*% step)
+    change <- median(abs(d$X %*% step)) / scale + max(abs(d$X %*% step) / pmax(abs(r), scale))
+    if (change < 1e-13) break
+  }
+  answer <- list(coef = coef, initial_coef = ours$initial_coef, scale = scale,
+                 converged = change < 1e-13,
+                 call = paste("quantreg::rq.wfit, then lm.wfit iterated with the", o$psi, "psi"))
+  if (o$exact) answer else finish_m(d, o, answer)
+}
+
+objective_fixed_m <- function(d, o, answer) {
+  d <- whitened(d)
+  sum(case_weights(d) * abs(residuals_at(d, answer$initial_coef)))
+}
+
+# The robustness weights, and the sandwich or Huber's (1981) covariance.
+finish_m <- function(d, o, answer) {
+  psi <- rlm_psi(o)
+  u <- residuals_at(d, answer$coef) / answer$scale
+  w <- weights_of(d)
+  v <- case_weights(d)
+  n <- sum(w)
+  p <- ncol(d$X)
+  slope <- psi(u, deriv = 1)
+  if (o$robust) {
+    bread <- answer$scale * solve(crossprod(d$X, v * slope * d$X))
+    cov <- bread %*% meat_of(v * u * psi(u) * d$X, d, o) %*% bread
+  } else {
+    m <- sum(w * slope) / n
+    K <- 1 + p / (n - 1) * sum(w * (slope - m)^2) / n / m^2
+    bread <- solve(crossprod(d$X, v * d$X))
+    cov <- (answer$scale * K / m)^2 * sum(w * (u * psi(u))^2) / (n - p) *
+      bread %*% crossprod(d$X, v^2 / w * d$X) %*% bread
+  }
+  c(answer, list(cov = cov, weights = psi(u), df = test_df(d, n - p)))
+}
