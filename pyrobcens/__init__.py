@@ -31,6 +31,7 @@ from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 
 if TYPE_CHECKING:
     from pyrobcens.auditing import audit
+    from pyrobcens.tables import compare
 
 __version__ = "0.1.0"
 
@@ -51,6 +52,7 @@ __all__ = [
     "RUnavailableError",
     "Welsh",
     "audit",
+    "compare",
     "datasets",
     "gm",
     "intreg",
@@ -68,6 +70,7 @@ __all__ = [
 
 # Names whose modules load on first use, to keep the import quick.
 _LAZY = {
+    "compare": "pyrobcens.tables",
     "audit": "pyrobcens.auditing",
 }
 

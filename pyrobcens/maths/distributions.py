@@ -74,14 +74,16 @@ class Gaussian(Law):
         return Jet(-0.5 * (z * z + np.log(2 * np.pi)), -z, np.full_like(z, -1.0))
 
     def log_cdf(self, z: Floats) -> Jet:
-        z = np.minimum(z, 26.0)  # beyond this F is 1 to 148 digits
-        scaled = special.erfcx(z * -np.sqrt(0.5))  # 2 F(z) exp(z^2 / 2)
-        ratio = np.sqrt(2 / np.pi) / scaled
+        # Below zero, exp(-z^2 / 2) is kept out of both F and f, where it would underflow.
+        tail = special.erfcx(np.abs(z) * np.sqrt(0.5)) / 2
+        kernel = np.exp(-0.5 * z.clip(0, 37) ** 2)
+        cdf = np.abs((z > 0) - tail * kernel)
+        ratio = kernel / cdf * (2 * np.pi) ** -0.5
         excess = ratio + z
         if z.min(initial=0) < -100:  # the sum cancels, so use its asymptotic series
             v = 1 / np.minimum(z, -100) ** 2
             excess = np.where(z < -100, np.sqrt(v) * (1 - v * (2 - v * (10 - 74 * v))), excess)
-        return Jet(np.log(0.5 * scaled) - 0.5 * z * z, ratio, -ratio * excess)
+        return Jet(np.log(cdf) - 0.5 * np.minimum(z, 0) ** 2, ratio, -ratio * excess)
 
     def quantile(self, q: float) -> float:
         return float(special.ndtri(q))

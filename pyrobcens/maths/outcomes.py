@@ -14,7 +14,11 @@ from functools import cached_property
 import numpy as np
 
 from pyrobcens.maths.arrays import Bools, Floats
-from pyrobcens.maths.distributions import FAR, Family, Law
+from pyrobcens.maths.distributions import FAR, Family, Jet, Law
+
+
+def _log_difference(larger: Floats, smaller: Floats | None = None) -> Floats:
+    return larger if smaller is None else larger + np.log(-np.expm1(smaller - larger))
 
 
 @dataclass(frozen=True)
@@ -31,27 +35,34 @@ class Window:
         pairs = ((-1, self.a), (1, self.b))
         return [(side, z.clip(-FAR, FAR)) for side, z in pairs if np.isfinite(z).any()]
 
-    def log_integral(self, tail: Callable[[Floats, Bools], Floats], upper: Bools) -> Floats:
-        """The log of an integral over the window, from the logs of its upper or lower tails."""
-        a, b = self.a.clip(-FAR, FAR), self.b.clip(-FAR, FAR)
-        inner = tail(np.where(upper, a, b), upper)
-        if np.isinf(np.where(upper, self.b, self.a)).all():
-            return inner
-        return inner + np.log(-np.expm1(tail(np.where(upper, b, a), upper) - inner))
-
     @cached_property
     def upper(self) -> Bools:
         """Whether the window lies mostly above zero, where upper tails keep more digits."""
         return self.a > -self.b
 
     @cached_property
+    def tail_starts(self) -> list[Floats]:
+        """The window is the tail from its inner end less that from its outer end, if it has one."""
+        inner, outer = np.where(self.upper, self.a, self.b), np.where(self.upper, self.b, self.a)
+        return [z.clip(-FAR, FAR) for z in ([inner] if np.isinf(outer).all() else [inner, outer])]
+
+    @cached_property
+    def tails(self) -> list[Jet]:
+        return [self.law.log_tail(z, self.upper) for z in self.tail_starts]
+
+    @cached_property
     def log_mass(self) -> Floats:
-        return self.log_integral(lambda z, upper: self.law.log_tail(z, upper).value, self.upper)
+        return _log_difference(*(tail.value for tail in self.tails))
 
     @cached_property
     def densities(self) -> list[Floats]:
-        """The density at each end, given the event."""
-        return [np.exp(self.law.log_density(z).value - self.log_mass) for _, z in self.ends]
+        """The density at each end, given the event: the hazard times the tail over the mass."""
+        inner, outer = np.abs(self.tails[0].slope), np.zeros(1)
+        if len(self.tails) == 2:
+            log_ratio = self.tails[1].value - self.tails[0].value
+            inner = inner / -np.expm1(log_ratio)
+            outer = np.abs(self.tails[1].slope) / np.expm1(-log_ratio)
+        return [np.where(self.upper == (side < 0), inner, outer) for side, _ in self.ends]
 
     def at_ends(self, function: Callable[[int, Floats], Floats | float]) -> Floats:
         """The sum over the ends of ``side * function(side, z) * density``."""
@@ -69,8 +80,11 @@ class Window:
         """The log of the mean of ``exp(s e)``, given the event."""
         # Where the upper tail has no mean, the integral over a finite window still exists.
         upper = self.upper & np.isfinite(self.law.log_tilted_tail(np.zeros(1), s, np.ones(1, bool)))
-        tilted = self.log_integral(lambda z, up: self.law.log_tilted_tail(z, s, up), upper)
-        result = np.where(np.isinf(self.b) & self.upper & ~upper, np.inf, tilted - self.log_mass)
+        ends = self.tail_starts
+        if (upper != self.upper).any():
+            ends = [np.where(upper, self.a, self.b), np.where(upper, self.b, self.a)]
+        tilted = _log_difference(*(self.law.log_tilted_tail(z, s, upper) for z in ends))
+        result = tilted - self.log_mass
         # A window so remote that its integral underflows has all its mass at the inner end.
         return np.where(result > -np.inf, result, s * np.where(self.upper, self.a, self.b))
 
@@ -163,7 +177,7 @@ class Uncensored(Outcome):
     def value(self) -> Floats:
         if self.family.log:
             return np.exp(self.eta + self.window.log_exponential_mean(self.sigma))
-        return self.eta + self.sigma * self.window.mean
+        return np.clip(self.eta + self.sigma * self.window.mean, self.left, self.right)
 
     @cached_property
     def within_eta(self) -> Floats:

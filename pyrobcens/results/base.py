@@ -24,6 +24,7 @@ from pyrobcens.inference.tests import (
 from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, Summary
+from pyrobcens.results.tabular import Tabular
 
 
 class Options(Mapping[str, Any]):
@@ -61,7 +62,7 @@ def tidy_table(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Results:
+class Results(Tabular):
     """An immutable fit. Each pandas object that it returns is a fresh copy.
 
     Attributes

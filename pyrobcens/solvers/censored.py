@@ -111,13 +111,15 @@ def _fit_scale_model(
     origin = np.append(start[:p], start[p] * constant)
     ascent = maximise(Likelihood(problem.law, parts, p, None), origin, count=count)
     travelled = (ascent.params - origin)[p:]
-    collapsed = np.exp((W @ ascent.params[p:]).min()) < 100 * problem.basis.rounding(
-        ascent.params[:p]
-    )
-    if collapsed or (not ascent.converged and np.abs(W @ travelled).max() > 3):
+    smallest = np.exp((W @ ascent.params[p:]).min())
+    if smallest < 100 * problem.basis.rounding(ascent.params[:p]) or (
+        not ascent.converged and np.abs(W @ travelled).max() > 5
+    ):
         raise ScaleDrift(travelled)
-    if np.abs(W @ ascent.step[p:]).max() > 1e-4:  # the likelihood has levelled off, not peaked
-        raise ScaleDrift(ascent.step[p:])
+    curvatures, directions = np.linalg.eigh(ascent.at.hessian[p:, p:] * len(W) / count)
+    flattest = np.abs(curvatures).argmin()
+    if abs(curvatures[flattest]) < 1e-8:  # the likelihood has levelled off, not peaked
+        raise ScaleDrift(directions[:, flattest])
     return ascent
 
 

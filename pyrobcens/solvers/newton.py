@@ -106,7 +106,8 @@ def _direction(gradient: Floats, hessian: Floats, *, bounded: bool) -> tuple[Flo
     step = solve_positive(information, gradient)
     concave = step is not None
     if step is None:  # reflect the directions of negative curvature
-        size = np.sqrt(np.abs(information.diagonal())) + 1e-150
+        size = np.sqrt(np.abs(information.diagonal()))
+        size = np.maximum(size, 1e-12 * size.max() + 1e-100)
         values, vectors = np.linalg.eigh(information / size / size[:, None])
         values = np.maximum(np.abs(values), 1e-10)
         step = vectors @ (gradient / size @ vectors / values) / size
