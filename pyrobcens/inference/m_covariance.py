@@ -13,7 +13,7 @@ import numpy as np
 from pyrobcens.inference.sandwich import Covariance, Sampling, sandwich
 from pyrobcens.maths.arrays import Bools, Floats, blocks
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.linalg import gram
+from pyrobcens.maths.linalg import block_gram, gram
 from pyrobcens.maths.losses import BoundedLoss, Loss
 from pyrobcens.maths.weighted import free_directions, inverse_root, total, weighted, whitener
 
@@ -89,11 +89,11 @@ def influence(estimate: MEstimate) -> Influence:
     for rows in blocks(len(X)):
         part, u = X[rows].T, estimate.residuals[rows] / s
         slopes = estimate.with_row_weights(loss.psi_prime(u), rows)
-        hessian += (part * slopes) @ part.T
+        hessian += block_gram(part, slopes)
         if equation is not None:
             u0 = equation.residuals[rows] / s
             drift += part @ (slopes * u)
-            growth += weighted(equation.loss.chi_prime(u0) * u0, problem.weights, rows).sum()
+            growth += weighted(equation.loss.weight(u0) * u0, problem.weights, rows) @ u0
     A = s * _inverse_hessian(estimate, hessian)
 
     def scores(rows: slice) -> Floats:
@@ -108,7 +108,9 @@ def influence(estimate: MEstimate) -> Influence:
     if equation is None:
         return Influence(A, scores)
     # With no row on the slope of chi, the scale does not respond to any one of them.
-    return Influence(np.column_stack([A, -A @ drift / (growth or np.inf)]), scores)
+    return Influence(
+        np.column_stack([A, -A @ drift * equation.loss.rho_max / (growth or np.inf)]), scores
+    )
 
 
 def robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:

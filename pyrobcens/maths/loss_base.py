@@ -49,10 +49,9 @@ class Loss(ABC):
         """The loss: the integral of psi from 0 to u."""
         return self.tuning**2 * self._rho(self._size(u))
 
+    @abstractmethod
     def psi(self, u: ArrayLike) -> Values:
         """The influence of a residual: the derivative of rho."""
-        t = self._size(u)
-        return np.copysign(self.tuning * t * self._weight(t), u)
 
     def psi_prime(self, u: ArrayLike) -> Values:
         """The derivative of psi."""
@@ -84,7 +83,11 @@ class Loss(ABC):
         return float(even_function(z) @ mass)
 
     def _size(self, u: ArrayLike) -> Values:
-        return np.abs(u) / self.tuning
+        return np.abs(u) * (1 / self.tuning)
+
+    def _clipped(self, u: ArrayLike) -> Values:
+        reach = self.tuning * self._knots[-1]
+        return np.minimum(np.maximum(u, -reach), reach)
 
     @property
     @abstractmethod
@@ -121,9 +124,13 @@ class BoundedLoss(Loss):
         """The value of rho at infinity."""
         return self.tuning**2 * self._unit_rho_max
 
+    def psi(self, u: ArrayLike) -> Values:
+        """The influence of a residual: the derivative of rho."""
+        return self._clipped(u) * self.weight(u)
+
     def chi(self, u: ArrayLike) -> Values:
         """``rho(u) / rho_max``, which rises from 0 to 1."""
-        return self._rho(self._size(u)) / self._unit_rho_max
+        return self._chi(self._size(u))
 
     def chi_prime(self, u: ArrayLike) -> Values:
         """The derivative of chi."""
@@ -132,7 +139,7 @@ class BoundedLoss(Loss):
     def chi_terms(self, u: ArrayLike) -> tuple[Values, Values]:
         """``chi(u)`` and ``u * chi_prime(u)``: what a Newton step for the M-scale needs."""
         t = self._size(u)
-        return self._rho(t) / self._unit_rho_max, self._weight(t) * t * t / self._unit_rho_max
+        return self._chi(t), self._weight(t) * t * t * (1 / self._unit_rho_max)
 
     @cached_property
     def mean_chi(self) -> float:
@@ -144,13 +151,16 @@ class BoundedLoss(Loss):
         """The breakdown point of the S-estimator with this loss."""
         return min(self.mean_chi, 1 - self.mean_chi)
 
+    def _chi(self, t: Values) -> Values:
+        return self._rho(t) / self._unit_rho_max
+
     @cached_property
     def _unit_rho_max(self) -> float:
         return float(self._rho(np.array(self._knots[-1])))
 
     def _size(self, u: ArrayLike) -> Values:
         # Clipping first lets the formulas ignore the flat part, and keeps squares finite.
-        return np.minimum(np.abs(u) / self.tuning, self._knots[-1])
+        return np.minimum(np.abs(u) * (1 / self.tuning), self._knots[-1])
 
 
 AnyLoss = TypeVar("AnyLoss", bound=Loss)

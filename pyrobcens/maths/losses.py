@@ -35,7 +35,7 @@ class Huber(Loss):
 
     def psi(self, u: ArrayLike) -> Values:
         """The influence of a residual: the derivative of rho."""
-        return np.minimum(np.maximum(u, -self.tuning), self.tuning)
+        return self._clipped(u)
 
     def _rho(self, t: Values) -> Values:
         inner = np.minimum(t, 1.0)
@@ -66,9 +66,22 @@ class Bisquare(BoundedLoss):
     name: ClassVar[str] = "bisquare"
     _knots = (1.0,)
 
-    def _rho(self, t: Values) -> Values:
+    def chi_terms(self, u: ArrayLike) -> tuple[Values, Values]:
+        """``chi(u)`` and ``u * chi_prime(u)``, by the shortest route: the search lives here."""
+        square = np.square(self._size(u))
+        rest = 1.0 - square
+        weight = rest * rest
+        square *= weight
+        square *= 6.0
+        weight *= rest
+        return 1.0 - weight, square
+
+    def _chi(self, t: Values) -> Values:
         square = t * t
-        return ((square - 3.0) * square + 3.0) * square / 6.0
+        return ((square - 3.0) * square + 3.0) * square
+
+    def _rho(self, t: Values) -> Values:
+        return self._chi(t) * (1 / 6)
 
     def _weight(self, t: Values) -> Values:
         return np.square(1.0 - t * t)

@@ -33,9 +33,7 @@ def median(x: Values, weights: Floats | None = None) -> Any:
 def upper_median(x: Floats, skipped: float, weights: Floats | None = None) -> float:
     """The median of what is left of x without its ``skipped`` smallest values."""
     if weights is None:
-        half, odd = divmod(len(x) + int(skipped), 2)
-        split = np.partition(x, half)
-        return float(split[half] if odd else (split[:half].max() + split[half]) / 2)
+        return _select_middle(x.copy(), int(skipped))
     middle = (weights.sum() + skipped) / 2
     # The slack finds a tie between the two halves that rounding in the sums has hidden.
     ranks = np.array([middle * (1 - 1e-13), middle * (1 + 1e-13)])
@@ -61,9 +59,21 @@ def upper_median(x: Floats, skipped: float, weights: Floats | None = None) -> fl
     return float(x[order[np.minimum(at, len(x) - 1)]].sum() / 2)
 
 
+def median_size(x: Floats, weights: Floats | None = None) -> float:
+    """The median of ``|x|``."""
+    return _select_middle(np.abs(x), 0) if weights is None else upper_median(np.abs(x), 0, weights)
+
+
 def mad(x: Floats, weights: Floats | None = None) -> float:
     """The median absolute deviation from the median, with no factor for consistency."""
-    return float(median(np.abs(x - median(x, weights)), weights))
+    return median_size(x - median(x, weights), weights)
+
+
+def _select_middle(scratch: Floats, skipped: int) -> float:
+    half, odd = divmod(len(scratch) + skipped, 2)
+    scratch.partition(half)
+    upper = scratch.item(half)
+    return upper if odd else (scratch.item(scratch[:half].argmax()) + upper) / 2
 
 
 def m_scale(

@@ -13,7 +13,7 @@ from scipy.special import chdtri
 
 from pyrobcens.maths.arrays import Bools, Floats, Ints, blocks, take_rows
 from pyrobcens.maths.linalg import triangular_factor
-from pyrobcens.maths.scales import NORMAL_QUARTILE, median
+from pyrobcens.maths.scales import NORMAL_QUARTILE, median, median_size
 
 _CONCENTRATION_STEPS = 20
 # Concentration only has to find the bulk: the reweighting step, on all rows, then measures it.
@@ -89,7 +89,7 @@ def _has_two_values(column: Floats) -> bool:
 
 def _centre_and_spread(column: Floats, weights: Floats | None) -> tuple[float, float]:
     centre = median(column, weights)
-    return centre, median(np.abs(column - centre), weights) / NORMAL_QUARTILE
+    return centre, median_size(column - centre, weights) / NORMAL_QUARTILE
 
 
 def _untied_distances(column: Floats, untied: Bools, weights: Floats | None) -> Floats:

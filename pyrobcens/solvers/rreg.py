@@ -11,7 +11,7 @@ from pyrobcens.errors import ConvergenceError
 from pyrobcens.maths.arrays import Bools, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Huber, Loss
-from pyrobcens.maths.scales import ROUNDED_QUARTILE, median
+from pyrobcens.maths.scales import ROUNDED_QUARTILE, median, median_size
 from pyrobcens.maths.weighted import free_directions, leverages, total, weighted, whitener
 from pyrobcens.solvers.lav import fit_lav
 from pyrobcens.solvers.least_squares import fit_least_squares
@@ -85,7 +85,7 @@ def _passes(
     X, changes = problem.X, list[float]()
     while fit.scale != 0:
         centre = median(fit.residuals, problem.weights)
-        scale = median(np.abs(fit.residuals - centre), problem.weights) / ROUNDED_QUARTILE
+        scale = median_size(fit.residuals - centre, problem.weights) / ROUNDED_QUARTILE
         if scale <= problem.rounding(fit.coef):
             shift = 0.0 if problem.constant is None else centre * problem.constant
             return exact_fit(problem, fit.coef + shift), tuple(changes)
