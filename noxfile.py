@@ -121,7 +121,7 @@ def record(session: nox.Session) -> None:
 @nox.session(default=False)
 def benchmark(session: nox.Session) -> None:
     """Time every estimator beside R."""
-    install_with_r(session, *PROJECT["dependency-groups"].keys() & {"benchmark"})
+    install_with_r(session, "benchmark")
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
