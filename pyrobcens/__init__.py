@@ -23,6 +23,7 @@ from pyrobcens.estimators.lts import lts
 from pyrobcens.estimators.m import m
 from pyrobcens.estimators.mm import mm
 from pyrobcens.estimators.ols import ols
+from pyrobcens.estimators.robust_tobit import robust_tobit
 from pyrobcens.estimators.rreg import rreg
 from pyrobcens.estimators.s import s
 from pyrobcens.estimators.tobit import tobit
@@ -62,6 +63,7 @@ __all__ = [
     "m",
     "mm",
     "ols",
+    "robust_tobit",
     "rreg",
     "s",
     "tobit",

@@ -1,0 +1,1 @@
+"""Timings beside R and the Python peers: `python -m benchmarks --help`."""

@@ -1,0 +1,48 @@
+"""Each distribution, and intervals, beside ``survreg``."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+import pyrobcens as rc
+from benchmarks.data import simulate
+from benchmarks.measure import ms, seconds, seconds_in_r
+from pyrobcens.maths.distributions import FAMILIES
+from reference_r.bridge import R
+
+HEADER = [
+    "distribution",
+    "response",
+    "ours, ms",
+    "survreg, ms",
+    "R / ours",
+    "marginal effects / fit",
+]
+
+_SURVREG = """
+fit <- survival::survreg(as.formula(text), d, dist = dist); sqrt(diag(vcov(fit))); coef(fit)
+"""
+_LEFT = "survival::Surv(y, y > 1, type = 'left')"
+_INTERVAL = "survival::Surv(low, high, type = 'interval2')"
+
+
+def rows(n: int, seed: int) -> Iterator[list[str]]:
+    case = simulate("plain", n, 10, seed)
+    y = np.exp(case.frame.censored / 4)
+    frame = case.frame.assign(y=y, low=np.floor(10 * y) / 10, high=np.floor(10 * y + 1) / 10)
+    R.run("d <<- list2DF(frame); NULL", {"frame": frame})
+    fits = [(dist, partial(rc.tobit, case.formula("y"), left=1), _LEFT) for dist in FAMILIES]
+    intervals = partial(rc.intreg, case.formula("low + high"))
+    fits += [(dist, intervals, _INTERVAL) for dist in ("gaussian", "weibull")]
+    for dist, estimator, response in fits:
+        call = partial(estimator, frame, dist=dist)
+        ours, errors = seconds(lambda call=call: call().bse)
+        theirs, answer = seconds_in_r(_SURVREG, text=case.formula(response), dist=dist)
+        fit = call()
+        agree = (np.abs(answer - fit.params) < 0.1 * errors).all()
+        yield [
+            *(dist, "left-censored" if response == _LEFT else "intervals", ms(ours), ms(theirs)),
+            f"{theirs / ours:.1f}" if agree else "DIFFERS",
+            f"{seconds(fit.marginal_effects)[0] / ours:.1f}",
+        ]
