@@ -1,0 +1,95 @@
+"""What a fit tells a regression table: `compare`, or the maketables package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import pandas as pd
+
+from pyrobcens.errors import NoEstimateError
+
+if TYPE_CHECKING:
+    from pyrobcens.results.base import Results
+
+
+def _censored_rows(fit: Results) -> float | None:
+    censoring, sampling = fit.design.censoring, fit.design.sampling
+    if censoring is None or censoring.truncated:
+        return None
+    censored = censoring.lower != censoring.upper
+    if sampling.weights is None or sampling.weight_type != "frequency":
+        return int(censored.sum())
+    return float(sampling.weights[censored].sum())
+
+
+def _member(name: str) -> Callable[[Results], Any]:
+    return lambda fit: getattr(fit, name, None)
+
+
+#: Each statistic's label and value, under maketables' key. A value of None does not apply.
+STATISTICS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "N": ("N", _member("nobs")),
+    "censored": ("Censored", _censored_rows),
+    "outliers": ("Outliers", lambda fit: len(fit.outliers()) if hasattr(fit, "outliers") else None),
+    "n_clusters": ("Clusters", lambda fit: fit.design.sampling.n_clusters or None),
+    "scale": ("Scale", _member("scale")),
+    "r2": ("R2", _member("rsquared")),
+    "adj_r2": ("Adjusted R2", _member("rsquared_adj")),
+    "pseudo_r2": ("Pseudo-R2", _member("prsquared")),
+    "ll": ("Log-likelihood", _member("llf")),
+    "aic": ("AIC", _member("aic")),
+    "bic": ("BIC", _member("bic")),
+    "se_type": ("Std. errors", _member("cov_type")),
+}
+
+
+class Tabular:
+    """The members of maketables' plug-in format.
+
+    maketables reads any object that has ``params`` and ``bse`` as a statsmodels result before it
+    looks for these, so `endog_names` and `cov_type` are here too, under statsmodels' names.
+    """
+
+    @property
+    def endog_names(self) -> str:
+        """The response, on the scale on which the model is linear."""
+        name = cast("Results", self).design.response
+        return f"log({name})" if hasattr(self, "family") and self.family.log else name
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of standard error in one word, such as ``"robust"``, or ``"none"``."""
+        covariance = cast("Results", self).covariance
+        if covariance.matrix is None:
+            return "none"
+        return covariance.description.split()[0].rstrip(",:")
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        fit = cast("Results", self)
+        table = fit.tidy().set_axis(["b", "se", "t", "p", "ci95l", "ci95u"], axis=1)
+        table[["ci90l", "ci90u"]] = fit.tidy(0.1)[["conf_low", "conf_high"]].to_numpy()
+        return table
+
+    def __maketables_stat__(self, key: str) -> Any:
+        try:
+            return STATISTICS[key][1](self) if key in STATISTICS else None
+        except NoEstimateError:  # the null model of a pseudo-R2 may have no maximum
+            return None
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.endog_names
+
+    @property
+    def __maketables_vcov_info__(self) -> dict[str, str | None]:
+        return {"vcov_type": self.cov_type, "clustervar": None}
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {key: STATISTICS[key][0] for key in ("censored", "outliers", "scale")}
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return [key for key in ("N", "censored", "scale") if self.__maketables_stat__(key)]
