@@ -1,0 +1,215 @@
+"""Regression of a censored response that may also hold outliers."""
+
+from typing import Any, Literal
+
+from pyrobcens.design.build import RowOptions, choose_covariance
+from pyrobcens.design.censored import LimitOptions, build_censored_design
+from pyrobcens.design.conditioned import censored_problem, censoring_of
+from pyrobcens.design.core import Design
+from pyrobcens.design.messages import one_of, quoted
+from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.errors import DataError, ExactFitWarning, NoEstimateError, warn
+from pyrobcens.estimators.likelihood import (
+    WEIGHT_TYPES,
+    _moved,
+    explain_separation,
+    fit_likelihood,
+)
+from pyrobcens.estimators.m_family import check_levels, checked_seed
+from pyrobcens.inference.robust_tobit import RobustTobitEstimate
+from pyrobcens.inference.sandwich import Covariance
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.distributions import FAMILIES
+from pyrobcens.maths.weighted import free_directions, total, weighted
+from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.robust_tobit import (
+    RobustTobitResults,
+    beyond_limit,
+    latent_problem,
+    sides,
+)
+from pyrobcens.solvers.distances import robust_distances
+from pyrobcens.solvers.existence import Separation, check_existence
+from pyrobcens.solvers.m import exact_fit
+from pyrobcens.solvers.robust_tobit import fit_robust_tobit
+
+
+def robust_tobit(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    left: PerRow = None,
+    right: PerRow = None,
+    left_censored: PerRow = None,
+    right_censored: PerRow = None,
+    dist: Literal["gaussian", "lognormal"] = "gaussian",
+    leverage_guard: bool = True,
+    false_censoring: bool = False,
+    seed: int = 0,
+    cov: Literal["robust"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: Literal["frequency", "sampling"] | None = None,
+) -> RobustTobitResults:
+    """A Tobit fit that outliers and leverage points do not carry away.
+
+    It solves redescending equations for the coefficients and the scale, in which a censored row
+    scores its conditional expectation, from a censored S-estimate. Like `tobit`, it needs the bulk
+    of the errors to be Gaussian with one variance. The combination is this project's own and rests
+    on simulation; the manual says where it fails.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, left, right, left_censored, right_censored
+        As in `tobit`.
+    dist : {"gaussian", "lognormal"}
+        Whether the model is for the response or for its logarithm.
+    leverage_guard : bool
+        Also start from the rows with ordinary predictors, and keep that fit if they prefer it.
+    false_censoring : bool
+        Allow for a share of rows that are recorded as censored at random, whatever their value,
+        such as misreported zeros. It is for censoring on one side.
+    seed : int
+        The seed of the search for a start.
+    cov : {"robust"}, optional
+        The sandwich, which is the only choice.
+    cluster, offset, weights, weight_type
+        As in `ols`, with frequency or sampling weights.
+
+    Raises
+    ------
+    NoEstimateError
+        If the uncensored rows that are not outliers leave a coefficient undetermined.
+
+    Examples
+    --------
+    The four giant stars would reverse a Tobit slope. Here they are among the outliers.
+
+    >>> import pyrobcens as rc
+    >>> stars = rc.datasets.stars()
+    >>> fit = rc.robust_tobit("light ~ temperature", stars, left=4.4)
+    >>> bool(fit.params["temperature"] > 2), fit.outliers().tolist()
+    (True, [6, 8, 10, 19, 29, 33])
+    """
+    one_of("dist", dist, ("gaussian", "lognormal"))
+    design = build_censored_design(
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=RowOptions(
+            offset=offset,
+            weights=weights,
+            weight_type=weight_type,
+            cluster=cluster,
+            weight_types=WEIGHT_TYPES,
+        ),
+        limits=LimitOptions(
+            left=left, right=right, left_censored=left_censored, right_censored=right_censored
+        ),
+        log=FAMILIES[dist].log,
+        robust=True,
+    )
+    choose_covariance(cov, design.sampling, ("robust",))
+    return fit_robust_tobit_design(
+        design,
+        dist=dist,
+        leverage_guard=one_of("leverage_guard", leverage_guard, (True, False)),
+        false_censoring=one_of("false_censoring", false_censoring, (True, False)),
+        seed=checked_seed(seed),
+    )
+
+
+def fit_robust_tobit_design(
+    design: Design, *, dist: str, leverage_guard: bool, false_censoring: bool, seed: int
+) -> RobustTobitResults:
+    family, counts = FAMILIES[dist], censoring_of(design).counts
+    if false_censoring and bool(counts["left"]) == bool(counts["right"]):
+        raise DataError("false_censoring needs censored rows on one side, and on one side only.")
+    problem, side = latent_problem(design, family.log), sides(design)
+    _check_observed_rows(design, problem, side, dist)
+    core = None
+    if leverage_guard:
+        distances = robust_distances(design.X, problem.weights)
+        core = distances.squared <= distances.cutoff()
+    solution = fit_robust_tobit(problem, side, core, seed=seed, false_censoring=false_censoring)
+
+    notes: tuple[str, ...] = ()
+    if solution.scale == 0:
+        errors = _report_exact_fit(problem, side, solution.coef)
+    else:
+        estimate = RobustTobitEstimate(problem, side, solution)
+        free = free_directions(problem.X, weighted(estimate.observed_weights, problem.weights))
+        if free.shape[1]:
+            raise NoEstimateError(
+                f"The uncensored rows that could determine {_names(design, free)} were all "
+                "rejected as outliers. Merge rare levels, or drop those terms."
+            )
+        errors = estimate.covariance(design.sampling)
+        notes = check_levels(design, beyond_limit(estimate.z, side), 1.0)
+    return RobustTobitResults(
+        estimator="robust_tobit",
+        title=f"Robust Tobit regression ({dist})",
+        design=design,
+        options={
+            "dist": dist,
+            "leverage_guard": leverage_guard,
+            "false_censoring": false_censoring,
+            "seed": seed,
+        },
+        fitter=fit_robust_tobit_design,
+        coef=solution.coef,
+        scale=solution.scale * design.basis.y_unit,
+        errors=errors,
+        family=family,
+        solution=solution,
+        notes=notes,
+        tobit_fitter=_tobit,
+    )
+
+
+def _tobit(design: Design, dist: str) -> CensoredResults:
+    return fit_likelihood(design, estimator="tobit", cov="classical", dist=dist)
+
+
+def _check_observed_rows(design: Design, problem: Problem, side: Floats, dist: str) -> None:
+    """The start comes from the uncensored rows, so they alone must determine every coefficient."""
+    observed, p = weighted((side == 0).astype(float), problem.weights), len(design.names)
+    if observed.sum() <= p:
+        raise NoEstimateError(
+            f"The model has {p:,} columns and only {observed.sum():,.10g} uncensored observations. "
+            "A robust fit needs more of them than columns, and in practice five times as many."
+        )
+    free = free_directions(problem.X, observed)
+    if not free.shape[1]:
+        return
+    try:
+        parts = censored_problem(design, FAMILIES[dist]).parts()
+        check_existence(parts, design.basis, free_scale=False)
+    except Separation as separation:
+        raise explain_separation(design, separation) from None
+    raise NoEstimateError(
+        f"Only censored rows bear on {_names(design, free)}, and a robust fit needs uncensored "
+        "ones for every coefficient. Merge that level with another, drop the term, or use tobit."
+    )
+
+
+def _names(design: Design, directions: Floats) -> str:
+    return quoted(dict.fromkeys(name for d in directions.T for name in _moved(design, d)))
+
+
+def _report_exact_fit(problem: Problem, side: Floats, coef: Floats) -> Covariance:
+    on_plane = total(exact_fit(problem, coef).weights * (side == 0), problem.weights)
+    message = (
+        f"Exact fit: {on_plane:,.10g} of the {total(side == 0, problem.weights):,.10g} uncensored "
+        "observations lie on the fitted plane, so the scale is zero and there are no standard "
+        "errors. If the response is rounded, use intreg; if the tied value is a limit, state it."
+    )
+    warn(message, ExactFitWarning)
+    return Covariance(None, message)

@@ -1,0 +1,80 @@
+"""A censored regression split into its observed and its censored rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.solvers.batch import subproblem
+from pyrobcens.solvers.levels import levels_along
+from pyrobcens.solvers.samples import Samples
+
+# A sample has at most this many censored rows for each observed one; they then weigh more.
+_CENSORED_PER_OBSERVED = 2.0
+_OBSERVED_PER_LEVEL = 30
+
+
+@dataclass(frozen=True)
+class Split:
+    """Right-censored rows have x and y negated, so that every censored row is left-censored."""
+
+    observed: Problem
+    censored: Problem
+
+    @classmethod
+    def of(cls, problem: Problem, side: Floats, rows: Ints | None = None) -> Split:
+        """`side` is -1 for a left-censored row, 0 for an observed one and 1 for the others."""
+        rows = np.arange(len(side)) if rows is None else rows
+        is_censored = side[rows] != 0
+        censored = subproblem(problem, rows[is_censored])
+        sign = -side[rows[is_censored]]
+        if (sign < 0).any():
+            np.multiply(censored.X, sign[:, None], out=censored.X)
+            np.multiply(censored.y, sign, out=censored.y)
+        return cls(subproblem(problem, rows[~is_censored]), censored)
+
+    def beside(self, observed: Problem) -> Split:
+        """A sample of the observed rows, with censored rows drawn to match."""
+        size, n = len(self.censored.y), len(self.observed.y)
+        drawn = min(-(-size * len(observed.y) // n), int(_CENSORED_PER_OBSERVED * len(observed.y)))
+        censored = subproblem(self.censored, np.random.default_rng(0).choice(size, drawn, False))
+        if not drawn:
+            return Split(observed, censored)
+        wanted = count(self.censored) * count(observed) / count(self.observed)
+        return Split(observed, _heavier(censored, wanted / count(censored)))
+
+    def thinned(self, size: int, rng: np.random.Generator) -> Split:
+        """About `size` observed rows and their share of the others, or all if that is most.
+
+        Rare factor levels get more than their share. A row's chance depends on x alone, so the
+        estimating equations still have mean zero.
+        """
+        n = len(self.observed.y)
+        if n < 2 * size:
+            return self
+        rare = Samples(self.observed, rng).rare
+        chances = np.full(n, size / n), np.full(len(self.censored.y), size / n)
+        directions = np.array([level.direction for level in rare])
+        for level, twin in zip(rare, levels_along(directions, self.censored.X), strict=True):
+            for chance, rows in zip(chances, (level.rows, twin.rows), strict=True):
+                chance[rows] = np.maximum(chance[rows], _OBSERVED_PER_LEVEL / len(level.rows))
+        observed, censored = (np.flatnonzero(rng.random(len(c)) < c) for c in chances)
+        return Split(subproblem(self.observed, observed), subproblem(self.censored, censored))
+
+
+def count(problem: Problem) -> float:
+    """The number of observations: rows, or the sum of their case weights."""
+    return len(problem.y) if problem.weights is None else float(problem.weights.sum())
+
+
+def total(values: Floats, problem: Problem) -> Floats:
+    """The sum over a problem's observations, along the last axis."""
+    return values.sum(axis=-1) if problem.weights is None else values @ problem.weights
+
+
+def _heavier(problem: Problem, factor: float) -> Problem:
+    weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+    return replace(problem, weights=factor * weights)

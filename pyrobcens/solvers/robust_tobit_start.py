@@ -1,0 +1,132 @@
+"""The censored S-estimate of Locatelli, Marazzi and Yohai (2011), CSDA 55, 874-887.
+
+Its scale solves ``sum_observed chi(z) + sum_censored (E[chi | status] - 1/2) = (n_observed - p)/2``
+and its coefficients solve ``sum u1 x = 0``. Of the roots, the one with the least scale counts.
+A plane that puts every row deep in the censored region scores zero, but has a large scale.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyrobcens.errors import ConvergenceError
+from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.maths.censored_scores import SScores
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.losses import Bisquare
+from pyrobcens.maths.scales import NORMAL_QUARTILE
+from pyrobcens.solvers.batch import Batch, order_statistic, solve_batch
+from pyrobcens.solvers.robust_tobit_equations import Equations, Root
+from pyrobcens.solvers.robust_tobit_rows import Split, count, total
+from pyrobcens.solvers.search import Effort, search
+
+S_SCORES = SScores(Bisquare(1.547645), rejection=1.547645)
+# The start only has to reach the right basin, so the search stops sooner than that of S.
+_EFFORT = Effort(patience=1, polished=2)
+
+
+def censored_s(split: Split, seed: int, tolerance: float = 1e-2) -> Root:
+    """Search for the censored S-estimate. Its scale is 0 if most observed rows lie on a plane."""
+    n, p = count(split.observed), split.observed.X.shape[1]
+    best = search(CensoredS(split, (n - p) / (2 * n), tolerance), seed, _EFFORT)
+    if not len(best):
+        raise ConvergenceError("The censored S-estimator found no start with a finite scale.")
+    return Root(best.coefs[0], float(best.objectives[0]))
+
+
+@dataclass(frozen=True)
+class CensoredS:
+    """The censored scale as a criterion. The search sees, and starts from, the observed rows."""
+
+    split: Split
+    target: float
+    tolerance: float
+
+    @property
+    def problem(self) -> Problem:
+        return self.split.observed
+
+    def on(self, sample: Problem, rows: Ints) -> CensoredS:
+        return CensoredS(self.split.beside(sample), self.target, self.tolerance)
+
+    def cost(self, u: Floats) -> Floats:
+        return S_SCORES.loss.chi(u)
+
+    def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
+        """S-steps: move the scale towards its root, then the coefficients by reweighting."""
+        observed, censored = self._batches
+        r, limits = observed.residuals(coefs), censored.residuals(coefs)
+        middle = min(int((1 - self.target) * r.shape[1]) + 1, r.shape[1])
+        scales = order_statistic(np.abs(r), middle)[:, None] / NORMAL_QUARTILE + self._floor
+        for _ in range(steps):
+            scales *= np.exp(self._scale_step(r, limits, scales, 0.6)[0])[:, None]
+            weights = S_SCORES.loss.weight(r / scales)
+            u1, _, _, working = S_SCORES.roughly_censored(limits / scales)
+            pull = _times_x(weights * r, self.problem) + scales * _times_x(u1, self.split.censored)
+            coefs = coefs + solve_batch(observed.grams(weights) + censored.grams(working), pull)
+            r, limits = observed.residuals(coefs), censored.residuals(coefs)
+        return coefs, self._scales(r, limits, scales[:, 0])
+
+    def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        if self._is_exact(coef):
+            return coef, 0.0
+        shift = count(self.problem) * (S_SCORES.loss.mean_chi - self.target)
+        equations = Equations(((self.split, S_SCORES),), shift)
+        root = equations.solve(Root(coef, objective), self.tolerance)
+        if root is not None:
+            return root.coef, root.scale
+        # Either the steps cycle, and the rough fit serves as a start, or the scale runs to zero.
+        closer = self.refine(coef[None], 200)[0][0]
+        return (closer, 0.0) if self._is_exact(closer) else (coef, objective)
+
+    def _is_exact(self, coef: Floats) -> bool:
+        """Whether the scale equation is met however small the scale."""
+        observed, censored, zero = self.problem, self.split.censored, self.problem.rounding(coef)
+        off = total(np.abs(observed.y - observed.X @ coef) > zero, observed)
+        wrong_side = total(censored.y - censored.X @ coef < -zero, censored)
+        return bool(off + wrong_side / 2 <= self.target * count(observed) * (1 + 1e-12))
+
+    def _scales(self, r: Floats, limits: Floats, scales: Floats) -> Floats:
+        """Solve the scale equation for each fit, by Newton's method inside a bracket."""
+        low, high = np.full(len(r), self._floor), np.full(len(r), np.inf)
+        todo = np.arange(len(r))
+        for _ in range(40):
+            now = scales[todo]
+            step, excess = self._scale_step(r[todo], limits[todo], now[:, None], 0.02)
+            low[todo], high[todo] = np.where(excess > 0, (now, high[todo]), (low[todo], now))
+            moved = now * np.exp(step)
+            inside = (low[todo] <= moved) & (moved <= high[todo])
+            scales[todo] = np.where(inside, moved, np.sqrt(low[todo] * high[todo]))
+            todo = todo[np.abs(scales[todo] / now - 1) > 5e-3]
+            if not len(todo):
+                return scales
+        scales[todo] = high[todo]
+        return scales
+
+    def _scale_step(
+        self, r: Floats, limits: Floats, scales: Floats, least_slope: float
+    ) -> tuple[Floats, Floats]:
+        """Newton's step in log s, and the relative excess of the scale equation."""
+        chi, growth = S_SCORES.loss.chi_terms(r / scales)
+        z = limits / scales
+        _, u2, d2, _ = S_SCORES.roughly_censored(z)
+        observed, censored = self.problem, self.split.censored
+        goal = self.target * count(observed)
+        excess = (total(chi, observed) + total(u2, censored)) / goal - 1
+        slope = (total(growth, observed) + total(d2 * z, censored)) / goal
+        return np.clip(excess / np.fmax(slope, least_slope), -1.5, 1.5), excess
+
+    @cached_property
+    def _batches(self) -> tuple[Batch, Batch]:
+        return Batch(self.problem), Batch(self.split.censored)
+
+    @cached_property
+    def _floor(self) -> float:
+        return self.problem.rounding(np.zeros(self.problem.X.shape[1]))
+
+
+def _times_x(scores: Floats, problem: Problem) -> Floats:
+    return (scores if problem.weights is None else scores * problem.weights) @ problem.X
