@@ -7,16 +7,19 @@ at once. So samples must hold enough rows of each, and each is searched separate
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 from scipy.linalg import lapack
 
-from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.maths.arrays import Bools, Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import row_lengths
 from pyrobcens.solvers.starts import NEGLIGIBLE
 
-_MOST_TRIALS = 32
+_TRIALS = 24
+
+Cost = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -53,22 +56,29 @@ def level_directions(X: Floats, rng: np.random.Generator) -> Floats:
     return np.array([found[moved] for moved in fewest_rows_first[: 2 * p]]).reshape(-1, p)
 
 
-def levels_along(directions: Floats, X: Floats) -> list[Level]:
-    """The rows of X that each direction moves."""
+def levels_along(directions: Floats, X: Floats, observed: Bools | None = None) -> list[Level]:
+    """The rows of X, among those `observed`, that each direction moves."""
     if not len(directions):
         return []
-    moved = np.empty((len(directions), len(X)), bool)
+    which, rows, loadings = [], [], []
     for block in blocks(len(X)):
-        moved[:, block] = np.abs(directions @ X[block].T) >= NEGLIGIBLE * row_lengths(X[block])
-    return [
-        Level(direction, rows, take_rows(X, rows) @ direction)
-        for direction, rows in zip(directions, map(np.flatnonzero, moved), strict=True)
-        if len(rows)
-    ]
+        part = directions @ X[block].T
+        moved = np.abs(part) >= NEGLIGIBLE * row_lengths(X[block])
+        positions = np.flatnonzero(moved if observed is None else moved & observed[block])
+        direction, row = np.divmod(positions, part.shape[1])
+        which.append(direction.astype(np.uint16))
+        rows.append(block.start + row)
+        loadings.append(part.take(positions))
+    labels = np.concatenate(which)
+    order = np.argsort(labels, kind="stable")
+    ends = np.cumsum(np.bincount(labels, minlength=len(directions)))[:-1]
+    pieces = (np.split(np.concatenate(values)[order], ends) for values in (rows, loadings))
+    levels = (Level(*fields) for fields in zip(directions, *pieces, strict=True))
+    return [level for level in levels if len(level.rows)]
 
 
-def spanning_rows(X: Floats, rows: Ints) -> Ints:
-    """`rows`, and as few others as will determine every direction that X determines."""
+def spanning_rows(X: Floats, rows: Ints, observed: Bools | None) -> Ints:
+    """`rows`, and as few other `observed` rows as will determine every direction."""
     sample = take_rows(X, rows)
     sample /= row_lengths(sample)[:, None]
     values, vectors = np.linalg.eigh(sample.T @ sample)
@@ -78,6 +88,8 @@ def spanning_rows(X: Floats, rows: Ints) -> Ints:
     others, loadings = [], []
     for block in blocks(len(X)):
         part = (missed @ X[block].T / row_lengths(X[block])).T
+        if observed is not None:
+            part[~observed[block]] = 0.0
         best = _pivot_rows(part)
         others.append(block.start + best)
         loadings.append(part[best])
@@ -85,21 +97,30 @@ def spanning_rows(X: Floats, rows: Ints) -> Ints:
 
 
 def best_level_moves(
-    problem: Problem,
-    levels: list[Level],
-    coef: Floats,
-    scale: float,
-    cost: Callable[[Floats], Floats],
+    problem: Problem, levels: list[Level], coef: Floats, scale: float, cost: Cost
 ) -> Floats | None:
     """Move each level in turn to where its rows cost least; None if all are there already."""
     move = np.zeros_like(coef)
-    residuals = (problem.y - problem.X @ coef) / scale
+    u = (problem.y - problem.X @ coef) / scale
     for level in levels:
-        weights = 1.0 if problem.weights is None else problem.weights[level.rows]
-        shift = _best_shift(residuals[level.rows], level.loadings, weights, cost)
-        residuals[level.rows] -= shift * level.loadings
-        move += shift * scale * level.direction
+        shift, here, there = _best_rival(level, u, problem.weights, cost, distance=0.5)
+        if there > here * (1 + 1e-9):
+            u[level.rows] -= shift * level.loadings
+            move += shift * scale * level.direction
     return coef + move if move.any() else None
+
+
+def contested_directions(
+    sample: Problem, levels: list[Level], coef: Floats, scale: float, cost: Cost
+) -> Floats:
+    """The directions of the levels for which a sample does not rule out a distant position."""
+    u = (sample.y - sample.X @ coef) / scale
+    contested = []
+    for level in levels:
+        _, here, there = _best_rival(level, u, sample.weights, cost, distance=3.0)
+        if here - there < 4 * sqrt(here + there + 1):
+            contested.append(level.direction)
+    return np.array(contested)
 
 
 def level_starts(
@@ -115,20 +136,39 @@ def level_starts(
     return starts
 
 
-def _best_shift(
-    u: Floats, loadings: Floats, weights: Floats | float, cost: Callable[[Floats], Floats]
-) -> float:
-    """The best of the shifts that fit one row each, after two mean-shift steps, or 0."""
-    stride = len(u) // _MOST_TRIALS + 1
-    shifts = np.append(0.0, u[::stride] / loadings[::stride])
-    for _ in range(2):
-        left = u - shifts[:, None] * loadings
-        closeness = (1 - cost(left)) * weights * loadings
-        shifts += np.vecdot(closeness, left) / (closeness @ loadings + 1e-300)
-    totals = (cost(u - shifts[:, None] * loadings) * weights).sum(axis=1)
-    best = np.argmin(np.nan_to_num(totals, nan=np.inf))
-    is_elsewhere = abs(shifts[best] - shifts[0]) * np.abs(loadings).max() > 0.5
-    return float(shifts[best]) if is_elsewhere and totals[best] < totals[0] - 1e-9 else 0.0
+def _best_rival(
+    level: Level, u: Floats, case_weights: Floats | None, cost: Cost, distance: float
+) -> tuple[float, float, float]:
+    """The best shift of a level by more than `distance`, and its support here and there.
+
+    Support is the sum of one less the cost. The shifts tried fit one row each, and then take two
+    mean-shift steps. On a large level only the best of them on a sample is tried on all its rows.
+    """
+    u, loadings = u[level.rows], level.loadings
+    weights = np.ones(len(u)) if case_weights is None else case_weights[level.rows]
+
+    def climb(shifts: Floats, rows: slice) -> tuple[Floats, Floats]:
+        t = loadings[rows]
+        for step in range(3):
+            left = u[rows] - shifts[:, None] * t
+            support = (1 - cost(left)) * weights[rows]
+            if step < 2:
+                shifts = shifts + (support * left) @ t / (support @ (t * t) + 1e-300)
+        return shifts, support.sum(axis=1)
+
+    tried, scored = (slice(None, None, len(u) // most + 1) for most in (_TRIALS, 4 * _TRIALS))
+    shifts, support = climb(np.append(0.0, u[tried] / loadings[tried]), scored)
+    is_rival = np.abs(shifts - shifts[0]) * np.abs(loadings).max() > distance
+    support[1:] = np.where(is_rival & (support > 0), support, 0.0)[1:]
+    pair = [0, 1 + np.argmax(support[1:])]
+    shifts, support = shifts[pair], support[pair]
+    if scored.step > 1:
+        shifts, everywhere = climb(shifts, slice(None))
+        still_rival = (
+            support[1] > 0 and abs(shifts[1] - shifts[0]) * np.abs(loadings).max() > distance
+        )
+        support = everywhere * [1, still_rival]
+    return float(shifts[1]), float(support[0]), float(support[1])
 
 
 def _pivot_rows(A: Floats) -> Ints:

@@ -6,23 +6,25 @@ The scale s solves ``sum chi(r / s) = b (n - p)`` (Rousseeuw and Yohai 1984).
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import exp
+from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
-from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Floats, Ints, blocks
+from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.linalg import gram, solve_positive
-from pyrobcens.maths.loss_base import BoundedLoss
-from pyrobcens.maths.scales import NORMAL_QUARTILE, m_scale
-from pyrobcens.solvers.batch import Batch, order_statistic
+from pyrobcens.maths.loss_base import BoundedLoss, Values
+from pyrobcens.maths.scales import m_scale
+from pyrobcens.solvers.batch import Batch
+from pyrobcens.solvers.s_newton import descend
 from pyrobcens.solvers.search import Effort, search
 
-# Reweighting minimises a quadratic bound on the loss, so any step up to twice as long descends too.
-_RELAXATION = 1.8
-_MOST_STEPS = 1000
 EFFORT = Effort()
+# Reweighting covers a third of the way at Gaussian errors, and all of it along a leverage point.
+# A cycle of step lengths serves both ends and the range between them.
+_STRETCHES = (1.7, 3.5, 1.0)
+# Keeps the scale of an exact fit positive while it is refined. It is below any rounding error.
+_TINY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,6 @@ class SCriterion:
     def __init__(self, problem: Problem, loss: BoundedLoss, target: float) -> None:
         self.problem, self.loss, self.target = problem, loss, target
         self.batch = Batch(problem)
-        weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
-        self.shares = (weights / weights.sum()).astype(np.float32)
 
     def on(self, sample: Problem, rows: Ints) -> SCriterion:
         return SCriterion(sample, self.loss, self.target)
@@ -57,65 +57,64 @@ class SCriterion:
         return self.loss.chi(u)
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
-        """The I-steps of Salibian-Barrera and Yohai (2006): reweight at a rough scale, and refit."""
+        """The I-steps of Salibian-Barrera and Yohai (2006): reweight at a rough scale, and refit.
+
+        A start's scale can fall by any factor in its first two steps, so those take it afresh from
+        a quantile. Later steps follow it by Newton's method.
+        """
         residuals = self.batch.residuals(coefs)
-        scales = self._rough_scales(residuals)
-        for stretch in _stretches(steps):
-            weights = self.loss.weight(residuals / scales[:, None])
-            residuals *= weights
-            coefs = coefs + stretch * self.batch.steps(weights, residuals)
-            residuals = self.batch.residuals(coefs)
-            scales = (
-                self._rough_scales(residuals)
-                if steps <= 2
-                else self._better_scales(residuals, scales)
-            )
-        return coefs, self._better_scales(residuals, scales)
-
-    def _rough_scales(self, residuals: Floats) -> Floats:
-        n = len(self.problem.y)
-        rank = min(int((1 - self.target) * n) + 1, n)
-        sizes = np.abs(residuals)
-        return self._better_scales(
-            residuals, order_statistic(sizes, rank) / NORMAL_QUARTILE + 1e-15
-        )
-
-    def _better_scales(self, residuals: Floats, scales: Floats) -> Floats:
-        """One Newton step for the log of each M-scale."""
-        chi, slope = self.loss.chi_terms((residuals / scales[:, None]).astype(np.float32))
-        step = (chi @ self.shares - self.target) / (slope @ self.shares + 1e-3)
-        return scales * np.exp(step.clip(-1, 1)) + 1e-15
+        scales = self._quantile_scales(residuals)
+        if steps <= 2:
+            for stretch in (1.0, 1.5)[:steps]:
+                weights = self.loss.weight(_standardised(residuals, scales))
+                coefs, residuals = self._step(coefs, residuals, weights, stretch)
+                scales = self._quantile_scales(residuals)
+            return coefs, self._weights_and_scales(residuals, scales)[1]
+        scales = self._solved_scales(residuals, scales, 1e-2)
+        for step in range(steps):
+            weights, scales = self._weights_and_scales(residuals, scales)
+            coefs, residuals = self._step(coefs, residuals, weights, _STRETCHES[(step - steps) % 3])
+        return coefs, self._solved_scales(residuals, scales, 1e-4)
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
-        """Newton's method on the coefficients and the scale together."""
-        problem, loss = self.problem, self.loss
-        X, w = problem.X, 1.0 if problem.weights is None else problem.weights
+        return descend(self.problem, self.loss, self.target, coef, objective)
 
-        def at(coef):
-            r = problem.y - X @ coef
-            r[np.abs(r) <= problem.rounding(coef)] = 0
-            return r, float(m_scale(r, loss, self.target, problem.weights, objective))
+    def _step(
+        self, coefs: Floats, residuals: Floats, weights: Values, stretch: float
+    ) -> tuple[Floats, Floats]:
+        weights = weights.astype(float)
+        residuals *= weights
+        coefs = coefs + stretch * self.batch.steps(weights, residuals)
+        return coefs, self.batch.residuals(coefs)
 
-        r, s = at(coef)
-        for _ in range(_MOST_STEPS):
-            if s == 0:
-                return coef, 0.0
-            _, weight, slope = loss.terms(r / s)
-            g = (w * weight * r) @ X
-            H, G = gram(X, w * slope), gram(X, w * weight)
-            G[np.diag_indices_from(G)] *= 1 + 1e-11
-            G[np.diag_indices_from(G)] += 1e-100
-            for damping in (1e-6, 0.03, 0.1, 0.3, 1.0):
-                step = solve_positive(H + damping * (G - H), g)
-                if step is not None:
-                    r1, s1 = at(coef + step)
-                    if s1 <= s * (1 + 1e-13) + problem.rounding(coef) or damping == 1:
-                        break
-            coef, r, s = coef + step, r1, s1
-            if np.sqrt(abs(step @ g) / len(r)) < 1e-11 * s + problem.rounding(coef):
-                return coef, s
-        raise ConvergenceError("The S-estimator did not converge.")
+    def _quantile_scales(self, residuals: Floats) -> Floats:
+        """The quantile of the absolute residuals that has the same breakdown point."""
+        n = len(self.problem.y)
+        sizes, rank = np.abs(residuals), min(int((1 - self.target) * n), n - 1)
+        sizes.partition(rank)
+        return sizes[:, rank] / ndtri(1 - self.loss.mean_chi / 2) + _TINY
+
+    def _weights_and_scales(self, residuals: Floats, scales: Floats) -> tuple[Values, Floats]:
+        """The robustness weights, and the scales after a cautious Newton step in their logs."""
+        u = _standardised(residuals, scales).clip(-1e6, 1e6)
+        rho, weights, _ = self.loss.terms(u)
+        excess = rho @ self._shares - self.target * self.loss.rho_max
+        step = excess / ((weights * u * u) @ self._shares + 2 * np.abs(excess) + 1e-9)
+        return weights, scales * np.exp(step) + _TINY
+
+    def _solved_scales(self, residuals: Floats, scales: Floats, tolerance: float) -> Floats:
+        u = np.fmin(np.abs(_standardised(residuals, scales)), 1e30)
+        factors = m_scale(u, self.loss, self.target, self.problem.weights, 1.0, tolerance)
+        return scales * factors + _TINY
+
+    @cached_property
+    def _shares(self) -> Values:
+        n, weights = len(self.problem.y), self.problem.weights
+        return (np.full(n, 1 / n) if weights is None else weights / weights.sum()).astype("f4")
 
 
-def _stretches(steps):
-    return [1.0, 1.5][:steps] if steps <= 2 else [*([1.7, 3.5, 1.1] * steps)[:steps]]
+def _standardised(residuals: Floats, scales: Floats) -> Values:
+    """Residuals over their scales. Single precision is enough for weights, and twice as fast."""
+    u = residuals.astype(np.float32)
+    u *= (1 / scales).astype(np.float32)[:, None]
+    return u

@@ -19,7 +19,7 @@ from pyrobcens.solvers.levels import best_level_moves, level_starts, levels_alon
 _BATCH_ENTRIES = 2**15
 _POOL = 12
 _MOST_ROUNDS = 40
-K = dict(boost=3, rough=40, maxpat=5, calm=20, parents=6)
+K = dict(boost=3, rough=40, maxpat=5, calm=40, top=0.6, elite=0.4, margin=0.1, parents=6)
 
 
 class Stage:
@@ -52,9 +52,17 @@ class Stage:
             fresh = self._random_starts()
         return self._settle(self._finalists(np.vstack([halves, fresh])))
 
-    def inherit(self, pool: Candidates) -> Candidates:
-        """The distinct optima that those of a smaller sample lead to."""
-        return self._settle(pool.coefs[: max(3, self._scaled(_POOL))])
+    def inherit(self, pool: Candidates, *, split: bool) -> Candidates:
+        """The distinct optima that those of a smaller sample lead to.
+
+        With `split`, allow for outliers having been the majority in that sample.
+        """
+        coefs = pool.coefs[: max(3, self._scaled(_POOL))]
+        if split:
+            coefs = np.vstack(
+                [coefs, self._refine(starts.split_starts(self.batch, coefs[0]), 2).coefs]
+            )
+        return self._settle(coefs)
 
     def improve(self, pool: Candidates) -> Candidates:
         """Rounds of new starts, at random and near the best so far, until they stop helping."""
@@ -86,7 +94,16 @@ class Stage:
         return coefs if len(coefs) <= count else self._refine(coefs, 0).coefs[:count]
 
     def _finalists(self, coefs: Floats) -> Floats:
-        return self._refine(coefs, 2).coefs[: max(self._scaled(self.effort.finalists), 6)]
+        """After two steps: the best fits, and as many that are furthest from any better one.
+
+        The best are often all in one wide basin, while a deeper one is still being approached.
+        """
+        count = max(self._scaled(self.effort.finalists), 6)
+        pool = self._refine(coefs, 2)
+        pool = pool[: max(count, int(len(pool) * K["top"]))]
+        isolation = self._isolation(pool)
+        isolation[: int(count * K["elite"])] = np.inf
+        return pool.coefs[np.argsort(-isolation, kind="stable")[:count]]
 
     def _neighbours(self, pool: Candidates) -> Floats:
         count = self._scaled(2 * self.effort.finalists)
@@ -130,11 +147,16 @@ class Stage:
 
     def _distinct(self, pool: Candidates) -> Candidates:
         """Leave out each fit whose fitted values are close to those of a better one."""
+        return pool[self._isolation(pool) > self.effort.radius]
+
+    def _isolation(self, pool: Candidates) -> Floats:
+        """Each fit's distance from the nearest better one, in units of its objective."""
         moves = pool.coefs - pool.coefs[0]
-        inner = moves @ self._metric @ moves.T
-        distances = inner.diagonal()[:, None] + inner.diagonal() - 2 * inner
-        near = distances <= (self.effort.radius * pool.objectives) ** 2
-        return pool[~np.triu(near, 1).any(axis=0)]
+        squares = -2 * moves @ self._metric @ moves.T
+        lengths = squares.diagonal() / -2
+        squares += lengths
+        nearest = squares.min(axis=1, where=np.tri(len(pool), k=-1, dtype=bool), initial=np.inf)
+        return np.sqrt(np.abs(nearest + lengths)) / (pool.objectives + 1e-12)
 
     @cached_property
     def _metric(self) -> Floats:

@@ -74,6 +74,18 @@ def half_sample_starts(batch: Batch, most: int) -> Floats:
     return batch.steps(halves, halves * y)
 
 
+def split_starts(batch: Batch, coef: Floats) -> Floats:
+    """Least-squares fits to the halves that lie below `coef`, above it, and furthest from it.
+
+    A fit that runs between two groups of rows has one on each side, and a fit that follows one
+    group leaves the other far away.
+    """
+    residuals = batch.residuals(coef[None])
+    scores = np.vstack([residuals, -residuals, -np.abs(residuals)])
+    halves = (scores <= order_statistic(scores, len(batch.problem.y) // 2 + 1)[:, None]) * 1.0
+    return coef + batch.steps(halves, halves * residuals)
+
+
 def neighbour_starts(batch: Batch, coefs: Floats, rng: np.random.Generator) -> Floats:
     """A random start near each of `coefs`.
 

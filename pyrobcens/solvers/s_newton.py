@@ -1,0 +1,150 @@
+"""Newton's method for a local minimum of the M-scale.
+
+With ``u = r / s``, the coefficients and the scale solve ``sum psi(u) x = 0`` and
+``mean chi(u) = target`` together, at one pass over the data for each step.
+"""
+
+from dataclasses import dataclass
+from math import exp, inf, sqrt
+
+import numpy as np
+
+from pyrobcens.errors import ConvergenceError
+from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.linalg import solve_positive
+from pyrobcens.maths.loss_base import BoundedLoss
+from pyrobcens.maths.scales import m_scale
+from pyrobcens.maths.weighted import weighted
+from pyrobcens.solvers.batch import ridged
+
+# The error that may be left in the fitted values, in scales.
+_TOLERANCE = 1e-11
+_MOST_STEPS = 2000
+# The Hessian's weights run from psi' (Newton) to psi(u) / u (reweighting, which always descends).
+_DAMPINGS = (0.0, 0.01, 0.05, 0.15, 0.4, 1.0)
+# No bounded loss changes beyond this many scales, and its square is finite.
+_FAR = 1e6
+
+
+@dataclass(frozen=True)
+class _Point:
+    """The means over the rows that a step from (coef, scale) needs."""
+
+    coef: Floats
+    scale: float
+    excess: float  # of rho over its target
+    slope: float  # psi(u) u
+    gradient: Floats  # psi(u) x
+    cross: Floats  # psi'(u) u x
+    hessian: Floats
+
+    @property
+    def correction(self) -> float:
+        """The log of the M-scale over `scale`, to first order."""
+        return self.excess / self.slope if self.slope > 0 else inf
+
+
+def descend(
+    problem: Problem, loss: BoundedLoss, target: float, coef: Floats, scale: float
+) -> tuple[Floats, float]:
+    """The local minimum near `coef`, whose M-scale is roughly `scale`, and its M-scale."""
+    equations = _Equations(problem, loss, target)
+    level, last_size = 0, 0.0
+    point = equations.near(coef, scale, damping=0.0, slack=0.05)
+    for count in range(_MOST_STEPS):
+        if point.scale == 0:
+            return point.coef, 0.0
+        move = solve_positive(point.hessian, point.gradient - point.correction * point.cross)
+        if move is not None:
+            growth = point.correction - point.gradient @ move / (2 * point.slope)
+            coef = point.coef + point.scale * move
+            scale = point.scale * exp(min(max(growth, -1.0), 1.0))
+            size = sqrt(abs(move @ point.hessian @ move)) + abs(point.correction)
+            if _has_converged(size, last_size, problem.rounding(coef) / scale):
+                return coef, scale
+            # After so small a step on so many rows, the Hessian is not worth finding again.
+            settled = level == 0 and size < 0.01 and 1e3 * size**2 < last_size**2 and count < 4
+            trial = equations.near(
+                coef,
+                scale,
+                damping=_DAMPINGS[max(level - 1, 0)],
+                slack=0.02 if count < 4 else 1e-7,
+                hessian=point.hessian if settled and len(problem.y) > 5000 else None,
+            )
+            if level == len(_DAMPINGS) - 1 or size < 1e-5 or _descends(point, trial):
+                point, level, last_size = trial, max(level - 1, 0), size
+                continue
+        level, last_size = min(level + 1, len(_DAMPINGS) - 1), 0.0
+        point = equations.near(point.coef, point.scale, _DAMPINGS[level], slack=1e-7)
+    raise ConvergenceError(f"The S-estimate did not settle in {_MOST_STEPS:,} steps.")
+
+
+def _has_converged(size: float, last_size: float, rounding: float) -> bool:
+    """Whether the next step would be negligible, or the steps have stalled at rounding error."""
+    if size < _TOLERANCE / 10:
+        return True
+    if size < 1e-5 and size * size < _TOLERANCE * (last_size - size):
+        return True
+    return 0 < last_size <= size < max(rounding, 1e-7)
+
+
+def _descends(old: _Point, new: _Point) -> bool:
+    """Whether the M-scale has fallen, as far as first-order corrections can tell."""
+    if new.scale == 0:
+        return True
+    doubt = old.correction**2 + new.correction**2
+    return new.scale * exp(new.correction) <= old.scale * exp(old.correction + doubt)
+
+
+@dataclass(frozen=True)
+class _Equations:
+    problem: Problem
+    loss: BoundedLoss
+    target: float
+
+    def near(
+        self,
+        coef: Floats,
+        scale: float,
+        damping: float,
+        slack: float,
+        hessian: Floats | None = None,
+    ) -> _Point:
+        """The point at `coef` and a scale that is within the share `slack` of its M-scale."""
+        problem, rounding = self.problem, self.problem.rounding(coef)
+        if scale > 100 * rounding:
+            point = self._at(coef, scale, damping, hessian)
+            if abs(point.correction) <= slack:
+                return point
+        residuals = problem.y - problem.X @ coef
+        off_plane = np.abs(residuals) > rounding
+        if np.average(off_plane, weights=problem.weights) <= self.target * (1 + 1e-14):
+            return _Point(coef, 0.0, 0.0, 0.0, coef, coef, coef)
+        scale = float(m_scale(residuals, self.loss, self.target, problem.weights, scale))
+        return self._at(coef, scale, damping, hessian)
+
+    def _at(self, coef: Floats, scale: float, damping: float, known: Floats | None) -> _Point:
+        X, y, case_weights, p = self.problem.X, self.problem.y, self.problem.weights, len(coef)
+        rho_sum, slope = 0.0, 0.0
+        gradient, cross, hessian = np.zeros(p), np.zeros(p), np.zeros((p, p))
+        for rows in blocks(len(y)):
+            columns = X[rows].T
+            u = y[rows] - coef @ columns
+            u *= 1 / scale
+            u.clip(-_FAR * self.loss.tuning, _FAR * self.loss.tuning, out=u)
+            rho, weights, curvature = self.loss.terms(u)
+            if damping:
+                curvature += damping * (weights - curvature)
+            psi = weighted(weights * u, case_weights, rows)
+            curvature = weighted(curvature, case_weights, rows)
+            rho_sum += weighted(rho, case_weights, rows).sum()
+            slope += psi @ u
+            gradient += columns @ psi
+            cross += columns @ (curvature * u)
+            if known is None:
+                hessian += (columns * curvature) @ columns.T
+        n = len(y) if case_weights is None else case_weights.sum()
+        excess = rho_sum / n - self.target * self.loss.rho_max
+        hessian = ridged(hessian / n) if known is None else known
+        return _Point(coef, scale, excess, slope / n, gradient / n, cross / n, hessian)
