@@ -1,13 +1,13 @@
 """Set our answer beside one of R's, a row for each quantity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.auditing.reference import Answer, Reference
+from pyrobcens.auditing.reference import ERROR_KEYS, Answer, Reference
 from pyrobcens.auditing.tolerances import LARGEST_ALLOWANCE, ROUNDING_ERRORS, TOLERANCES
 from pyrobcens.maths.arrays import Floats
 
@@ -67,11 +67,19 @@ class Comparison:
     theirs: Answer
 
     def rows(self) -> list[Row]:
-        return [row for key in QUANTITIES if key in self.reference.ours for row in self._rows(key)]
+        keys = [key for key in QUANTITIES if key in self.reference.ours]
+        if self._doubted():
+            others = [row for key in keys if key not in ERROR_KEYS for row in self._rows(key)]
+            return [*others, Row.unchecked("standard errors", self.theirs["doubt"][0])]
+        return [row for key in keys for row in self._rows(key)]
+
+    def agrees(self) -> bool:
+        """Whether R gave every quantity that it can be relied on for, and none differs."""
+        keys = self.reference.ours.keys() & QUANTITIES.keys()
+        return self._agree_on(keys - set(ERROR_KEYS) if self._doubted() else keys)
 
     def same_coefficients(self) -> bool:
-        keys = self.reference.ours.keys() & {"coef", "initial_coef"}
-        return all(row.verdict == Verdict.AGREES for key in keys for row in self._rows(key))
+        return self._agree_on(self.reference.ours.keys() & {"coef", "initial_coef"})
 
     def objective_row(self, quantity: str, ours: float, theirs: float) -> Row:
         if "loglik" in self.reference.ours:
@@ -84,12 +92,19 @@ class Comparison:
             difference = np.abs(np.float64(ours) - theirs) / unit if ours != theirs else 0.0
         return self._row(quantity, ours, theirs, difference, "objective")
 
+    def _agree_on(self, keys: Iterable[str]) -> bool:
+        return all(row.verdict == Verdict.AGREES for key in keys for row in self._rows(key))
+
+    def _doubted(self) -> bool:
+        """Whether the standard errors differ, and R says that its own are arbitrary."""
+        return "doubt" in self.theirs and not self._agree_on(ERROR_KEYS)
+
     def _rows(self, key: str) -> Iterator[Row]:
         label, kind = QUANTITIES[key]
         ours = np.atleast_1d(self.reference.ours[key])
         theirs = self.theirs.get(key)
         if theirs is None or not np.isfinite(theirs).all():
-            yield Row.unchecked(label.replace(": {}", ""), "R gave no value")
+            yield Row.unchecked(label.replace(": {}", ""), "R gave no value.")
             return
         with np.errstate(all="ignore"):
             difference = np.where(ours == theirs, 0.0, self._difference(key, kind, ours, theirs))
@@ -151,4 +166,4 @@ class Comparison:
         data = self.reference.data
         size = np.abs(data["X"]) @ np.abs(self.theirs["coef"]) + np.abs(data.get("offset", 0.0))
         rounding = ROUNDING_ERRORS * np.finfo(float).eps * float(np.median(size))
-        return min(rounding / self._spread, LARGEST_ALLOWANCE) if self._spread > 0 else 0.0
+        return min(float(rounding) / self._spread, LARGEST_ALLOWANCE) if self._spread > 0 else 0.0

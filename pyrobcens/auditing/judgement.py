@@ -45,6 +45,10 @@ class Run:
         value = float(self.answer.get("objective", [np.nan])[0])
         return np.inf if np.isnan(value) else value
 
+    @property
+    def our_objective(self) -> float:
+        return float(self.answer["our_objective"][0])
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -68,33 +72,35 @@ class Judge:
 
     def findings(self) -> Findings:
         run = self._fit_alone()
-        if not run.failure and _all_agree(rows := self._compare(run)):
-            return self._conclude(Verdict.AGREES, rows)
+        if self._settles(run):
+            return self._conclude(Verdict.AGREES, self._compare(run))
         if run.failure:
-            self.notes.append(f"R {run.failure}.")
-        if self.reference.objective is None or not run.has_estimates:
-            if not run.failure:
-                return self._conclude(Verdict.AGREES, rows)
-            return self._restart(Verdict.R_FAILED, [])
+            self.notes.append(f"On its own R {run.failure}.")
+        if not run.has_estimates or (run.failure and self.reference.objective is None):
+            return self._restart(Verdict.R_FAILED, None)
+        verdict = self._explanation(run)
+        if verdict is None:
+            return self._conclude(Verdict.AGREES, self._compare(run))
+        return self._restart(verdict, run)
 
-        comparison = Comparison(self.reference, run.answer)
-        reached = comparison.objective_row(_REACHED, self._objective(run), run.objective)
+    def _explanation(self, run: Run) -> Verdict | None:
+        """What the objective shows about a difference. None leaves the rows to speak."""
+        if self.reference.objective is None:
+            return None
+        reached = self._reached(run)
         tie = reached.verdict == Verdict.AGREES
         if not tie and not reached.ours < reached.r:
             self.notes.append("R's answer has a better objective than ours.")
-            return self._conclude(Verdict.DIFFERS, self._compare(run))
+            return None
         if run.failure:
-            verdict = Verdict.R_FAILED
-        elif not tie:
-            verdict = Verdict.R_WORSE
-        elif not self.reference.may_tie:
-            self.notes.append("R reached our objective, but not to the accuracy of our estimates.")
-            verdict = Verdict.R_FAILED
-        elif comparison.same_coefficients():
-            return self._conclude(Verdict.AGREES, rows)
-        else:
-            verdict = Verdict.EQUALLY_GOOD
-        return self._restart(verdict, [replace(reached, verdict=verdict)], run)
+            return Verdict.R_FAILED
+        if not tie:
+            return Verdict.R_WORSE
+        if self.reference.may_tie:
+            same = Comparison(self.reference, run.answer).same_coefficients()
+            return None if same else Verdict.EQUALLY_GOOD
+        self.notes.append("R reached our objective, but not all of our digits.")
+        return Verdict.R_FAILED
 
     def _fit_alone(self) -> Run:
         """R's own fit: on the data as given unless rescaling helps it."""
@@ -110,23 +116,31 @@ class Judge:
             return rescaled
         return plain
 
-    def _restart(self, verdict: Verdict, rows: list[Row], alone: Run | None = None) -> Findings:
+    def _restart(self, verdict: Verdict, alone: Run | None) -> Findings:
         """Check that our answer is an optimum, and that all that follows from it is right."""
-        run = None
+        proof = [replace(self._reached(alone), verdict=verdict)] if alone else []
         if self.reference.restart:
             run = self._run(f"rescaled({self.reference.restart}, d, o, ours)")
-        if run and not run.failure:
-            self.notes.append("R was then started from our answer, and the table shows that fit.")
-            checked = [row for row in self._compare(run) if row.quantity != _REACHED]
-            return self._conclude(verdict, checked + rows)
-        reason = f"started from our answer, R {run.failure}" if run else "R has another answer"
-        rows = [Row.unchecked("estimates", reason), *rows]
-        if alone:
-            rows += self._reported(alone)
-        # A tie in a smooth objective is too blunt to stand for the estimates.
-        decisive = any(row.difference > row.tolerance for row in rows)
-        sharp = self.reference.may_tie or self.reference.exact or decisive
-        return self._conclude(verdict, rows, confirmed=alone is not None and sharp)
+            if not run.failure:
+                self.notes.append("R was then started from our answer; the table shows that fit.")
+                rows = [
+                    row for row in self._compare(run) if not (proof and row.quantity == _REACHED)
+                ]
+                return self._conclude(verdict, rows + proof)
+            self.notes.append(f"Started from our answer, R {run.failure}.")
+        if alone is None:
+            return self._conclude(verdict, [Row.unchecked("estimates", "R has none.")], False)
+
+        rows = [
+            replace(row, verdict=verdict)
+            if row.quantity.startswith("coefficient") and row.verdict == Verdict.DIFFERS
+            else Row.unchecked(row.quantity, "R's value belongs to another fit.", row.ours)
+            for row in Comparison(self.reference, alone.answer).rows()
+            if row.verdict != Verdict.AGREES
+        ]
+        # A tie in a smooth objective is too blunt to vouch for the estimates.
+        confirmed = self.reference.may_tie or proof[0].difference > proof[0].tolerance
+        return self._conclude(verdict, rows + self._reported(alone) + proof, confirmed)
 
     def _conclude(self, verdict: Verdict, rows: list[Row], confirmed: bool = True) -> Findings:
         if any(row.verdict == Verdict.DIFFERS for row in rows):
@@ -135,27 +149,31 @@ class Judge:
         return Findings(verdict, rows, confirmed, self.notes, self.runs)
 
     def _settles(self, run: Run) -> bool:
-        return not run.failure and _all_agree(self._compare(run))
+        """Whether this run agrees with us in everything."""
+        if run.failure or not Comparison(self.reference, run.answer).agrees():
+            return False
+        return all(row.verdict == Verdict.AGREES for row in self._objectives(run))
 
     def _compare(self, run: Run) -> list[Row]:
+        return Comparison(self.reference, run.answer).rows() + self._objectives(run)
+
+    def _objectives(self, run: Run) -> list[Row]:
+        return [*self._reported(run), self._reached(run)] if self.reference.objective else []
+
+    def _reached(self, run: Run) -> Row:
+        """The objective at our answer against that at R's, both evaluated in R."""
         comparison = Comparison(self.reference, run.answer)
-        if self.reference.objective is None:
-            return comparison.rows()
-        reached = comparison.objective_row(_REACHED, self._objective(run), run.objective)
-        return [*comparison.rows(), *self._reported(run), reached]
+        return comparison.objective_row(_REACHED, run.our_objective, run.objective)
 
     def _reported(self, run: Run) -> list[Row]:
         """The objective that the fit states, against R's evaluation at the fit's coefficients."""
         if "objective" not in self.reference.ours:
             return []
-        comparison = Comparison(self.reference, run.answer)
-        stated = self.reference.ours["objective"]
-        return [comparison.objective_row(_REPORTED, stated, self._objective(run))]
-
-    @staticmethod
-    def _objective(run: Run) -> float:
-        """The objective at our answer, as R evaluates it."""
-        return float(run.answer["our_objective"][0])
+        comparison, stated = (
+            Comparison(self.reference, run.answer),
+            self.reference.ours["objective"],
+        )
+        return [comparison.objective_row(_REPORTED, stated, run.our_objective)]
 
     def _run(self, fit: str) -> Run:
         reference = self.reference
@@ -168,7 +186,3 @@ class Judge:
             run = Run(code, {}, error.warnings, str(error))
         self.runs.append(run)
         return run
-
-
-def _all_agree(rows: list[Row]) -> bool:
-    return all(row.verdict == Verdict.AGREES for row in rows)

@@ -11,6 +11,7 @@ from pyrobcens.results.base import Results
 
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
 Answer = Mapping[str, Any]
+ERROR_KEYS = ("se", "cov", "p")
 
 
 # Frequency weights become repeated rows, up to so many entries of the design matrix.
@@ -50,7 +51,7 @@ class Reference:
 
 
 def common_data(fit: Results) -> dict[str, Floats]:
-    """The design matrix and the response, with the offset, weights and clusters that the fit has."""
+    """The design matrix and the response, with any offset, weights and clusters."""
     design, sampling = fit.design, fit.design.sampling
     data = {
         "X": design.X,

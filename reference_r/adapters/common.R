@@ -60,7 +60,7 @@ spread_of <- function(d, answer) {
 # Make a fit from a fixed seed, and add its tests and the objective at both answers.
 assessed <- function(fit, objective, d, o, ours) {
   set.seed(1)
-  answer <- fit
+  answer <- Filter(Negate(is.null), fit)
   location <- seq_along(answer$coef)
   if (!is.null(answer$cov)) {
     errors <- sqrt(pmax(diag(answer$cov), 0))
@@ -103,7 +103,7 @@ rescaled <- function(fit, d, o, ours = NULL) {
     values <- values[is.finite(values)]
     distance <- abs(values - median(values))
     if (has_intercept(X)) shift <- median(values)
-    if (any(distance > 0)) unit <- median(distance[distance > 0])
+    if (any(distance > 0) && !isTRUE(o$keep_unit)) unit <- median(distance[distance > 0])
     for (name in responses) d[[name]] <- (d[[name]] - shift) / unit
     if (!is.null(d$offset)) d$offset <- d$offset / unit
     if (!is.null(o$fixed_scale)) o$fixed_scale <- o$fixed_scale / unit

@@ -50,17 +50,19 @@ row_terms <- function(d, o, coef, sigma) {
   }
 }
 
-# Weighted row scores and the information in (coef, scale_coef), by eighth-order differences.
+# Weighted row scores and the information in (coef, scale_coef), by twelfth-order differences.
 likelihood_derivatives <- function(d, o, coef, sigma) {
   g <- row_terms(d, o, coef, sigma)
   centre <- g()
-  h <- 0.01
+  h <- 0.04
+  k <- 1:6
+  slope <- -(-1)^k * choose(12, 6 - k) / choose(12, 6) / k
   along <- function(move, stretch) {
-    side <- function(steps) vapply(steps, function(k) g(k * h * move, k * h * stretch), centre)
-    up <- side(1:4) - centre
-    down <- side(-(1:4)) - centre
-    list(first = drop((up - down) %*% c(4 / 5, -1 / 5, 4 / 105, -1 / 280)) / h,
-         second = drop((up + down) %*% c(8 / 5, -1 / 5, 8 / 315, -1 / 560)) / h^2)
+    side <- function(steps) vapply(steps, function(j) g(j * h * move, j * h * stretch), centre)
+    up <- side(k) - centre
+    down <- side(-k) - centre
+    list(first = drop((up - down) %*% slope) / h,
+         second = drop((up + down) %*% (2 * slope / k)) / h^2)
   }
   w <- weights_of(d)
   Z <- d$X / sigma

@@ -2,14 +2,16 @@
 
 lmrob_control <- function(o) {
   arguments <- list(
-    setting = o$setting, psi = o$psi, tuning.chi = o$tuning_chi, bb = o$b,
-    tuning.psi = o$tuning_psi, cov = if (!o$robust) ".vcov.w",
+    setting = o$setting, psi = o$psi, bb = o$b, cov = if (!o$robust) ".vcov.w",
     refine.tol = 1e-13, rel.tol = 1e-13, scale.tol = 1e-14, k.max = 5000, max.it = 5000,
     maxit.scale = 5000, nResample = 2000, best.r.s = 20, k.fast.s = 2)
   call <- as.call(c(quote(robustbase::lmrob.control), Filter(Negate(is.null), arguments)))
+  tuning <- list()
+  tuning$tuning.chi <- o$tuning_chi
   # An M step with the S step's own loss stays at the S fit, and gives it lmrob's covariances.
-  if (o$s_only) call$tuning.psi <- eval(call)$tuning.chi
-  call
+  tuning$tuning.psi <- if (!o$s_only) o$tuning_psi else modifyList(eval(call), tuning)$tuning.chi
+  # Set afterwards, because lmrob.control takes no plain constants for lqq.
+  if (length(tuning)) call("modifyList", call, tuning) else call
 }
 
 fit_lmrob <- function(d, o, init = NULL) {
@@ -27,6 +29,12 @@ fit_lmrob <- function(d, o, init = NULL) {
   if (!fit$converged || o$exact || anyNA(answer$coef)) return(answer)
 
   control <- fit$control
+  r <- residuals_at(whitened(d), initial$coefficients)
+  if (is.null(init) && o$robust && max(abs(initial$residuals - r)) > 1e-6 * initial$scale) {
+    warning("lmrob kept S residuals that are not those of its S coefficients, which spoils its ",
+            "covariance. It was run again from its own S fit, with the residuals corrected.")
+    return(fit_lmrob(d, o, as_s_fit(initial$coefficients, initial$scale, r, control)))
+  }
   u <- residuals_at(whitened(d), answer$coef) / fit$scale
   c(answer, list(
     cov = lmrob_cov(fit, whitened(d), o, answer), weights = unname(fit$rweights),
@@ -85,9 +93,12 @@ restart_lmrob <- function(d, o, ours) {
     r <- r - drop(plain$X %*% step)
     if (max(abs(plain$X %*% step)[weights > 0]) < 1e-13 * scale) break
   }
+  fit_lmrob(d, o, as_s_fit(coef, scale, r, control))
+}
+
+as_s_fit <- function(coef, scale, r, control) {
   control$method <- "S"
-  init <- structure(class = "lmrob.S", list(
-    coefficients = coef, scale = scale, residuals = r, rweights = weights, converged = TRUE,
-    control = control))
-  fit_lmrob(d, o, init)
+  structure(class = "lmrob.S", list(
+    coefficients = coef, scale = scale, residuals = r, converged = TRUE, control = control,
+    rweights = robustbase::Mwgt(r / scale, control$tuning.chi, control$psi)))
 }

@@ -48,16 +48,19 @@ from_raw_lts <- function(d, o, raw) {
   invented <- robustbase::ltsReg(matrix(rnorm(n * (length(raw) - o$constant)), n), c(99, rnorm(n - 1)),
                                  intercept = o$constant, alpha = lts_alpha(n, length(raw), o$h),
                                  mcd = FALSE)
-  scale <- sqrt(objective_ltsreg(d, o, list(coef = raw)) / o$h) * prod(invented$raw.cnp2)
+  correction <- function(m, small_sample) {
+    z <- qnorm((n + m) / (2 * n))
+    if (m == n) 1 else small_sample / sqrt(1 - 2 * n / m * z * dnorm(z))
+  }
+  scale <- sqrt(objective_ltsreg(d, o, list(coef = raw)) / o$h) *
+    correction(o$h, invented$raw.cnp2[2])
   if (!o$reweight) return(list(coef = raw, scale = scale))
 
   within <- function(coef, scale) abs(residuals_at(d, coef)) <= qnorm(0.9875) * scale
   kept <- within(raw, scale)
   m <- sum(kept)
   refit <- lm.fit(d$X[kept, , drop = FALSE], d$y[kept])
-  z <- qnorm((n + m) / (2 * n))
-  factor <- if (m == n) 1 else invented$cnp2[2] / sqrt(1 - 2 * n / m * z * dnorm(z))
-  final <- sqrt(sum(refit$residuals^2) / (m - 1)) * factor
+  final <- sqrt(sum(refit$residuals^2) / (m - 1)) * correction(m, invented$cnp2[2])
   inliers <- within(refit$coefficients, final)
   df <- sum(inliers) - length(raw)
   variance <- sum(residuals_at(d, refit$coefficients)[inliers]^2) / df

@@ -16,6 +16,7 @@ BUILDERS: dict[str, Callable[[Any], Reference]] = {
     "gm": m_family.m,
     "s": m_family.high_breakdown,
     "mm": m_family.high_breakdown,
+    "lav": order_statistics.lav,
     "lts": order_statistics.lts,
     "lms": order_statistics.lms,
 }

@@ -1,6 +1,9 @@
 """References for the estimators whose objective is not smooth: LTS, LMS, LAV and CLAD."""
 
+from typing import Any
+
 from pyrobcens.auditing.reference import (
+    ERROR_KEYS,
     NoReference,
     Reference,
     common_answer,
@@ -9,6 +12,37 @@ from pyrobcens.auditing.reference import (
     written_out,
 )
 from pyrobcens.results.robust import RobustResults
+
+
+_SUMMARY_FORMS = {"nid": "nid", "kernel": "ker", "iid": "iid"}
+
+
+def lav(fit: RobustResults) -> Reference:
+    sampling = fit.design.sampling
+    ours = common_answer(fit) | {"objective": fit.objective}
+    data, ours = written_out(fit, common_data(fit), ours)
+    form, unchecked = None, {}
+    if "w" in data:
+        data["w"] = common_data(fit)["w"]
+    if "w" in data or sampling.clusters is not None:
+        unchecked = _withdraw_errors(ours, "summary.rq has none for clusters or such weights.")
+    elif "se" in ours:
+        form = _SUMMARY_FORMS[fit.covariance.description.split()[0]]
+    # Between these scales, the threshold in R's nid errors is both in ours and above rounding.
+    keep_unit = form == "nid" and 1e6 * 2.0**-26 < fit.scale < 2.0**14
+    own = {"tau": fit.options["quantile"], "se": form, "keep_unit": keep_unit}
+    return Reference(
+        title="quantreg::rq",
+        fit="fit_rq",
+        restart="restart_rq",
+        objective="objective_rq",
+        may_tie=True,
+        data=data,
+        options=common_options(fit) | own,
+        ours=ours,
+        names=fit.design.names,
+        unchecked=unchecked,
+    )
 
 
 def lts(fit: RobustResults) -> Reference:
@@ -31,9 +65,8 @@ def lts(fit: RobustResults) -> Reference:
         unchecked["scale"] = "ltsReg corrects the scale of a mere location in another way."
     if fit.initial and fit.scale:
         ours |= {"initial_coef": fit.initial.params.to_numpy(), "initial_scale": fit.initial.scale}
-    if "se" in ours and fit.options["cov"] != "classical":
-        del ours["se"], ours["cov"], ours["p"]
-        unchecked["standard errors"] = "ltsReg has only those of cov='classical'."
+    if fit.options["cov"] != "classical":
+        unchecked |= _withdraw_errors(ours, "ltsReg has only those of cov='classical'.")
     data, ours = written_out(fit, common_data(fit), ours)
     own = {"h": h, "reweight": reweight, "constant": constant, "has_scale": has_scale, "power": 2}
     return Reference(
@@ -68,3 +101,9 @@ def _lqs(fit: RobustResults, method: str) -> Reference:
         names=fit.design.names,
         unchecked={"scale": "lqs has no small-sample correction of its scale."},
     )
+
+
+def _withdraw_errors(ours: dict[str, Any], reason: str) -> dict[str, str]:
+    """Take any standard errors out of the comparison, and return the note that says so."""
+    withdrawn = [ours.pop(key) for key in ERROR_KEYS if key in ours]
+    return {"standard errors": reason} if withdrawn else {}
