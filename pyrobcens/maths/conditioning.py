@@ -57,9 +57,9 @@ class Basis:
     y_centre: float = 0.0
     y_unit: float = 1.0
 
-    def columns(self, X: Floats) -> Floats:
+    def columns(self, X: Floats, *, overwrite: bool = False) -> Floats:
         """Rows of a design matrix in conditioned coordinates."""
-        Z = np.empty(X.shape, order="F")
+        Z = X if overwrite else np.empty(X.shape, order="F")
         shrink = 1 / self.spread
         for rows in blocks(len(X)):
             part = np.subtract(X[rows], self.centre, out=Z[rows])

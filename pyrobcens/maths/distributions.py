@@ -75,15 +75,17 @@ class Gaussian(Law):
 
     def log_cdf(self, z: Floats) -> Jet:
         # Below zero, exp(-z^2 / 2) is kept out of both F and f, where it would underflow.
-        tail = special.erfcx(np.abs(z) * np.sqrt(0.5)) / 2
-        kernel = np.exp(-0.5 * z.clip(0, 37) ** 2)
-        cdf = np.abs((z > 0) - tail * kernel)
+        size = np.abs(z) * 0.5**0.5
+        above, half_square = z > 0, size * size
+        exponent = half_square * above
+        kernel = np.exp(-exponent)
+        cdf = np.abs(above - special.erfcx(size) * kernel * 0.5)
         ratio = kernel / cdf * (2 * np.pi) ** -0.5
         excess = ratio + z
-        if z.min(initial=0) < -100:  # the sum cancels, so use its asymptotic series
+        if len(z) and z.min() < -100:  # the sum cancels, so use its asymptotic series
             v = 1 / np.minimum(z, -100) ** 2
             excess = np.where(z < -100, np.sqrt(v) * (1 - v * (2 - v * (10 - 74 * v))), excess)
-        return Jet(np.log(cdf) - 0.5 * np.minimum(z, 0) ** 2, ratio, -ratio * excess)
+        return Jet(np.log(cdf) - (half_square - exponent), ratio, -ratio * excess)
 
     def quantile(self, q: float) -> float:
         return float(special.ndtri(q))

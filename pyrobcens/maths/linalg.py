@@ -11,7 +11,7 @@ def gram(X: Floats, weights: Floats | None = None) -> Floats:
     total = np.zeros((X.shape[1], X.shape[1]))
     for rows in blocks(len(X)):
         part = X[rows].T
-        total += (part if weights is None else part * weights[rows]) @ part.T
+        total += part @ part.T if weights is None else block_gram(part, weights[rows])
     return total
 
 

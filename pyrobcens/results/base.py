@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -44,6 +44,12 @@ class Options(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(self._values)
+
+
+@lru_cache(maxsize=256)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    """Building an index of text takes a tenth of a small fit's time."""
+    return pd.Index(names)
 
 
 def tidy_table(
@@ -149,7 +155,7 @@ class Results(Tabular):
         """A row for each coefficient, with its error, test and interval."""
         basis = self.design.basis
         estimate, error = basis.coefficients(self.coef), self._errors_of(basis.jacobian)
-        return tidy_table(estimate, error, self._names.copy(), alpha, self.covariance.df)
+        return tidy_table(estimate, error, self._names, alpha, self.covariance.df)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -216,12 +222,12 @@ class Results(Tabular):
     def _summary_table(self, alpha: float) -> pd.DataFrame:
         return self.tidy(alpha)
 
-    @cached_property
+    @property
     def _names(self) -> pd.Index:
-        return pd.Index(self.design.names)
+        return _index_of(self.design.names).view()
 
     def _by_coefficient(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(values, self._names.copy(), name=name, copy=False)
+        return pd.Series(values, self._names, name=name, copy=False)
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self.design.index.copy(), name=name, copy=True)

@@ -75,16 +75,18 @@ def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
 
     power = 0 if problem.fixed_scale is not None else 1 if problem.truncation is None else 2
     count, pilot_rows = sum(part.count for part in data), 1000 + 30 * p
-    pilot = problem.parts(pilot_rows) if n > 4 * pilot_rows else parts
-    start = _least_squares_start(problem, _data(pilot))
+    # Fits to growing samples leave about four passes to make over all the rows.
+    sizes = [size for size in (pilot_rows, n // 10) if pilot_rows <= size < n / 4]
+    pilots = [problem.parts(size) for size in sizes]
+    start = _least_squares_start(problem, _data(pilots[0]) if pilots else data)
     # Without exact or interval rows, or under truncation, the best scale may be infinite.
     one_sided = all(part.status in (Status.LEFT, Status.RIGHT) for part in data)
     widest = np.inf
     if power and (one_sided or problem.truncation is not None):
         widest = _least_squares_start(problem, data)[-1] + np.log(_BOUNDLESS) / power**0.5
-    if pilot is not parts:
+    for pilot in pilots:
         rough = maximise(
-            likelihood(pilot), start, count=count, power=power, tolerance=0.02, steps=12
+            likelihood(pilot), start, count=count, power=power, tolerance=0.03, steps=12
         )
         start = rough.params if rough.converged and rough.params[-1] < widest else start
     ascent = maximise(likelihood(parts), start, count=count, power=power, widest=widest)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,9 @@ from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Basis
 from pyrobcens.maths.contributions import Span, Status, Terms, contributions
 from pyrobcens.maths.distributions import Law
-from pyrobcens.maths.linalg import gram
+from pyrobcens.maths.linalg import block_gram, gram, solve_positive
+
+_LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class CensoredProblem:
 
     def _parts(self, bounds: Bounds, sign: float, at_most: int | None) -> Iterator[Part]:
         for status in Status:
-            found = np.flatnonzero(bounds.status == status.value)
+            (found,) = (bounds.status == status.value).nonzero()
             chosen = found if at_most is None else found[:: len(found) // at_most + 1]
             for block in blocks(len(chosen)):
                 rows, factor = chosen[block], sign * len(found) / len(chosen)
@@ -67,7 +71,7 @@ class CensoredProblem:
                 yield Part(
                     status,
                     rows,
-                    self.basis.columns(take_rows(self.X, rows)),
+                    self.basis.columns(take_rows(self.X, rows), overwrite=True),
                     bounds.y[rows],
                     bounds.span.take(rows) if bounds.span and status is Status.INTERVAL else None,
                     np.full(len(rows), factor) if weights is None and factor != 1 else weights,
@@ -130,9 +134,9 @@ class Part:
         if self.weights is not None:
             value, e, t, ee, et, tt = (self.weights * v for v in (value, e, t, ee, et, tt))
         if W is None:
-            bb = gram(X, ee) * inverse**2
+            bb = block_gram(X.T, -ee) * -(inverse**2)
             return Sums(value.sum(), e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
-        bb, bd = gram(X, ee * inverse**2), (W.T * (et * inverse)) @ X
+        bb, bd = -block_gram(X.T, -ee * inverse**2), (W.T * (et * inverse)) @ X
         return Sums(value.sum(), (e * inverse) @ X, t @ W, bb, bd, gram(W, tt))
 
 
@@ -155,10 +159,13 @@ class Squares:
         def weighted(part: Part, values: Floats) -> Floats:
             return values if part.weights is None else part.weights * values
 
-        G = np.sum([gram(part.X, part.weights) for part in parts], axis=0)
-        moment = np.sum([weighted(part, part.middle) @ part.X for part in parts], axis=0)
-        ridge = np.diag(1e-12 * G.diagonal() + 1e-300)  # these rows alone may not have full rank
-        centre, cross, total = np.linalg.solve(G + ridge, moment), np.zeros(len(G)), 0.0
+        G = reduce(add, (gram(part.X, part.weights) for part in parts))
+        moment = reduce(add, (weighted(part, part.middle) @ part.X for part in parts))
+        ridged = G.copy()  # these rows alone may not have full rank
+        ridged.flat[:: len(G) + 1] = (1 + 1e-12) * G.diagonal() + 1e-300
+        cross, total = np.zeros(len(G)), 0.0
+        centre = solve_positive(ridged, moment)
+        centre = np.linalg.lstsq(ridged, moment)[0] if centre is None else centre
         for part in parts:
             r = part.middle - part.X @ centre
             cross += weighted(part, r) @ part.X
@@ -166,10 +173,10 @@ class Squares:
         return cls(sum(part.count for part in parts), G, centre, cross, total)
 
     def sums(self, law: Law, coef: Floats, scale_coef: Floats) -> Sums:
-        shift, precision = coef - self.centre, np.exp(-2 * scale_coef[0])
+        shift, precision = coef - self.centre, float(np.exp(-2 * scale_coef[0]))
         cross = self.cross - self.gram @ shift
         squares = (self.total - shift @ (self.cross + cross)) * precision
-        value = -squares / 2 - self.count * (scale_coef[0] + np.log(2 * np.pi) / 2)
+        value = -squares / 2 - self.count * (scale_coef[0] + _LOG_ROOT_TWO_PI)
         b = cross * precision
         return Sums(value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares)
 
@@ -195,7 +202,7 @@ class Likelihood:
     def __call__(self, params: Floats) -> Evaluation:
         p, (coef, scale_coef) = self.p, self.split(params)
         each = [part.sums(self.law, coef, scale_coef) for part in self.parts]
-        total = Sums(*map(sum, zip(*each, strict=True)))
+        total = Sums(*(reduce(add, terms) for terms in zip(*each, strict=True)))
         if self.fixed_scale is not None:
             return Evaluation(total.value, total.b, total.bb)
         gradient, hessian = np.empty(len(params)), np.empty((len(params), len(params)))

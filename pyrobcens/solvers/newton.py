@@ -54,8 +54,9 @@ def maximise(
         step, concave = _direction(gradient, hessian, bounded=bool(power))
         decrement = float(gradient @ step)
         coef, scale_coef = likelihood.split(params)
-        log_sigma = scale_coef[0] if len(scale_coef) == 1 else -np.log(-hessian[0, 0] / count) / 2
-        rounding = 4 * EPS * (1 + np.abs(coef).sum()) * np.nan_to_num(np.exp(-log_sigma))
+        several = len(scale_coef) > 1
+        precision = (abs(hessian[0, 0]) / count) ** 0.5 if several else np.exp(-scale_coef[0])
+        rounding = 4 * EPS * (1 + float(abs(coef).sum())) * float(precision)
 
         def move(length: float, origin: Floats = params, step: Floats = step) -> Floats:
             return _move(origin, length * step, power)
@@ -84,8 +85,8 @@ def _widen(likelihood: Likelihood, params: Floats, count: float) -> tuple[Floats
 
 def _natural(at: Evaluation, params: Floats, power: int) -> tuple[Floats, Floats]:
     """Derivatives in (g, u), where ``(s0 / s)^power = 1 + u`` and ``b = b0 + s0 g / (1 + u)``."""
-    slope = np.full(len(params), np.exp(params[-1]))
-    slope[-1] = -1 / power
+    slope = np.empty(len(params))
+    slope[:-1], slope[-1] = np.exp(params[-1]), -1 / power
     gradient, hessian = at.gradient * slope, at.hessian * slope * slope[:, None]
     hessian[-1] -= gradient
     hessian[:-1, -1] = hessian[-1, :-1]
@@ -131,12 +132,14 @@ def _line_search(
 ) -> tuple[Floats, Evaluation] | None:
     """Shorten a step until it gains (Armijo's rule), or lengthen one that gains unusually much."""
     length = 1.0
-    while not (at := likelihood(move(length))).value >= value + 1e-4 * length * decrement - slack:
+    while not (at := likelihood(params := move(length))).value >= (
+        value + 1e-4 * length * decrement - slack
+    ):
         length /= 2 if length > 1e-2 else 16
         if length < 1e-200:
             return None
     # A quadratic gains half the decrement. An exponential tail gains more, and is far from done.
     if length == 1 and at.value - value > 0.62 * decrement + slack:
         while (further := likelihood(move(2 * length))).value > at.value + slack:
-            at, length = further, 2 * length
-    return move(length), at
+            at, params, length = further, move(2 * length), 2 * length
+    return params, at
