@@ -31,6 +31,7 @@ from pyrobcens.estimators.truncreg import truncreg
 from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 
 if TYPE_CHECKING:
+    from pyrobcens import plots as plots
     from pyrobcens.auditing import audit
     from pyrobcens.tables import compare
 
@@ -78,6 +79,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":  # not in __all__, so that `import *` works without matplotlib
+        return import_module("pyrobcens.plots")
     if name not in _LAZY:
         raise AttributeError(f"module 'pyrobcens' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,12 @@ from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, Summary
 from pyrobcens.results.tabular import Tabular
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from pyrobcens.plots.canvas import Labels
 
 
 class Options(Mapping[str, Any]):
@@ -205,6 +211,12 @@ class Results(Tabular):
             notes.append(f"Left out as collinear: {quoted(design.collinear)}.")
         statistic = "z" if covariance.df == np.inf else "t"
         return Summary(self.title, facts, self._summary_table(alpha), notes, statistic, alpha)
+
+    def plot(self, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+        """Four diagnostic plots that suit the estimator. See `pyrobcens.plots.panel`."""
+        from pyrobcens.plots import panel
+
+        return panel(self, labels=labels, ax=ax)
 
     def __repr__(self) -> str:
         return f"<{self.title}: {self.nobs:,} observations>\n{self.params.to_string()}"

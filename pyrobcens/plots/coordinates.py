@@ -1,0 +1,153 @@
+"""What an axis shows: a value for each row, and the scale and ticks that suit those values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+
+from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.plots.text import LITERAL, one_line
+
+# Far values are compressed once they would leave the rest less than this share of the axis.
+_LEAST_SHARE = 0.15
+# The room that the compressed values get on a side, as a share of the room of the rest.
+_MARGIN = 0.3
+
+
+@dataclass(frozen=True)
+class Compression:
+    """A scale that is linear from `low` to `high`, and logarithmic in the distance beyond them."""
+
+    low: float
+    high: float
+    farthest: float
+
+    @property
+    def _rate(self) -> float:
+        return _MARGIN / np.log1p(self.farthest / (self.high - self.low))
+
+    def forward(self, values: Floats) -> Floats:
+        t = (values - self.low) / (self.high - self.low)
+        inside = np.clip(t, 0, 1)
+        return inside + self._rate * np.sign(t - inside) * np.log1p(np.abs(t - inside))
+
+    def inverse(self, positions: Floats) -> Floats:
+        inside = np.clip(positions, 0, 1)
+        beyond = np.expm1(np.minimum(np.abs(positions - inside) / self._rate, 300))
+        return self.low + (self.high - self.low) * (inside + np.sign(positions - inside) * beyond)
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """The values along one axis.
+
+    `levels` name the whole numbers of a factor. `shown` are values that the axis must include,
+    such as cut-offs. Values within `ordinary` of zero are never compressed; by default that range
+    is judged from the values.
+    """
+
+    values: Floats
+    label: str
+    kind: Literal["number", "count", "log", "date", "factor"] = "number"
+    levels: tuple[object, ...] = ()
+    shown: tuple[float, ...] = ()
+    ordinary: float | None = None
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        return min([self.values.min(), *self.shown]), max([self.values.max(), *self.shown])
+
+    @cached_property
+    def compression(self) -> Compression | None:
+        """What keeps a few gross values, such as a code of 999999, from flattening all the rest."""
+        if self.kind != "number":
+            return None
+        centre, reach = 0.0, self.ordinary
+        if reach is None:
+            sample = self.values[:: len(self.values) // 20_000 | 1]
+            centre = float(np.median(sample))
+            spreads = np.abs(sample - centre)
+            reach = 5 * np.quantile(spreads[spreads > 0], 0.7) if spreads.any() else np.inf
+        near = np.abs(self.values - centre) <= reach
+        low = min([self.values.min(initial=centre, where=near), *self.shown])
+        high = max([self.values.max(initial=centre, where=near), *self.shown])
+        least, most = self.range
+        if not 0 < high - low < _LEAST_SHARE * (most - least):
+            return None
+        pad = 0.04 * (high - low)
+        return Compression(low - pad, high + pad, max(low - least, most - high))
+
+    def forward(self, values: Floats) -> Floats:
+        """Positions along the axis, up to a shift and a factor."""
+        if self.compression:
+            return self.compression.forward(values)
+        return np.log(np.maximum(values, 1e-300)) if self.kind == "log" else values
+
+    def inverse(self, positions: Floats) -> Floats:
+        if self.compression:
+            return self.compression.inverse(positions)
+        return np.exp(np.minimum(positions, 700)) if self.kind == "log" else positions
+
+    def at(self, shares: Floats) -> Floats:
+        """The values that lie these shares of the way from the lowest value to the highest."""
+        start, end = self.forward(np.array(self.range))
+        return self.inverse(start + shares * (end - start))
+
+    def cells(self, count: int, values: Floats) -> Ints:
+        """For each value, which of `count` equal parts of the axis it falls in."""
+        start, end = self.forward(np.array(self.range))
+        positions = self.forward(values) - start
+        return (positions * ((count - 1) / (end - start or 1.0)) + 0.5).astype(np.intp)
+
+    def dress(self, ax: Axes, side: Literal["x", "y"]) -> None:
+        """Give one side of the axes this label, scale and ticks."""
+        axis, set_scale = (ax.xaxis, ax.set_xscale) if side == "x" else (ax.yaxis, ax.set_yscale)
+        axis.set_label_text(one_line(self.label, 60), **LITERAL)
+        if self.kind == "factor":
+            self._name_levels(ax)
+        elif self.kind == "date":
+            axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        elif self.kind == "count":
+            axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter("{x:,.0f}")
+        elif self.kind == "log":
+            set_scale("log")
+            ratio = self.range[1] / self.range[0]
+            steps = ticker.LogLocator(subs=(1,) if ratio > 300 else (1, 2, 5))
+            axis.set_major_locator(steps if ratio > 10 else ticker.MaxNLocator(5))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(ticker.NullFormatter())
+        elif scale := self.compression:
+            set_scale("function", functions=(scale.forward, scale.inverse))
+            axis.set_major_locator(ticker.FixedLocator(self._ticks(scale)))
+            axis.set_major_formatter(_shortest)
+        else:
+            axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10]))
+
+    def _ticks(self, scale: Compression) -> list[float]:
+        """Round values in the linear part, and one near the end of each compressed part."""
+        inner = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(scale.low, scale.high)
+        ends = [float(f"{end:.2g}") for end in self.range]
+        far = [end for end in ends if 0.62 < abs(scale.forward(np.array(end)) - 0.5) < 0.85]
+        return sorted([*(t for t in inner if scale.low <= t <= scale.high), *far])
+
+    def _name_levels(self, ax: Axes) -> None:
+        step = -(-len(self.levels) // 20)
+        names = [one_line(level, 18) for level in self.levels[::step]]
+        crowded = len(names) * max(map(len, names)) > 9 * ax.bbox.width / ax.figure.dpi
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
+        ax.set_xticks(
+            range(0, len(self.levels), step), names, **LITERAL, **slant if crowded else {}
+        )
+
+
+def _shortest(value: float, _: int) -> str:
+    plain = np.format_float_positional(value, 12, fractional=False, trim="-")
+    powers = np.format_float_scientific(value, 11, trim="-", exp_digits=1).replace("+", "")
+    return ticker.Formatter.fix_minus(powers if len(powers) + 2 < len(plain) else plain)

@@ -1,0 +1,260 @@
+"""Fitted curves over the data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pyrobcens.design.messages import quoted
+from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.plots.canvas import Canvas, Labels
+from pyrobcens.plots.coordinates import Coordinate
+from pyrobcens.plots.paths import At, Path
+from pyrobcens.plots.rows import Rows
+from pyrobcens.plots.style import CUTOFF, stroke
+from pyrobcens.results.base import Results
+from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.outliers import OutlierResults
+
+Fits = Results | Sequence[Results] | Mapping[str, Results]
+
+_SHORT_NAMES = {"ols": "LS", "rreg": "rreg", "tobit": "Tobit", "robust_tobit": "Robust Tobit"}
+
+
+def lines(
+    fits: Fits,
+    x: str | None = None,
+    *,
+    at: At = None,
+    labels: Labels = 5,
+    ax: Axes | None = None,
+) -> Axes:
+    """The fitted lines of several models of one response, over a scatter of the data.
+
+    Censored rows are marked as such, and so are the outliers of the last robust fit.
+
+    Parameters
+    ----------
+    fits : Results, list or dict
+        The fits. A dict's keys name them in the legend.
+    x : str, optional
+        The variable to draw along; by default the only one.
+    at : dict, optional
+        Values of the other variables. By default a number is held at its median, and a factor at
+        its commonest level.
+    labels, ax
+        As in `residuals`.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fits = [f("light ~ temperature", rc.datasets.stars()) for f in (rc.ols, rc.m, rc.mm)]
+    >>> [text.get_text() for text in rc.plots.lines(fits).get_legend().get_texts()]
+    ['Outlier', 'LS', 'M', 'MM']
+    """
+    named = _named(fits)
+    every = [rows for _, rows in named]
+    responses = dict.fromkeys(rows.fit.design.response for rows in every)
+    if len(responses) > 1:
+        raise DataError(f"The fits must share their response, but have {quoted(responses)}.")
+    variables = dict.fromkeys(name for rows in every for name in rows.fit.design.variables)
+    if x is None and len(variables) > 1:
+        raise DataError(f"Say which variable to draw along with x=: one of {quoted(variables)}.")
+    x = next(iter(variables), None) if x is None else x
+    shown = max(reversed(every), key=lambda rows: _claim(rows, x))
+    path = Path.through_rows(shown.position) if x is None else Path.over(shown, x)
+    _check_at(at, variables.keys() - {x})
+    if x is None and any(len(rows.linear) != len(shown.linear) for rows in every):
+        raise DataError("Fits without a variable must have the same rows to be drawn together.")
+    curves = [path.fitted(rows, at) for rows in every]
+    labelled = shown.labelled(labels)
+    robust = isinstance(shown.fit, OutlierResults)
+    canvas = Canvas(ax, path.x, shown.response)
+    shown.mark(canvas, outliers=robust)
+    for k, ((name, _), curve) in enumerate(zip(named, curves, strict=True)):
+        path.draw(canvas, curve, name, stroke(k))
+    return canvas.finish(shown.fit.design.index, labelled)
+
+
+def draw_fit(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
+    """The response and the fit, along the only variable or else along the fitted value."""
+    path = Path.over(rows, rows.sole_variable)
+    canvas = Canvas(ax, path.x, rows.response)
+    rows.mark(canvas)
+    path.draw(canvas, path.fitted(rows, None), None, stroke(0))
+    return canvas.finish(rows.fit.design.index, rows.labelled(labels))
+
+
+def censored_means(
+    fit: Results,
+    x: str | None = None,
+    *,
+    at: At = None,
+    left: float | None = None,
+    right: float | None = None,
+    labels: Labels = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """The means of the latent and of the observed response, with the censored rows marked.
+
+    A model of log y is drawn on a log axis, and with its median.
+
+    Parameters
+    ----------
+    fit : Results
+        A censored or truncated fit.
+    x : str, optional
+        The variable to draw along. By default the only one or, if there are several, the fitted
+        value.
+    at : dict, optional
+        As in `lines`.
+    left, right : float, optional
+        The limits behind the observed mean; by default the fit's. If those differ between rows,
+        the observed mean is drawn only for a limit given here.
+    labels, ax
+        As in `residuals`.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.tobit("affairs ~ age + rating", rc.datasets.affairs(), left=0)
+    >>> [text.get_text() for text in rc.plots.censored_means(fit).get_legend().get_texts()]
+    ['Uncensored', 'Left-censored', 'Latent mean', 'Observed mean']
+    """
+    return draw_means(Rows(fit), labels, ax, x, at, {"left": left, "right": right})
+
+
+def draw_means(
+    rows: Rows,
+    labels: Labels,
+    ax: Axes | None,
+    x: str | None = None,
+    at: At = None,
+    given: Mapping[str, float | None] | None = None,
+) -> Axes:
+    fit, censoring = rows.fit, rows.fit.design.censoring
+    if not isinstance(fit, CensoredResults) or censoring is None:
+        raise DataError(f"A fit by `{fit.estimator}` has no censoring. Draw it with plots.lines.")
+    x = rows.sole_variable if x is None else x
+    _check_at(at, set() if x is None else fit.design.variables.keys() - {x})
+    path = Path.over(rows, x)
+    limits = {
+        side: _one_limit(side, (given or {}).get(side), own.values)
+        for side, own in (("left", censoring.left), ("right", censoring.right))
+    }
+    finite = [limit for limit in limits.values() if limit is not None and np.isfinite(limit)]
+    wanted: list[tuple[str, int, dict[str, Any]]] = [("Latent mean", 0, {"kind": "latent"})]
+    if finite and None not in limits.values():
+        wanted.append(("Observed mean", 2, {"kind": "observed", **limits}))
+    if rows.log:
+        wanted.append(("Latent median", 1, {"kind": "quantile", "q": 0.5}))
+    curves = []
+    for name, look, options in wanted:
+        try:
+            curves.append((path.predict(rows, at, **options), name, stroke(look)))
+        except NoEstimateError:  # a heavy tail has no mean, which leaves the median
+            continue
+
+    labelled = rows.labelled(labels)
+    shown = tuple(limit for limit in finite if limit > 0 or not rows.log)
+    canvas = Canvas(ax, path.x, replace(rows.response, shown=shown))
+    for limit in shown:
+        canvas.across(limit, **CUTOFF)
+    rows.mark(canvas, outliers=isinstance(fit, OutlierResults))
+    for curve, name, style in curves:
+        if x is None and fit.scale_coef is not None and not _follows_fitted(name, rows):
+            style |= {"linestyle": "", "marker": ".", "markersize": 3}
+        path.draw(canvas, curve, name, style)
+    return canvas.finish(fit.design.index, labelled)
+
+
+def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | None = None) -> Axes:
+    """A variable's part of the fit plus the residuals, against that variable.
+
+    Its part is the sum of the terms in it alone, such as ``x`` and ``I(x**2)``; interactions are
+    not counted. A censored row is drawn at its limit.
+
+    Parameters
+    ----------
+    fit : Results
+        Any fit.
+    x : str
+        A variable of the model.
+    labels, ax
+        As in `residuals`.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.mm("stack_loss ~ air_flow + water_temp", rc.datasets.stackloss())
+    >>> rc.plots.partial_residuals(fit, "air_flow").get_ylabel()
+    'Partial residual'
+    """
+    rows, design = Rows(fit), fit.design
+    path, labelled = Path.through_rows(rows.variable(x)), rows.labelled(labels)
+    own = [j for b in design.encoder.blocks if b.variables == {x} for j in b.positions if j >= 0]
+    if not own:
+        raise DataError(
+            f"No coefficient belongs to {x!r} alone, so it has no partial residuals. Draw the fit "
+            "along it with plots.lines."
+        )
+    part = design.X[:, own] @ fit.params.to_numpy()[own]
+    residual = np.log(design.y) - rows.linear if rows.log else fit.resid.to_numpy()
+    label = "Partial residual" + " (log scale)" * rows.log
+    canvas = Canvas(ax, path.x, Coordinate(part + residual, label))
+    rows.mark(canvas)
+    path.draw(canvas, part[path.picked], None, stroke(0))
+    return canvas.finish(design.index, labelled)
+
+
+def _short_name(fit: Results) -> str:
+    plain = fit.estimator in ("intreg", "truncreg")
+    return fit.estimator if plain else _SHORT_NAMES.get(fit.estimator, fit.estimator.upper())
+
+
+def _named(fits: Fits) -> list[tuple[str, Rows]]:
+    if isinstance(fits, Mapping):
+        named = [(str(name), Rows(fit)) for name, fit in fits.items()]
+    else:
+        every = [Rows(fit) for fit in (fits if isinstance(fits, list | tuple) else [fits])]
+        names = [_short_name(rows.fit) for rows in every]
+        named = [
+            (name + f" ({k + 1})" * (names.count(name) > 1), every[k])
+            for k, name in enumerate(names)
+        ]
+    if not named:
+        raise DataError("There is no fit to draw.")
+    return named
+
+
+def _claim(rows: Rows, x: str | None) -> tuple[bool, int, bool, bool]:
+    """How well a fit's rows can stand for the data of all."""
+    fit, design = rows.fit, rows.fit.design
+    censored = design.censoring is not None and design.censoring.counts["exact"] < len(design.y)
+    return x in design.variables, len(design.y), censored, isinstance(fit, OutlierResults)
+
+
+def _check_at(at: At, others: set[str]) -> None:
+    if at is not None and not (isinstance(at, Mapping) and at.keys() <= others):
+        choices = quoted(sorted(others)) or "there are none"
+        raise DataError(f"at= takes a dict of values for the variables other than x: {choices}.")
+
+
+def _one_limit(side: str, given: float | None, own: float | Floats | None) -> float | None:
+    """The limit given, or the one that all rows share."""
+    if given is None:
+        return None if own is None or np.min(own) != np.max(own) else float(np.min(own))
+    if not isinstance(given, int | float | np.number) or np.isnan(given):
+        raise DataError(f"{side} must be one number, not {given!r}.")
+    return float(given)
+
+
+def _follows_fitted(name: str, rows: Rows) -> bool:
+    """Whether a curve is the same function of the fitted value at every scale."""
+    assert isinstance(rows.fit, CensoredResults)
+    return name == ("Latent median" if rows.log else "Latent mean") and not rows.fit.family.law.mean

@@ -1,0 +1,76 @@
+"""The panel of diagnostics that suits each estimator."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pyrobcens.errors import DataError
+from pyrobcens.plots.canvas import Labels, new_figure
+from pyrobcens.plots.curves import draw_fit, draw_means
+from pyrobcens.plots.diagnostics import distances_of, draw_outlier_map, draw_residuals, draw_weights
+from pyrobcens.plots.quantiles import draw_qq
+from pyrobcens.plots.rows import Rows
+from pyrobcens.plots.text import LITERAL, one_line
+from pyrobcens.results.base import Results
+from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.outliers import OutlierResults
+
+Plot = tuple[str, Callable[[Rows, Labels, Axes], Axes]]
+
+# These fits weigh no rows: their robustness weights only restate which rows are outliers.
+_UNWEIGHTED = ("lav", "lms", "clad")
+
+
+def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+    """Four diagnostic plots, chosen for the estimator. This is what ``fit.plot()`` draws.
+
+    Parameters
+    ----------
+    fit : Results
+        Any fit.
+    labels : int or list
+        How many of the worst outliers to label, or the labels of the rows to label.
+    ax : Axes or list of Axes, optional
+        Up to four axes, which get the first plots. By default, a new figure holds all four.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> figure = rc.mm("light ~ temperature", rc.datasets.stars()).plot()
+    >>> [ax.get_title("left") for ax in figure.axes]
+    ['Fit', 'Outlier map', 'Q-Q plot', 'Weights']
+    """
+    rows = Rows(fit)
+    labels = labels if isinstance(labels, int | str) or not np.iterable(labels) else list(labels)
+    rows.labelled(labels)  # refuses bad labels before a figure is opened
+    plots = _plots_for(rows)
+    if ax is None:
+        figure = new_figure(8.4, 6.8)
+        subject = fit.design.formula or fit.design.response
+        figure.suptitle(one_line(f"{fit.title}: {subject}", 85), **LITERAL)
+        ax = list(figure.subplots(2, 2).flat)
+    axes = np.ravel(np.array(ax, object)).tolist()
+    if not 0 < len(axes) <= len(plots) or not all(isinstance(one, Axes) for one in axes):
+        raise DataError(f"ax must be from one to {len(plots)} matplotlib Axes.")
+    for one, (title, draw) in zip(axes, plots, strict=False):
+        one.set_title(title, loc="left", fontsize="medium", fontweight="bold")
+        draw(rows, labels, one)
+    return axes[0].figure.figure
+
+
+def _plots_for(rows: Rows) -> list[Plot]:
+    fit, distances = rows.fit, distances_of(rows)
+    censored = isinstance(fit, CensoredResults)
+    weighted = isinstance(fit, OutlierResults) and fit.estimator not in _UNWEIGHTED
+    plots: list[Plot] = [
+        ("Fit", draw_means if censored else draw_fit),
+        ("Outlier map", partial(draw_outlier_map, distances=distances)),
+        ("Q-Q plot", draw_qq),
+        ("Weights", draw_weights) if weighted else ("Residuals", draw_residuals),
+    ]
+    if weighted and not censored and len(fit.design.variables) > 1:
+        plots[0] = ("Residuals", draw_residuals)
+    return plots

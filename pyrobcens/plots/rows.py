@@ -1,0 +1,175 @@
+"""What a fit says of each of its rows, in the terms that all the plots share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from matplotlib import dates
+from scipy.special import log_ndtr, ndtri_exp
+
+from pyrobcens.design.columns import Column
+from pyrobcens.design.messages import nearest
+from pyrobcens.design.variation import Varied
+from pyrobcens.errors import DataError
+from pyrobcens.maths.arrays import Bools, Floats, Ints
+from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
+from pyrobcens.plots.coordinates import Coordinate
+from pyrobcens.plots.style import BY_STATUS, OUTLIER, Mark
+from pyrobcens.results.base import Results
+from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.likelihood import LikelihoodResults
+from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
+
+# An axis of standardised residuals is linear at least this far out.
+ORDINARY_RESIDUAL = 8.0
+_DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a fit."""
+
+    fit: Results
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.fit, Results):
+            raise DataError(f"Plots take a fit, such as rc.mm(...), not {type(self.fit).__name__}.")
+
+    @property
+    def log(self) -> bool:
+        """Whether the model is linear in the logarithm of the response."""
+        return isinstance(self.fit, CensoredResults) and self.fit.family.log
+
+    @cached_property
+    def linear(self) -> Floats:
+        """The linear predictor."""
+        fitted = self.fit.fittedvalues.to_numpy()
+        return np.log(fitted) if self.log else fitted
+
+    def errors(self, responses: Floats) -> Floats:
+        """The errors, in units of each row's scale, that would give these censored responses."""
+        fit = self.fit
+        assert isinstance(fit, CensoredResults)
+        scale = fit.scale if fit.scale_coef is None else fit.predict(kind="scale").to_numpy()
+        return (fit.family.transform(responses) - self.linear) / scale
+
+    @cached_property
+    def residual(self) -> Coordinate:
+        """A residual that is near standard normal if the model holds, unless the fit is exact."""
+        fit, censoring = self.fit, self.fit.design.censoring
+        if fit.scale == 0:
+            return Coordinate(np.where(self.outlying, fit.resid, 0.0), "Residual (exact fit)")
+        label, root = "Standardised residual", fit.design.root_precision
+        if isinstance(fit, OutlierResults):
+            values = fit.standardized_resid.to_numpy()
+        elif censoring is not None and censoring.truncated:
+            label, values = "Quantile residual", self._quantile_residuals()
+        elif isinstance(fit, LikelihoodResults):
+            label, values = "Deviance residual", fit.residuals("deviance").to_numpy()
+        else:
+            values = fit.resid.to_numpy() / fit.scale * (1.0 if root is None else root)
+        cutoffs = (-OUTLIER_CUTOFF, OUTLIER_CUTOFF)
+        return Coordinate(values, label, shown=cutoffs, ordinary=ORDINARY_RESIDUAL)
+
+    @cached_property
+    def outlying(self) -> Bools:
+        fit = self.fit
+        if fit.scale:
+            return np.abs(self.residual.values) > OUTLIER_CUTOFF
+        if isinstance(fit, OutlierResults):
+            return fit.standardized_resid.to_numpy() != 0
+        return np.zeros(len(fit.design.y), bool)
+
+    def labelled(self, labels: Labels) -> Ints:
+        """The rows to label: those asked for, or so many of the worst outliers."""
+        extremity = np.abs(self.residual.values) * self.outlying
+        return chosen_rows(labels, self.fit.design.index, extremity)
+
+    @property
+    def response(self) -> Coordinate:
+        design = self.fit.design
+        return Coordinate(design.y, design.response, "log" if self.log else "number")
+
+    @property
+    def position(self) -> Coordinate:
+        return Coordinate(np.arange(len(self.fit.design.y), dtype=float), "Row position", "count")
+
+    @cached_property
+    def fitted(self) -> Coordinate:
+        """The fitted values or, if they are all the same, the rows' positions."""
+        fitted = self.fit.fittedvalues.to_numpy()
+        if fitted.min() == fitted.max():
+            return self.position
+        return Coordinate(fitted, "Fitted value", "log" if self.log else "number")
+
+    @property
+    def sole_variable(self) -> str | None:
+        """The name of the variable, if the fit is a function of one that it can predict along."""
+        design = self.fit.design
+        transforms = (t for p in design.predictors for t in p.encoder.transforms.values())
+        if len(design.variables) != 1 or design.offset is not None:
+            return None
+        return next(iter(design.variables)) if all(t.row_by_row for t in transforms) else None
+
+    def column(self, name: str) -> Column:
+        """A variable, as a factor if the model treats it as one."""
+        design = self.fit.design
+        if not isinstance(name, str) or name not in design.variables:
+            advice = nearest(str(name), design.variables) if design.variables else ""
+            raise DataError(f"The model has no variable {name!r}. {advice}".strip())
+        discrete = any(
+            Varied(p.encoder, design.variables, design.index).levels(name)
+            for p in design.predictors
+        )
+        return design.variables[name].as_factor() if discrete else design.variables[name]
+
+    def variable(self, name: str) -> Coordinate:
+        """A variable as an axis. A factor's rows are spread sideways so that all can be seen."""
+        column = self.column(name)
+        if column.kind == "factor":
+            spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(column.values))
+            ends = (-0.4, len(column.levels) - 0.6)
+            return Coordinate(column.values + spread, name, "factor", column.levels, ends)
+        kind: Literal["number", "date"] = "date" if column.kind == "time" else "number"
+        values = as_days(column.values) if kind == "date" else column.values
+        return Coordinate(values, name + " (seconds)" * (column.kind == "duration"), kind)
+
+    def mark(self, canvas: Canvas, *, outliers: bool = True) -> None:
+        """Mark every row by its censoring and, if asked, pick out the outliers."""
+        censoring, outlying = self.fit.design.censoring, self.outlying
+        kinds = [(Mark(None), np.ones(len(outlying), bool))]
+        if censoring is not None and censoring.counts["exact"] < len(outlying):
+            kinds = [(mark, censoring.status == status) for status, mark in BY_STATUS.items()]
+        for mark, where in kinds:
+            canvas.mark(mark, where & ~outlying if outliers else where, keep=outlying)
+        for mark, where in kinds if outliers else []:
+            canvas.mark(replace(OUTLIER, shape=mark.shape), where & outlying, keep=outlying)
+
+    def _quantile_residuals(self) -> Floats:
+        """``Phi^-1 F(y)``, with F the row's truncated law (Dunn and Smyth 1996)."""
+        design, censoring = self.fit.design, self.fit.design.censoring
+        assert censoring is not None
+        limits = (censoring.left.values, censoring.right.values)
+        low, high = (self.errors(np.asarray(limit)) for limit in limits)
+        z = self.errors(design.y)
+        below, above = _log_mass(low, z), _log_mass(z, high)
+        smaller = np.minimum(below, above) - np.logaddexp(below, above)
+        # A row on its limit has no mass beyond it. It gets that of the most extreme rank.
+        smaller[np.isinf(smaller)] = np.log(0.5 / len(z))
+        return np.copysign(ndtri_exp(smaller), below - above)
+
+
+def as_days(seconds: Floats) -> Floats:
+    """Times as matplotlib counts them."""
+    return seconds / _DAY + dates.date2num(np.datetime64("1970-01-01"))
+
+
+def _log_mass(low: Floats, high: Floats) -> Floats:
+    """``log(Phi(high) - Phi(low))``, from the tail that keeps its digits."""
+    flip = low > 0
+    start, end = log_ndtr(np.where(flip, -high, low)), log_ndtr(np.where(flip, -low, high))
+    with np.errstate(divide="ignore"):
+        return end + np.log(-np.expm1(np.minimum(start - end, 0)))
