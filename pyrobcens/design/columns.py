@@ -77,11 +77,16 @@ class Column:
 def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column:
     """Read a predictor. Text becomes a factor; numbers as text are refused unless `factor`."""
     column = _read_typed(series, name)
+    if column is not None and factor and column.kind == "integer" and _beyond_floats(column):
+        codes, distinct = pd.factorize(series, sort=True)
+        return Column(codes, "factor", tuple(distinct.tolist()))
     if column is not None:
         return column
     codes, raw = distinct_cells(series)
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     if declared and not all(isinstance(level, str) for level in raw):
+        if not factor:
+            _check_partly_labelled(name, raw)
         return Column(codes, "factor", tuple(raw))
     cells = [text.tidy(cell) for cell in raw]
     # Padding stops pandas.read_csv from recognising blanks and truth values.
@@ -146,19 +151,43 @@ def _read_typed(series: pd.Series, name: str) -> Column | None:
         return Column(np.ascontiguousarray(series.values, dtype=float), _KINDS[dtype.kind])
     if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
         return None
-    if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "O":
-        series = series.astype(object)
     inferred = pd.api.types.infer_dtype(series.dropna()) if dtype.kind == "O" else ""
     if kind := _KINDS.get(dtype.kind) or _OBJECT_KINDS.get(inferred):
         return Column(series.to_numpy(dtype=float, na_value=np.nan), kind)
     if dtype.kind == "M" or inferred in ("date", "datetime"):
         elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
         return Column(elapsed.dt.total_seconds().to_numpy(float, na_value=np.nan), "time")
-    if dtype.kind == "m":
-        return Column(series.dt.total_seconds().to_numpy(float, na_value=np.nan), "duration")
-    if dtype.kind in "cV" or (inferred == "mixed" and not series.map(pd.api.types.is_scalar).all()):
-        raise DataError(f"Column {name!r} must hold real numbers, text or dates, one to a cell.")
+    if dtype.kind == "m" or inferred == "timedelta":
+        seconds = pd.to_timedelta(series).dt.total_seconds()
+        return Column(seconds.to_numpy(float, na_value=np.nan), "duration")
+    if dtype.kind in "cV" or inferred.startswith("mixed"):
+        _check_single_values(series, name)
     return None
+
+
+def _check_single_values(series: pd.Series, name: str) -> None:
+    odd = np.array([not pd.api.types.is_scalar(v) or type(v) is complex for v in series.tolist()])
+    if odd.any():
+        raise DataError(
+            f"Column {name!r} must hold real numbers, text or dates, one to a cell, but has a "
+            f"{type(series.iloc[odd.argmax()]).__name__} in {in_rows(series.index, odd)}."
+        )
+
+
+def _beyond_floats(column: Column) -> bool:
+    """Whether integers, such as 18-digit IDs, are so large that floats would merge some."""
+    return bool((np.abs(column.values) >= 2.0**53).any())
+
+
+def _check_partly_labelled(name: str, levels: list[Any]) -> None:
+    """pandas.read_stata makes categories of a number if any of its values has a label."""
+    labels = [level for level in levels if isinstance(level, str)]
+    if labels and len(levels) > 2 * len(labels):
+        raise DataError(
+            f"Column {name!r} mixes {len(levels) - len(labels):,} numbers with the labels "
+            f"{quoted(labels)}. Write C({name}) if it is a factor; if it is a number, read it with "
+            "convert_categoricals=False and set its codes for missing values to NaN."
+        )
 
 
 def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[Any]) -> Floats:

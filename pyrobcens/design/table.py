@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from pyrobcens.design.frames import to_pandas, without_arrow
 from pyrobcens.design.messages import nearest
 from pyrobcens.design.text import tidy
 from pyrobcens.errors import DataError
@@ -37,13 +38,15 @@ class Table:
             raise no_such_column(name, self.names)
         if count > 1:
             raise DataError(f"The data has {count} columns named {name!r}. Rename all but one.")
-        return self.fetch(self.names.index(name))
+        series = without_arrow(self.fetch(self.names.index(name)))
+        # Errors name rows by their labels, which may have come from y.
+        return series if series.index.is_(self.index) else series.set_axis(self.index)
 
     def per_row(self, option: str, value: PerRow) -> pd.Series:
         """The values of an option that is given as a column's name or as an array."""
         if isinstance(value, str):
             return self.column(value)
-        series = as_series(value, option)
+        series = without_arrow(as_series(value, option))
         if len(series) != len(self.index):
             raise DataError(
                 f"{option} has {len(series):,} values, but the data has {len(self.index):,} rows."
@@ -79,10 +82,7 @@ def is_frame(data: Any) -> bool:
 
 def from_frame(data: Frame) -> Table:
     if isinstance(data, Mapping):
-        try:
-            data = pd.DataFrame({k: [v] if np.isscalar(v) else v for k, v in data.items()})
-        except ValueError as error:
-            raise DataError(f"The columns do not make a table: {error}.") from error
+        data = _frame_of(data)
     if isinstance(data, pd.DataFrame):
         keys = data.columns.tolist()
         return Table(tuple(map(tidy, keys)), data.index, lambda j: data[keys[j]])
@@ -92,24 +92,42 @@ def from_frame(data: Frame) -> Table:
             "Pass arrays as X= and y=, and collect a lazy frame first."
         )
     frame = nw.from_native(data, eager_only=True)
-    names = tuple(map(tidy, frame.columns))
-    return Table(names, pd.RangeIndex(len(frame)), lambda j: _to_pandas(frame[:, j]), False)
+    # Arrow keeps the index of a pandas frame as columns, which are no predictors.
+    keys = [key for key in frame.columns if not key.startswith("__index_level_")]
+    index = pd.RangeIndex(len(frame))
+    return Table(tuple(map(tidy, keys)), index, lambda j: to_pandas(frame[keys[j]]), False)
+
+
+def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """A single value stands for every row. Only pandas columns bring row labels."""
+    single = {k for k, v in columns.items() if pd.api.types.is_scalar(v)}
+    values = {
+        k: v if k in single or isinstance(v, pd.Series) else as_series(v, repr(k)).array
+        for k, v in columns.items()
+    }
+    try:
+        return pd.DataFrame(values, index=[0] if len(single) == len(values) else None)
+    except ValueError as error:
+        raise DataError(f"The columns do not make a table: {error}.") from error
 
 
 def from_arrays(X: Any, y: Any = None) -> Table:
     """The columns of X, named x1, x2, ... unless it is a frame. Row labels may come from y."""
     if isinstance(X, pd.Series):
         X = X.to_frame("x1" if X.name is None else X.name)
-    if is_frame(X):
-        return from_frame(X)
-    matrix = _as_array(X, "X")
+    table = from_frame(X) if is_frame(X) else _from_matrix(_as_array(X, "X"))
+    if not table.labelled and isinstance(y, pd.Series) and len(y) == len(table.index):
+        return replace(table, index=y.index, labelled=True)
+    return table
+
+
+def _from_matrix(matrix: np.ndarray[Any, Any]) -> Table:
     if matrix.ndim not in (1, 2):
         raise DataError(f"X must be a dense array of rows by columns; its shape is {matrix.shape}.")
     matrix = _column_major(matrix[:, None] if matrix.ndim == 1 else matrix)
-    labelled = isinstance(y, pd.Series) and len(y) == len(matrix)
-    index = y.index if labelled else pd.RangeIndex(len(matrix))
+    index = pd.RangeIndex(len(matrix))
     names = tuple(f"x{j + 1}" for j in range(matrix.shape[1]))
-    return Table(names, index, lambda j: pd.Series(matrix[:, j], index, copy=False), labelled)
+    return Table(names, index, lambda j: pd.Series(matrix[:, j], index, copy=False), False)
 
 
 def as_series(value: Any, option: str) -> pd.Series:
@@ -119,7 +137,9 @@ def as_series(value: Any, option: str) -> pd.Series:
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(value)
     if nw.dependencies.is_into_series(value):
-        return _to_pandas(nw.from_native(value, series_only=True))
+        return to_pandas(nw.from_native(value, series_only=True))
+    if is_frame(value) and len((table := from_frame(value)).names) == 1:
+        return table.fetch(0)
     array = _as_array(value, option)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise DataError(f"{option} needs one value for each row; its shape is {array.shape}.")
@@ -145,14 +165,3 @@ def _column_major(matrix: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     for rows in blocks(len(matrix), 1024):
         result[rows] = matrix[rows]
     return result
-
-
-def _to_pandas(series: nw.Series[Any]) -> pd.Series:
-    """Convert through NumPy, so that Polars users need no pyarrow."""
-    if series.dtype == nw.Enum or series.dtype == nw.Categorical:
-        cells = pd.Categorical(series.cast(nw.String).to_numpy())
-        # A Polars Categorical has no order of its own, so its levels are sorted as text is.
-        if series.dtype == nw.Enum or series.implementation.is_pyarrow():
-            cells = cells.set_categories(series.cat.get_categories().to_list())
-        return pd.Series(cells)
-    return pd.Series(series.to_numpy(), copy=False)
