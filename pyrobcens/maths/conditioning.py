@@ -99,7 +99,7 @@ class Basis:
         if self.constant is None:
             return None
         scaled = self.constant * self.spread
-        return scaled if self.rotation is None else solve_triangular(self.rotation, scaled)
+        return scaled if self.rotation is None else np.linalg.solve(self.rotation, scaled)
 
     def coefficients(self, coef: Floats) -> Floats:
         """Conditioned coefficients in the user's coordinates."""
@@ -124,8 +124,8 @@ class Conditioning:
 def condition(X: Floats, *, robust: bool = False) -> Conditioning:
     """Choose a basis for the columns of X, leaving out each that earlier ones already span.
 
-    With `robust`, the basis suits the bulk of the rows rather than the furthest ones, as
-    estimators that can ignore leverage points need.
+    The basis suits the bulk of the rows. It suits the furthest ones too, unless `robust` says that
+    the estimator can ignore them.
     """
     centre, spread = _centres_and_spreads(X)
     constant = _constant_combination(X, centre, spread)
@@ -156,15 +156,17 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
     shrink = _FAR / np.maximum(np.maximum(Z.max(axis=1), -Z.min(axis=1)), _FAR)
     R: Floats
     if independence > _CLEARLY_FULL_RANK:
-        R = np.linalg.cholesky(gram(Z, shrink**2) if robust else G).T.astype(float)
+        R = np.linalg.cholesky(gram(Z, shrink**2) if shrink.min() < 1 else G).T.astype(float)
     else:
         R = triangular_factor(Z, shrink)
         dependences = find_dependences(R, noise * np.sqrt(len(Z)), first=uncentred)
         kept = np.setdiff1d(kept, [d.column for d in dependences if d.exact])
-        if not robust and shrink.min() < 1:
-            R = triangular_factor(Z)
         R = triangular_factor(R[:, kept])
     rotation = solve_triangular(R, np.sqrt(len(X)) * np.eye(len(kept))) if len(kept) else R
+    if not robust and shrink.min() < 1:
+        # Turning leaves the bulk orthonormal, and gives the far rows axes of their own. Their size
+        # is then a mere scaling of columns, whether or not those rows end up with any weight.
+        rotation = rotation @ np.linalg.svd(triangular_factor(Z)[:, kept] @ rotation)[2].T
     basis = Basis(
         centre[kept], spread[kept], rotation, None if constant is None else constant[kept]
     )

@@ -114,8 +114,9 @@ def _unit_rows(A: Floats) -> Floats:
 
 
 def _solve(X: Floats, y: Floats | None) -> tuple[Floats, Floats]:
-    """A least-squares solution of ``X b = y``, and an orthonormal basis of the null space of X."""
-    R = triangular_factor(np.column_stack([X, np.zeros(len(X)) if y is None else y]))
+    """A solution of ``X b = y`` if there is one, and an orthonormal basis of X's null space."""
+    shrink = 1 / (1 + np.abs(X).max(axis=1))  # so that a far row cannot hide the others' rank
+    R = triangular_factor(np.column_stack([X, np.zeros(len(X)) if y is None else y]), shrink)
     U, sizes, Vt = np.linalg.svd(R[:-1, :-1])
     rank = int((sizes > 1e-11 * sizes[0]).sum())
     return Vt[:rank].T @ (R[:-1, -1] @ U[:, :rank] / sizes[:rank]), Vt[rank:].T

@@ -46,7 +46,7 @@ def maximise(
     to step, or 0 to step in (b, log sigma). The climb gives up once log sigma exceeds `widest`.
     """
     params, at = _widen(likelihood, params, count) if power else (params, likelihood(params))
-    previous, step = np.inf, np.zeros_like(params)
+    previous, step, curvature = np.inf, np.zeros_like(params), at.hessian.diagonal()
     for _ in range(steps):
         if not np.isfinite(at.hessian).all() or (power and params[-1] > widest):
             break
@@ -62,13 +62,15 @@ def maximise(
             return _move(origin, length * step, power)
 
         stalled = 0.9 * previous <= decrement <= 1e-13 * count  # on rounding error alone
-        if concave and (decrement <= count * max(tolerance, rounding) ** 2 or stalled):
+        small = decrement <= count * max(tolerance, rounding) ** 2 or stalled
+        # A far row on its way into a tail makes steps short, and shows in a falling curvature.
+        if concave and small and (at.hessian.diagonal() <= 0.6 * curvature).all():
             return Ascent(move(1), at, step, True)
         slack = (count + abs(at.value)) * (1e-14 + rounding)
         found = _line_search(likelihood, move, at.value, decrement, slack)
         if found is None:
             break
-        (params, at), previous = found, decrement
+        curvature, (params, at), previous = at.hessian.diagonal(), found, decrement
     return Ascent(params, at, step, False)
 
 
