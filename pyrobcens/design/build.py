@@ -22,6 +22,8 @@ from pyrobcens.maths.arrays import Bools, Floats, Ints
 from pyrobcens.maths.conditioning import condition
 from pyrobcens.maths.rank import Dependence
 
+_SWAMPING = 1e19
+
 
 @dataclass(frozen=True, kw_only=True)
 class RowOptions:
@@ -180,6 +182,8 @@ def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictor
     if collinear:
         X, encoder = np.asfortranarray(X[:, found.kept]), encoder.keeping(found.kept)
     predictors = Predictors(X=X, encoder=encoder, basis=found.basis, collinear=collinear)
+    if not robust and found.basis.rotation is not None:
+        _refuse_swamping_rows(predictors, sample.index)
     return predictors, encoder.offset(values)
 
 
@@ -202,6 +206,18 @@ def _weightless(weights: Floats, name: str, index: pd.Index) -> Bools | None:
         )
     zero = weights == 0
     return zero if zero.any() else None
+
+
+def _refuse_swamping_rows(predictors: Predictors, index: pd.Index) -> None:
+    """Combining columns of a row this far out leaves rounding errors larger than the other rows."""
+    X, bound = predictors.X, _SWAMPING * predictors.basis.spread
+    (columns,) = (np.maximum(X.max(axis=0), -X.min(axis=0)) > bound).nonzero()
+    if len(columns) > 1:
+        rows = in_rows(index, (np.abs(X[:, columns]) > bound[columns]).any(axis=1))
+        raise DataError(
+            f"{quoted(predictors.names[j] for j in columns)} are over {_SWAMPING:g} times their "
+            f"usual size in {rows}. If those are codes for missing values, set them to NaN."
+        )
 
 
 def _own_copy(variables: Variables, predictors: Predictors) -> Variables:

@@ -16,6 +16,8 @@ from pyrobcens.maths.arrays import Bools, Floats, Ints
 
 Kind = Literal["number", "integer", "boolean", "time", "duration", "factor", "matrix"]
 
+LARGEST = 1e100
+
 _KINDS: dict[str, Kind] = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}
 _OBJECT_KINDS: dict[str, Kind] = {
     "floating": "number",
@@ -133,11 +135,11 @@ def distinct_cells(series: pd.Series) -> tuple[Ints, list[Any]]:
 
 
 def require_finite(values: Floats, name: str, index: pd.Index) -> None:
-    """Refuse infinities, and the NaN that a transform makes of a value outside its domain."""
-    finite = np.isfinite(values)
-    if not finite.all():
-        bad = ~finite if finite.ndim == 1 else np.asarray(~finite.all(axis=1))
-        what = "infinite" if np.isinf(values).any() else "undefined"
+    """Refuse infinities, numbers whose squares overflow, and the NaN that a transform can make."""
+    if not (values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST):
+        bad = ~(np.abs(values) <= LARGEST).reshape(len(values), -1).all(axis=1)
+        what = "undefined" if np.isnan(values).any() else f"beyond {LARGEST:g} in size"
+        what = "infinite" if np.isinf(values).any() else what
         raise DataError(
             f"{name!r} is {what} in {in_rows(index, bad)}. Correct those rows, or set them to "
             "NaN in the data to leave them out."

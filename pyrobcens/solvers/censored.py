@@ -10,7 +10,8 @@ import numpy as np
 from pyrobcens.errors import ConvergenceError, NoEstimateError
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.contributions import Status
-from pyrobcens.maths.distributions import Gaussian
+from pyrobcens.maths.distributions import Gaussian, StudentT
+from pyrobcens.maths.linalg import solve_positive
 from pyrobcens.solvers.existence import check_existence, clearly_exists
 from pyrobcens.solvers.likelihood import CensoredProblem, Likelihood, Part, Squares
 from pyrobcens.solvers.newton import Ascent, maximise
@@ -45,14 +46,13 @@ def fit_censored(problem: CensoredProblem) -> CensoredFit:
         ascent = _fit_one_scale(replace(problem, W=None), one_scale)
         if problem.W is not None:
             ascent = _fit_scale_model(problem, problem.W, parts, ascent.params)
-    if not ascent.converged:
+    inverse = solve_positive(-ascent.at.hessian, np.eye(len(ascent.params)))
+    if not ascent.converged or inverse is None:
         raise ConvergenceError(
             "The likelihood did not converge to a maximum. Check the data for wild values, and "
             "that any fixed scale is of a plausible size."
         )
-    p, information = problem.X.shape[1], -ascent.at.hessian
-    size = np.sqrt(information.diagonal())
-    inverse = np.linalg.inv(information / size / size[:, None]) / size / size[:, None]
+    p = problem.X.shape[1]
     return CensoredFit(ascent.params[:p], ascent.params[p:], ascent.at.value, inverse)
 
 
@@ -90,6 +90,14 @@ def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
         )
         start = rough.params if rough.converged and rough.params[-1] < widest else start
     ascent = maximise(likelihood(parts), start, count=count, power=power, widest=widest)
+    # Heavy tails can write off the rows that contradict a plane, which the checks above rely on.
+    heavy = power and isinstance(problem.law, StudentT)
+    if heavy and np.exp(ascent.params[-1]) < problem.basis.rounding(ascent.params[:p]):
+        raise NoEstimateError(
+            "No estimate exists: so many rows lie on one plane that a t likelihood grows without "
+            "bound as the scale goes to zero. Look for tied responses, or use more degrees of "
+            "freedom, fewer terms or another distribution."
+        )
     if power and ascent.params[-1] > widest:
         cause = (
             "whether a row lies above its limit does not fall as the limit rises. Fix the scale "
@@ -114,7 +122,7 @@ def _fit_scale_model(
     ascent = maximise(Likelihood(problem.law, parts, p, None), origin, count=count)
     travelled = (ascent.params - origin)[p:]
     smallest = np.exp((W @ ascent.params[p:]).min())
-    if smallest < 100 * problem.basis.rounding(ascent.params[:p]) or (
+    if smallest < problem.basis.rounding(ascent.params[:p]) or (
         not ascent.converged and np.abs(W @ travelled).max() > 5
     ):
         raise ScaleDrift(travelled)
