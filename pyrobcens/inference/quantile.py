@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pyrobcens.inference.sandwich import Covariance, Sampling, sandwich
-from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.arrays import EPS, Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.linalg import gram
 from pyrobcens.maths.weighted import inverse_root, weighted
@@ -76,7 +76,8 @@ def _from_spacings(problem: Problem, quantile: float, h: float, guard: float) ->
     """``2h`` over the distance between the fits at ``quantile +- h``; 0 where they cross."""
     low, high = fit_lav(problem, quantile - h).coef, fit_lav(problem, quantile + h).coef
     spacing = problem.X @ (high - low) - guard
-    apart = spacing > 8 * problem.rounding(high) * np.maximum(np.abs(problem.X).max(axis=1), 1)
+    terms = np.abs(problem.X) @ (np.abs(high) + np.abs(low))
+    apart = spacing > 8 * (problem.rounding(high) + 32 * EPS * terms)
     return np.divide(2 * h, spacing, out=np.zeros(len(spacing)), where=apart)
 
 
