@@ -14,7 +14,7 @@ from pyrobcens.design.source import numbers_per_row
 from pyrobcens.design.table import PerRow, Table, label
 from pyrobcens.design.text import MISSING, TRUTH, tidy
 from pyrobcens.errors import DataError, DataWarning, warn
-from pyrobcens.maths.arrays import Bools, Floats, Ints
+from pyrobcens.maths.arrays import EPS, Bools, Floats, Ints
 
 _FLAGS = TRUTH | {
     "1": 1,
@@ -53,7 +53,10 @@ class Side:
 
     def censor(self, y: Floats, response: str, index: pd.Index) -> Bools:
         """Which rows are censored. A value at or beyond the limit is moved to it, in place."""
-        beyond = (y <= self.values if self.sign < 0 else y >= self.values) & np.isfinite(y)
+        if not self.given and self.marked is None:
+            return np.zeros(len(y), bool)
+        edge = self._edge(y)
+        beyond = (y <= edge if self.sign < 0 else y >= edge) & np.isfinite(y)
         if self.marked is not None:
             unstated = self.marked & np.isnan(y)
             beyond |= unstated
@@ -66,6 +69,20 @@ class Side:
                 )
         np.copyto(y, self.values, where=beyond)
         return beyond if self.marked is None else beyond | self.marked
+
+    def _edge(self, y: Floats) -> Floats:
+        """The limit, moved inwards to take in values that differ from it only by rounding.
+
+        A CSV reader may be a unit out in the last place, and single precision, which Stata's files
+        have, cannot hold a limit such as 0.1.
+        """
+        limit = np.asarray(self.values)
+        with np.errstate(over="ignore"):
+            edge = limit * (1 - self.sign * np.sign(limit) * 2 * EPS)
+            single = limit.astype(np.float32).astype(float)
+            if (single != limit).any() and np.array_equal(y, y.astype(np.float32), equal_nan=True):
+                return np.fmax(edge, single) if self.sign < 0 else np.fmin(edge, single)
+        return edge
 
     def limit(self, lower: Floats, upper: Floats) -> Limit:
         """The limit to predict with: the one given, if it accounts for every censored row."""
