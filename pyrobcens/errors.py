@@ -1,6 +1,9 @@
 """Every error and warning that the library raises on purpose."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from inspect import currentframe
 
 
@@ -40,8 +43,23 @@ class ExactFitWarning(PyrobcensWarning):
     """So many rows lie exactly on the fitted plane that the scale is zero."""
 
 
+_MUTED = ContextVar("muted", default=False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Silence `warn` in this thread alone, which ``warnings.catch_warnings`` cannot do."""
+    token = _MUTED.set(True)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
+
+
 def warn(message: str, category: type[PyrobcensWarning] = PyrobcensWarning) -> None:
     """Warn at the first line outside this package, which is the line the user wrote."""
+    if _MUTED.get():
+        return
     frame, level = currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("pyrobcens."):
         frame, level = frame.f_back, level + 1

@@ -67,7 +67,7 @@ def fit_likelihood(
     except ScaleDrift as drift:
         raise NoEstimateError(
             "No estimate exists: the likelihood keeps rising as the scale of some rows goes to "
-            f"zero or infinity, through {quoted(_moved(design.predictors[1], drift.direction))} in "
+            f"zero or infinity, through {quoted(moved_columns(design.predictors[1], drift.direction))} in "
             "scale_formula. Those rows are all censored, or too few to have a scale of their own. "
             "Merge or drop them, or simplify scale_formula."
         ) from None
@@ -106,7 +106,10 @@ def explain_separation(design: Design, separation: Separation) -> NoEstimateErro
             levels += [
                 f"{name} = {factor.levels[k]!r}" for k in np.flatnonzero(others == 0).tolist()
             ]
-    terms, rows = quoted(_moved(design, separation.direction)), in_rows(design.index, separated)
+    terms, rows = (
+        quoted(moved_columns(design, separation.direction)),
+        in_rows(design.index, separated),
+    )
     if levels and not separated.all():
         return NoEstimateError(
             f"No finite estimate exists: every row with {listed(levels)} is censored on one side "
@@ -120,7 +123,7 @@ def explain_separation(design: Design, separation: Separation) -> NoEstimateErro
     )
 
 
-def _moved(predictors: Predictors, direction: Floats) -> list[str]:
+def moved_columns(predictors: Predictors, direction: Floats) -> list[str]:
     """The columns whose coefficients a conditioned direction changes."""
     size = np.abs(predictors.basis.jacobian @ direction) * predictors.basis.spread
     names = np.array(predictors.names)
