@@ -1,11 +1,11 @@
 """Least median of squares."""
 
-from math import sqrt
 from typing import Any
 
 from pyrobcens.design.build import RowOptions, build_design
 from pyrobcens.design.core import Design
 from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.errors import DataError
 from pyrobcens.estimators.m_family import checked_seed
 from pyrobcens.estimators.trimmed import (
     WEIGHT_TYPES,
@@ -76,7 +76,12 @@ def lms(
         offset=offset, weights=weights, weight_type=weight_type, weight_types=WEIGHT_TYPES
     )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
-    n = counted_rows(design)
+    n, p = counted_rows(design), len(design.names)
+    if h is None and p < n <= 2 * p:
+        raise DataError(
+            f"LMS fits half of the rows, and with {p} coefficients any half of {n} lies exactly on "
+            f"a plane. Give h from {p + 1} to {n}, or use `lts` or `mm`."
+        )
     return fit_lms_design(design, h=(n + 1) // 2 if h is None else h, seed=seed)
 
 
@@ -84,8 +89,9 @@ def fit_lms_design(design: Design, *, h: int, seed: int) -> RobustResults:
     problem, n, p = design.problem(), counted_rows(design), len(design.names)
     h = checked_h(h, n, p)
     found = fit_lms(written_out(problem), h, seed)
-    objective = found.objective * design.residual_unit**2
-    scale = (1 + 5 / (n - p)) * sqrt(objective) / central_quantile(min(h, n - 0.5) / n)
+    size = found.size * design.residual_unit
+    objective = size * size
+    scale = (1 + 5 / (n - p)) * size / central_quantile(min(h, n - 0.5) / n)
     return RobustResults(
         estimator="lms",
         title="Least median of squares",

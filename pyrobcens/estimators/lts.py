@@ -112,7 +112,8 @@ def fit_lts_design(
     problem, n, p = design.problem(), counted_rows(design), len(design.names)
     h = checked_h(h, n, p)
     found = fit_lts(written_out(problem), h, seed)
-    objective = found.objective * design.residual_unit**2
+    size = found.size * design.residual_unit
+    objective = h * size * size
     raw = RobustResults(
         estimator="lts",
         title="Least trimmed squares",
@@ -120,12 +121,12 @@ def fit_lts_design(
         options={"h": h, "reweight": False, "seed": seed, "cov": None},
         fitter=fit_lts_design,
         coef=found.coef,
-        scale=sqrt(objective / h) * _correction(design, h, h, reweighted=False),
+        scale=size * _correction(design, h, h, reweighted=False),
         errors=Covariance(None, _NO_ERRORS)
-        if objective
+        if size
         else report_exact_fit(design, problem, found.coef),
         objective=objective,
-        row_weights=_closest(problem, found.coef, h).astype(float) if objective else None,
+        row_weights=_closest(problem, found.coef, h).astype(float) if size else None,
         facts=(("h", f"{h:,} of {n:,}"), ("Objective", number(objective))),
     )
     if not reweight:
@@ -136,7 +137,7 @@ def fit_lts_design(
         options={**raw.options, "reweight": True, "cov": cov},
         initial=raw,
     )
-    return _reweighted(fit, problem) if objective else fit
+    return _reweighted(fit, problem) if size else fit
 
 
 def _correction(design: Design, h: int, kept: float, *, reweighted: bool) -> float:

@@ -58,7 +58,7 @@ def ridged(grams: Floats, ridge: float = _RIDGE) -> Floats:
     """Make positive semi-definite matrices definite, in place, by a trace on the diagonal."""
     diagonals = np.einsum("...ii->...i", grams)
     diagonals *= 1 + ridge
-    diagonals += 1e-100
+    diagonals += 1e-13
     return grams
 
 
@@ -92,6 +92,12 @@ def sample_of(problem: Problem, rows: Ints) -> Problem:
 def order_statistic(values: Floats, rank: int) -> Floats:
     """The `rank`-th smallest along the last axis, counting from one."""
     return np.partition(values, rank - 1)[..., rank - 1]
+
+
+def better_of(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """Fit by fit, whichever of two batches of (coefficients, objectives) has the smaller."""
+    wins = second[1] < first[1]
+    return np.where(wins[:, None], second[0], first[0]), np.where(wins, second[1], first[1])
 
 
 def row_lengths(X: Floats) -> Floats:

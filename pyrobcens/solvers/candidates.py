@@ -47,12 +47,19 @@ class Effort:
     steps : int
         The further steps that a finalist takes.
     patience : int
-        Unless the first round is unanimous, the search ends after this many rounds in a row find
-        nothing better. With few rows for each column it waits longer.
+        The search ends after this many rounds in a row gain nothing. With few rows for each column
+        it waits up to five times as long.
+    gain : float
+        The share by which a round must lower the objective to count as a gain.
     radius : float
         Fits closer than this, in units of the objective, are the same optimum.
+    is_smooth : bool
+        Whether, on enough rows, a first round whose starts all agree may end the search.
+    whole_up_to : int
+        On more rows than this, only the polish sees them all.
     enumerated : int
-        If there are no more subsets of p rows than this, all of them are starts.
+        If there are no more subsets of p rows than this, all of them are tried. Above 100 rows the
+        limit falls in proportion.
     polished : int
         At most so many of the best optima are polished.
     """
@@ -62,7 +69,10 @@ class Effort:
     finalists: int = 16
     steps: int = 6
     patience: int = 1
+    gain: float = 1e-4
     radius: float = 0.1
+    is_smooth: bool = True
+    whole_up_to: int = 5000
     enumerated: int = 1000
     polished: int = 3
 

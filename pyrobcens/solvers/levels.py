@@ -12,7 +12,7 @@ from math import sqrt
 import numpy as np
 from scipy.linalg import lapack
 
-from pyrobcens.maths.arrays import Bools, Floats, Ints, blocks, take_rows
+from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import row_lengths
 from pyrobcens.solvers.starts import NEGLIGIBLE
@@ -56,15 +56,15 @@ def level_directions(X: Floats, rng: np.random.Generator) -> Floats:
     return np.array([found[moved] for moved in fewest_rows_first[: 2 * p]]).reshape(-1, p)
 
 
-def levels_along(directions: Floats, X: Floats, observed: Bools | None = None) -> list[Level]:
-    """The rows of X, among those `observed`, that each direction moves."""
+def levels_along(directions: Floats, X: Floats) -> list[Level]:
+    """The rows of X that each direction moves."""
     if not len(directions):
         return []
     which, rows, loadings = [], [], []
     for block in blocks(len(X)):
         part = directions @ X[block].T
         moved = np.abs(part) >= NEGLIGIBLE * row_lengths(X[block])
-        positions = np.flatnonzero(moved if observed is None else moved & observed[block])
+        positions = np.flatnonzero(moved)
         direction, row = np.divmod(positions, part.shape[1])
         which.append(direction.astype(np.uint16))
         rows.append(block.start + row)
@@ -73,12 +73,11 @@ def levels_along(directions: Floats, X: Floats, observed: Bools | None = None) -
     order = np.argsort(labels, kind="stable")
     ends = np.cumsum(np.bincount(labels, minlength=len(directions)))[:-1]
     pieces = (np.split(np.concatenate(values)[order], ends) for values in (rows, loadings))
-    levels = (Level(*fields) for fields in zip(directions, *pieces, strict=True))
-    return [level for level in levels if len(level.rows)]
+    return [Level(*fields) for fields in zip(directions, *pieces, strict=True)]
 
 
-def spanning_rows(X: Floats, rows: Ints, observed: Bools | None) -> Ints:
-    """`rows`, and as few other `observed` rows as will determine every direction."""
+def spanning_rows(X: Floats, rows: Ints) -> Ints:
+    """`rows`, and as few others as will determine every direction."""
     sample = take_rows(X, rows)
     sample /= row_lengths(sample)[:, None]
     values, vectors = np.linalg.eigh(sample.T @ sample)
@@ -88,8 +87,6 @@ def spanning_rows(X: Floats, rows: Ints, observed: Bools | None) -> Ints:
     others, loadings = [], []
     for block in blocks(len(X)):
         part = (missed @ X[block].T / row_lengths(X[block])).T
-        if observed is not None:
-            part[~observed[block]] = 0.0
         best = _pivot_rows(part)
         others.append(block.start + best)
         loadings.append(part[best])

@@ -6,21 +6,29 @@ import numpy as np
 
 from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.solvers.batch import Batch, order_statistic
+from pyrobcens.solvers.batch import Batch, better_of, order_statistic
 from pyrobcens.solvers.chebyshev import chebyshev_moves
 from pyrobcens.solvers.lts import TrimmedFit, is_exact, rows_kept_in_sample
 from pyrobcens.solvers.search import Effort, search
 
 EFFORT = Effort(
-    starts=48, draws=8, finalists=12, steps=8, patience=1, radius=0.01, enumerated=20_000
+    starts=32,
+    draws=10,
+    finalists=8,
+    steps=7,
+    gain=0.03,
+    radius=0.01,
+    is_smooth=False,
+    enumerated=20_000,
+    whole_up_to=20_000,
+    polished=1,
 )
-K = dict(om=4.5, q0=4, qf=0.6, cheb=1)
 
 
 def fit_lms(problem: Problem, h: int, seed: int) -> TrimmedFit:
     """Search for the LMS fit of a problem without case weights."""
     best = search(LmsCriterion(problem, h), seed, EFFORT)
-    return TrimmedFit(best.coefs[0], float(best.objectives[0]) ** 2)
+    return TrimmedFit(best.coefs[0], float(best.objectives[0]))
 
 
 class LmsCriterion:
@@ -34,39 +42,76 @@ class LmsCriterion:
         return LmsCriterion(sample, rows_kept_in_sample(self.h, self.problem, sample))
 
     def cost(self, u: Floats) -> Floats:
+        """Nearly a step from 0 to 1 at the edge of the strip."""
         return np.minimum(np.abs(u / 1.05), 1.0) ** 16
 
-    def refine(self, coefs, steps):
-        n, p = self.problem.X.shape
-        if steps <= 2:
-            start, before = self._centred(coefs)
-            if not steps:
-                return start, before
-            for _ in range(steps):
-                coefs = self._smooth_step(coefs, 2.0, 1.0)
-            coefs, after = self._centred(coefs)
-            return np.where((after < before)[:, None], coefs, start), np.fmin(after, before)
-        start, before = self._centred(coefs)
-        coefs = start
-        for power in np.geomspace(K["q0"], max(8, K["qf"] * n / p), steps):
-            coefs = self._smooth_step(coefs, power, min(1.5, K["om"] / (power - 1)))
-        coefs, after = self._minimax(np.vstack([self._centred(coefs)[0], start]))
-        k = len(start)
-        coefs, start, after, before = coefs[:k], coefs[k:], after[:k], after[k:]
-        return np.where((after < before)[:, None], coefs, start), np.fmin(after, before)
+    def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
+        """Up to two concentration steps; or more on a smoothed count, then a minimax fit.
 
-    def _smooth_step(self, coefs, power, length):
+        Smoothing finds the better regions, but hides a narrow strip that a start is already in.
+        So the start gets its own minimax fit as well.
+        """
+        start = self._centred(coefs)
+        if steps == 0:
+            return start
+        if steps <= 2:
+            for _ in range(steps):
+                residuals, u = self._in_strips(coefs)
+                coefs = coefs + self.batch.steps((u <= 1) * 1.0, (u <= 1) * residuals)
+            return better_of(start, self._centred(coefs))
+        coefs, widths = self._minimax(np.vstack([start[0], self._smoothed(start[0], steps)]))
+        k = len(widths) // 2
+        return better_of((coefs[:k], widths[:k]), (coefs[k:], widths[k:]))
+
+    def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        """Alternate the best intercept and the minimax fit until neither narrows the strip."""
+        coefs, best = self._scanned(coef)[None], np.inf
+        while True:
+            coefs, (objective,) = self._minimax(self._centred(coefs)[0])
+            if not objective < best * (1 - 1e-12):
+                exact = is_exact(self.problem, coefs[0], objective, self.h)
+                return coefs[0], 0.0 if exact else objective
+            best = objective
+
+    def _scanned(self, coef: Floats) -> Floats:
+        """The best of `coef` and fits scattered about it, ever more closely.
+
+        The estimate is uncertain by the cube root of n, and within that the objective is like a
+        random walk. With few slopes, trying many points there beats any descent.
+        """
+        n, p = self.problem.X.shape
+        rng = np.random.default_rng(0)
+        best = self._centred(coef[None])
+        if n > EFFORT.whole_up_to:
+            best = better_of(best, self._centred(self._smoothed(best[0], 12)))
+        if p > 4 or n < 100:
+            return best[0][0]
+        at_once, rounds = max(1, min(64, 2**17 // n)), max(6, min(n // 1000, 64))
+        for reach in np.geomspace(3, 0.2, rounds) * n ** (-1 / 3):
+            moves = reach * best[1] * rng.standard_normal((at_once, p))
+            coefs, widths = self._centred(best[0] + moves)
+            winner = np.argsort(widths)[:1]
+            best = better_of(best, (coefs[winner], widths[winner]))
+        return best[0][0]
+
+    def _in_strips(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """The residuals, and their sizes in half-widths of each fit's strip."""
         residuals = self.batch.residuals(coefs)
         u = np.abs(residuals)
         u /= order_statistic(u, self.h)[:, None] + 1e-100
-        if power == 2:
-            weights = (u <= 1).astype(float)
-        else:
-            u = u.astype(np.float32).clip(1e-3, 1e3)
-            t = np.exp((np.float32(power) * np.log(u)).clip(-40, 40))
-            weights = (t / np.square(u * (1 + t))).astype(float)
-            weights *= u < 5
-        return coefs + length * self.batch.steps(weights, weights * residuals)
+        return residuals, u
+
+    def _smoothed(self, coefs: Floats, steps: int) -> Floats:
+        """Descend ``sum u^q / (1 + u^q)``, which counts the rows outside the strip as q grows."""
+        n, p = self.problem.X.shape
+        for q in np.geomspace(4, max(8, 0.6 * n / p), steps).tolist():
+            residuals, sizes = self._in_strips(coefs)
+            u = sizes.astype(np.float32).clip(1e-3, 5)
+            power = np.exp((q * np.log(u)).clip(-30, 30))
+            weights = (power / np.square(u * (1 + power)) * (u < 5)).astype(float)
+            residuals *= weights
+            coefs = coefs + min(1.5, 4.5 / (q - 1)) * self.batch.steps(weights, residuals)
+        return self._centred(coefs)[0]
 
     def _centred(self, coefs: Floats) -> tuple[Floats, Floats]:
         """Each fit with its best intercept, the middle of the shortest run of h residuals."""
@@ -77,20 +122,17 @@ class LmsCriterion:
         widths = residuals[:, h - 1 :] - residuals[:, : residuals.shape[1] - h + 1]
         shortest = np.arange(len(coefs)), widths.argmin(axis=1)
         half = widths[shortest] / 2
-        return coefs + (residuals[shortest] + half)[:, None] * self.problem.constant, half
+        middle = residuals[shortest] + half
+        # Far from the data, rounding can merge the residuals into a run of no width.
+        half = np.maximum(half, 1e-15 * np.abs(middle))
+        return coefs + middle[:, None] * self.problem.constant, half
 
-    def _minimax(self, coefs):
+    def _minimax(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """The Chebyshev fit to the rows in each strip, which can only narrow it (Stromberg 1993)."""
         residuals = self.batch.residuals(coefs)
         sizes = np.abs(residuals)
-        cut = order_statistic(sizes, self.h)
-        moved = coefs + chebyshev_moves(self.problem.X, residuals, sizes <= cut[:, None], 10 * cut)
-        after = order_statistic(np.abs(self.batch.residuals(moved)), self.h)
-        return np.where((after < cut)[:, None], moved, coefs), np.fmin(after, cut)
-
-    def polish(self, coef, objective):
-        coefs, best = coef[None], np.inf
-        while True:
-            coefs, (objective,) = self._minimax(self._centred(coefs)[0])
-            if not objective < best * (1 - 1e-12):
-                return coefs[0], 0.0 if is_exact(self.problem, coefs[0], self.h) else objective
-            best = objective
+        widths = order_statistic(sizes, self.h)
+        inside = sizes <= widths[:, None]
+        moved = coefs + chebyshev_moves(self.problem.X, residuals, inside, 10 * widths)
+        narrower = order_statistic(np.abs(self.batch.residuals(moved)), self.h)
+        return better_of((coefs, widths), (moved, narrower))

@@ -12,10 +12,11 @@ import numpy as np
 
 from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.solvers.batch import Batch, order_statistic, ridged, row_lengths
+from pyrobcens.solvers.batch import Batch, better_of, order_statistic, ridged, row_lengths
+from pyrobcens.solvers.far_rows import rows_on_plane
 from pyrobcens.solvers.search import Effort, search
 
-EFFORT = Effort(starts=96, finalists=24, steps=10, patience=1, radius=0.01)
+EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000)
 # On more rows than this, the polish works on a band of them at a time.
 _BAND_ROWS = 2500
 # So many rows on each side of the cut are tried in exchanges.
@@ -24,16 +25,20 @@ _EXCHANGED = 48
 
 @dataclass(frozen=True)
 class TrimmedFit:
-    """A fit to the best h rows. The objective is 0 only if that many lie on the plane."""
+    """A fit to the best h rows.
+
+    `size` is the root mean square of their residuals (LTS) or the largest (LMS). It is 0 only if
+    h rows lie on the plane.
+    """
 
     coef: Floats
-    objective: float
+    size: float
 
 
 def fit_lts(problem: Problem, h: int, seed: int) -> TrimmedFit:
     """Search for the raw LTS fit of a problem without case weights."""
     best = search(LtsCriterion(problem, h), seed, EFFORT)
-    return TrimmedFit(best.coefs[0], h * float(best.objectives[0]) ** 2)
+    return TrimmedFit(best.coefs[0], float(best.objectives[0]))
 
 
 def rows_kept_in_sample(h: int, problem: Problem, sample: Problem) -> int:
@@ -43,10 +48,10 @@ def rows_kept_in_sample(h: int, problem: Problem, sample: Problem) -> int:
     return m - round((n - h) * (m - p) / (n - p))
 
 
-def is_exact(problem: Problem, coef: Floats, h: int) -> bool:
-    """Whether h rows lie on the plane."""
-    on_plane = np.abs(problem.y - problem.X @ coef) <= problem.rounding(coef)
-    return bool(np.count_nonzero(on_plane) >= h)
+def is_exact(problem: Problem, coef: Floats, size: float, h: int) -> bool:
+    """Whether h rows lie on the plane of a fit whose objective is `size`."""
+    is_tiny = size <= 1e4 * problem.rounding(coef)
+    return bool(is_tiny and np.count_nonzero(rows_on_plane(problem, coef)) >= h)
 
 
 class LtsCriterion:
@@ -69,12 +74,15 @@ class LtsCriterion:
         A plain step covers only a seventh of the way at Gaussian errors, and stops in the first
         of many shallow dips. So the middle steps are stretched, and carry the fit over them.
         """
+        residuals = self.batch.residuals(coefs)
+        start = (coefs, self._objectives(residuals)) if steps > 2 else None
         for stretch in _stretches(steps):
-            residuals = self.batch.residuals(coefs)
             kept = self._kept(residuals)
             residuals *= kept
             coefs = coefs + stretch * self.batch.steps(kept, residuals)
-        return coefs, self._objectives(self.batch.residuals(coefs))
+            residuals = self.batch.residuals(coefs)
+        end = coefs, self._objectives(residuals)
+        return end if start is None else better_of(start, end)
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
         """Descend until neither a concentration step nor an exchange of two rows helps."""
@@ -82,7 +90,7 @@ class LtsCriterion:
             coef, objective = self._descend_in_bands(coef)
         else:
             coef, objective = self._descend(coef)
-        return coef, 0.0 if is_exact(self.problem, coef, self.h) else objective
+        return coef, 0.0 if is_exact(self.problem, coef, objective, self.h) else objective
 
     def _sizes(self, residuals: Floats) -> Floats:
         sizes = np.abs(residuals)
@@ -155,11 +163,8 @@ class LtsCriterion:
         rng, lengths = np.random.default_rng(0), row_lengths(self.problem.X)
         size = n // 3
         while size > _BAND_ROWS:
-            band = self._band(coef, lengths, size)
-            moves, objectives = band.refine(np.zeros((1, p)), 8)
-            if objectives[0] < band.refine(np.zeros((1, p)), 0)[1][0]:
-                coef = coef + moves[0]
-            size //= 2
+            coef = coef + self._band(coef, lengths, size).refine(np.zeros((1, p)), 8)[0][0]
+            size //= 3
         best, searches = np.inf, 3
         while True:
             band = self._band(coef, lengths, _BAND_ROWS)
@@ -200,7 +205,8 @@ class LtsCriterion:
             inner = np.flatnonzero(kept[block])
             columns = np.vstack([X[block].T.take(inner, axis=1), residuals[block][inner]])
             moments += columns @ columns.T
-        core = np.linalg.cholesky(ridged(moments, 1e-14)).T
+        unit = np.append(np.ones(p), sqrt(moments[p, p] / self.h) or 1e-100)
+        core = np.linalg.cholesky(ridged(moments / unit / unit[:, None], 1e-13)).T * unit
         band = Problem(
             np.asfortranarray(np.vstack([core[:, :p], take_rows(X, rows)])),
             np.concatenate([core[:, p], residuals[rows]]),

@@ -4,7 +4,7 @@ With ``u = r / s``, the coefficients and the scale solve ``sum psi(u) x = 0`` an
 ``mean chi(u) = target`` together, at one pass over the data for each step.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, inf, sqrt
 
 import numpy as np
@@ -12,11 +12,12 @@ import numpy as np
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.linalg import solve_positive
+from pyrobcens.maths.linalg import block_gram, solve_positive
 from pyrobcens.maths.loss_base import BoundedLoss
 from pyrobcens.maths.scales import m_scale
 from pyrobcens.maths.weighted import weighted
 from pyrobcens.solvers.batch import ridged
+from pyrobcens.solvers.far_rows import rows_on_plane
 
 # The error that may be left in the fitted values, in scales.
 _TOLERANCE = 1e-11
@@ -49,20 +50,20 @@ def descend(
     problem: Problem, loss: BoundedLoss, target: float, coef: Floats, scale: float
 ) -> tuple[Floats, float]:
     """The local minimum near `coef`, whose M-scale is roughly `scale`, and its M-scale."""
-    equations = _Equations(problem, loss, target)
+    equations = _Equations(problem, loss, target, coef, problem.y - problem.X @ coef)
     level, last_size = 0, 0.0
-    point = equations.near(coef, scale, damping=0.0, slack=0.05)
+    point = equations.near(np.zeros_like(coef), scale, damping=0.0, slack=0.05)
     for count in range(_MOST_STEPS):
         if point.scale == 0:
-            return point.coef, 0.0
+            return equations.origin + point.coef, 0.0
         move = solve_positive(point.hessian, point.gradient - point.correction * point.cross)
         if move is not None:
             growth = point.correction - point.gradient @ move / (2 * point.slope)
             coef = point.coef + point.scale * move
             scale = point.scale * exp(min(max(growth, -1.0), 1.0))
             size = sqrt(abs(move @ point.hessian @ move)) + abs(point.correction)
-            if _has_converged(size, last_size, problem.rounding(coef) / scale):
-                return coef, scale
+            if _has_converged(size, last_size):
+                return equations.origin + coef, scale
             # After so small a step on so many rows, the Hessian is not worth finding again.
             settled = level == 0 and size < 0.01 and 1e3 * size**2 < last_size**2 and count < 4
             trial = equations.near(
@@ -80,13 +81,13 @@ def descend(
     raise ConvergenceError(f"The S-estimate did not settle in {_MOST_STEPS:,} steps.")
 
 
-def _has_converged(size: float, last_size: float, rounding: float) -> bool:
+def _has_converged(size: float, last_size: float) -> bool:
     """Whether the next step would be negligible, or the steps have stalled at rounding error."""
     if size < _TOLERANCE / 10:
         return True
     if size < 1e-5 and size * size < _TOLERANCE * (last_size - size):
         return True
-    return 0 < last_size <= size < max(rounding, 1e-7)
+    return 0 < last_size <= size < 1e-7
 
 
 def _descends(old: _Point, new: _Point) -> bool:
@@ -99,9 +100,13 @@ def _descends(old: _Point, new: _Point) -> bool:
 
 @dataclass(frozen=True)
 class _Equations:
+    """The equations for a move from `origin`, so that its rounding cannot stall a very good fit."""
+
     problem: Problem
     loss: BoundedLoss
     target: float
+    origin: Floats
+    residuals: Floats
 
     def near(
         self,
@@ -112,20 +117,29 @@ class _Equations:
         hessian: Floats | None = None,
     ) -> _Point:
         """The point at `coef` and a scale that is within the share `slack` of its M-scale."""
-        problem, rounding = self.problem, self.problem.rounding(coef)
-        if scale > 100 * rounding:
-            point = self._at(coef, scale, damping, hessian)
-            if abs(point.correction) <= slack:
-                return point
-        residuals = problem.y - problem.X @ coef
-        off_plane = np.abs(residuals) > rounding
-        if np.average(off_plane, weights=problem.weights) <= self.target * (1 + 1e-14):
-            return _Point(coef, 0.0, 0.0, 0.0, coef, coef, coef)
+        problem = self.problem
+        point = self._at(coef, scale, damping, hessian)
+        if self._is_exact(coef, scale):
+            return replace(point, scale=0.0)
+        if abs(point.correction) <= slack:
+            return point
+        residuals = self.residuals - problem.X @ coef
         scale = float(m_scale(residuals, self.loss, self.target, problem.weights, scale))
+        if self._is_exact(coef, scale):
+            return replace(point, scale=0.0)
         return self._at(coef, scale, damping, hessian)
 
+    def _is_exact(self, coef: Floats, scale: float) -> bool:
+        """Whether so few rows are off the plane that no positive scale solves the equation."""
+        if scale == 0 or scale > 1e4 * self.problem.rounding(self.origin + coef):
+            return scale == 0
+        off_plane = ~rows_on_plane(self.problem, self.origin + coef)
+        return bool(
+            np.average(off_plane, weights=self.problem.weights) <= self.target * (1 + 1e-14)
+        )
+
     def _at(self, coef: Floats, scale: float, damping: float, known: Floats | None) -> _Point:
-        X, y, case_weights, p = self.problem.X, self.problem.y, self.problem.weights, len(coef)
+        X, y, case_weights, p = self.problem.X, self.residuals, self.problem.weights, len(coef)
         rho_sum, slope = 0.0, 0.0
         gradient, cross, hessian = np.zeros(p), np.zeros(p), np.zeros((p, p))
         for rows in blocks(len(y)):
@@ -143,7 +157,7 @@ class _Equations:
             gradient += columns @ psi
             cross += columns @ (curvature * u)
             if known is None:
-                hessian += (columns * curvature) @ columns.T
+                hessian += block_gram(columns, curvature)
         n = len(y) if case_weights is None else case_weights.sum()
         excess = rho_sum / n - self.target * self.loss.rho_max
         hessian = ridged(hessian / n) if known is None else known

@@ -1,46 +1,67 @@
-"""One start-and-refine search for every criterion that has many local optima."""
+"""One start-and-refine search for every criterion that has many local optima.
+
+1. Explore: start from half-samples and random subsets, on all rows or a sample of them.
+2. Inherit: refine the distinct optima on growing samples, giving each factor level its best place.
+3. Improve: unless the starts agreed, add rounds of starts until they stop finding better optima.
+4. Polish the best on all rows.
+
+Steps 1, 2 and 4 are those of Rousseeuw and Van Driessen (2006) and Salibian-Barrera and Yohai
+(2006). A `Criterion` supplies the objective and its refining step.
+"""
 
 from math import sqrt
 
 import numpy as np
 
-from pyrobcens.maths.arrays import Bools
 from pyrobcens.maths.progress import Progress
 from pyrobcens.solvers.batch import sample_of
 from pyrobcens.solvers.candidates import Candidates, Criterion, Effort
-from pyrobcens.solvers.levels import Level, best_level_moves, contested_directions, levels_along
+from pyrobcens.solvers.far_rows import along_axes, far_axes
+from pyrobcens.solvers.levels import best_level_moves, contested_directions, levels_along
 from pyrobcens.solvers.samples import Samples
-from pyrobcens.solvers.stage import Stage, K
+from pyrobcens.solvers.stage import Stage
 
 __all__ = ["Candidates", "Criterion", "Effort", "search"]
 
+# On all rows, polishing does not overturn a larger gap between two objectives.
+_POLISH_MARGIN = 0.02
+# On a sample, optima closer than this many objectives are one: they differ by its noise.
+_SAMPLE_RADIUS = 0.7
 
-def search(
-    criterion: Criterion, seed: int, effort: Effort = Effort(), observed: Bools | None = None
-) -> Candidates:
-    """The best local optima found, polished on all rows."""
-    rng = np.random.default_rng(seed)
-    problem = criterion.problem
-    n, p = problem.X.shape
+
+def search(criterion: Criterion, seed: int, effort: Effort) -> Candidates:
+    """The best local optima that the search finds, polished on all rows."""
+    rng, problem = np.random.default_rng(seed), criterion.problem
+    # Wild starts overflow, and are then dropped for their objective.
     with np.errstate(all="ignore"), Progress("Searching", unit="fit") as progress:
-        samples = Samples(problem, observed, rng)
-        for number, rows in enumerate(samples):
-            part = criterion if rows is None else criterion.on(sample_of(problem, rows), rows)
-            seen = observed if observed is None or rows is None else observed[rows]
-            stage = Stage(part, seen, samples.directions, effort, rng, progress)
-            pool = stage.inherit(pool, split=number == 1) if number else stage.explore()
-        if rows is None:
-            if len(pool.within(K["margin"])) > 1 or n < K["calm"] * p or n < 150:
-                pool = stage.improve(pool)
-            return _polished(criterion, pool.within(0.02)[: effort.polished])
-        margin = 12 / sqrt(len(rows))
-        if len(pool.within(margin)) > 1:
-            pool = stage.inherit(pool.within(margin), split=False)
-        contested = contested_directions(
-            stage.problem, stage.levels, pool.coefs[0], pool.objectives[0], criterion.cost
-        )
-        pool = _polished(criterion, pool.within(margin)[: effort.polished])
-        return _with_best_levels(criterion, pool, levels_along(contested, problem.X, observed))
+        T = far_axes(problem.X)
+        if T is None:
+            return _search(criterion, effort, rng, progress)
+        aligned = criterion.on(along_axes(problem, T), np.arange(len(problem.y)))
+        best = _search(aligned, effort, rng, progress)
+        return Candidates(best.coefs @ T.T, best.objectives)
+
+
+def _search(
+    criterion: Criterion, effort: Effort, rng: np.random.Generator, progress: Progress
+) -> Candidates:
+    samples = Samples(criterion.problem, rng)
+    for number, rows in enumerate(samples.growing(effort.whole_up_to)):
+        part = criterion if rows is None else criterion.on(sample_of(criterion.problem, rows), rows)
+        radius = _SAMPLE_RADIUS if number and rows is not None else effort.radius
+        stage = Stage(part, samples.directions, effort, radius, rng, progress)
+        if number == 0:
+            pool = stage.explore()
+        else:
+            pool = stage.inherit(pool, split=number == 1)
+    if rows is None:
+        return _polished(criterion, stage.improve(pool).within(_POLISH_MARGIN)[: effort.polished])
+    # Near breakdown, a small change in the share of outliers moves a sample's objective a lot.
+    margin = 12 / sqrt(len(rows))
+    if len(pool.within(margin)) > 1:
+        pool = stage.inherit(pool.within(margin), split=False)
+    pool = _polished(criterion, pool.within(margin)[: effort.polished])
+    return _with_best_levels(criterion, pool, stage)
 
 
 def _polished(criterion: Criterion, pool: Candidates) -> Candidates:
@@ -48,15 +69,19 @@ def _polished(criterion: Criterion, pool: Candidates) -> Candidates:
     return Candidates.ranked(np.array(coefs), np.array(objectives))
 
 
-def _with_best_levels(criterion: Criterion, pool: Candidates, levels: list[Level]) -> Candidates:
-    """Move the levels of the best fit, on all rows, for as long as that helps."""
-    while levels and (objective := pool.objectives[0]):
-        moved = best_level_moves(
-            criterion.problem, levels, pool.coefs[0], objective, criterion.cost
-        )
+def _with_best_levels(criterion: Criterion, pool: Candidates, sample: Stage) -> Candidates:
+    """Let all rows place the levels that the last sample left in doubt."""
+    problem, coef, objective = criterion.problem, pool.coefs[0], pool.objectives[0]
+    if not objective:
+        return pool
+    doubtful = contested_directions(sample.problem, sample.levels, coef, objective, criterion.cost)
+    levels = levels_along(doubtful, problem.X)
+    while levels and objective:
+        moved = best_level_moves(problem, levels, coef, objective, criterion.cost)
         if moved is None:
             break
         pool += _polished(criterion, Candidates(moved[None], pool.objectives[:1]))
         if not pool.objectives[0] < objective * (1 - 1e-9):
             break
+        coef, objective = pool.coefs[0], pool.objectives[0]
     return pool

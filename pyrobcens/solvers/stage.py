@@ -1,25 +1,27 @@
 """The search on one set of rows."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from math import ceil, comb
+from math import ceil, comb, sqrt
 
 import numpy as np
 
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Bools, Floats, blocks
+from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.progress import Progress
 from pyrobcens.solvers import starts
-from pyrobcens.solvers.batch import Batch, row_lengths, subproblem
+from pyrobcens.solvers.batch import Batch, row_lengths
 from pyrobcens.solvers.candidates import Candidates, Criterion, Effort
 from pyrobcens.solvers.levels import best_level_moves, level_starts, levels_along
 
 # The residuals of a batch stay in the processor's cache.
 _BATCH_ENTRIES = 2**15
-_POOL = 12
+# The distinct optima that are kept, and the best of them that new starts are drawn near.
+_POOL, _PARENTS = 12, 6
+# With fewer rows than this for each column, local optima abound even in clean data.
+_SMOOTH_FROM = 40
+# An optimum this close to the best shows that the starts disagree.
+_RIVAL_MARGIN = 0.1
 _MOST_ROUNDS = 40
-K = dict(boost=3, rough=40, maxpat=5, calm=40, top=0.6, elite=0.4, margin=0.1, parents=6)
 
 
 class Stage:
@@ -28,29 +30,30 @@ class Stage:
     def __init__(
         self,
         criterion: Criterion,
-        observed: Bools | None,
         directions: Floats,
         effort: Effort,
+        radius: float,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.criterion, self.effort, self.rng, self.progress = criterion, effort, rng, progress
-        problem = criterion.problem
-        self.problem = problem if observed is None else subproblem(problem, observed.nonzero()[0])
-        self.batch = Batch(self.problem)
-        self.levels = levels_along(directions, self.problem.X)
+        self.criterion, self.effort, self.radius = criterion, effort, radius
+        self.rng, self.progress = rng, progress
+        self.problem, self.batch = criterion.problem, Batch(criterion.problem)
+        self.levels = [
+            found for found in levels_along(directions, self.problem.X) if len(found.rows)
+        ]
         self.n, self.p = self.problem.X.shape
 
     def explore(self) -> Candidates:
-        """The distinct optima that the half-sample starts and a round of random ones lead to."""
-        halves = starts.half_sample_starts(self.batch, self._scaled(8 * self.effort.starts))
-        if self.n < 200 and comb(self.n, self.p) <= self.effort.enumerated:
-            fresh = self._shortlist(
-                starts.all_elemental_starts(self.problem), self._scaled(4 * self.effort.starts)
-            )
+        """The distinct optima that the half-samples and a round of subsets lead to."""
+        effort = self.effort
+        halves = starts.half_sample_starts(self.batch, self._scaled(8 * effort.starts))
+        if comb(self.n, self.p) <= effort.enumerated * min(1, 100 / self.n):
+            every = starts.all_elemental_starts(self.problem)
+            subsets = self._shortlist(every, self._scaled(3 * effort.starts))
         else:
-            fresh = self._random_starts()
-        return self._settle(self._finalists(np.vstack([halves, fresh])))
+            subsets = self._random_starts()
+        return self._settle(self._finalists(np.vstack([halves, subsets])))
 
     def inherit(self, pool: Candidates, *, split: bool) -> Candidates:
         """The distinct optima that those of a smaller sample lead to.
@@ -59,31 +62,30 @@ class Stage:
         """
         coefs = pool.coefs[: max(3, self._scaled(_POOL))]
         if split:
-            coefs = np.vstack(
-                [coefs, self._refine(starts.split_starts(self.batch, coefs[0]), 2).coefs]
-            )
+            others = self._refine(starts.split_starts(self.batch, coefs[0]), 2)
+            coefs = np.vstack([coefs, others.coefs])
         return self._settle(coefs)
 
     def improve(self, pool: Candidates) -> Candidates:
         """Rounds of new starts, at random and near the best so far, until they stop helping."""
-        roughness = min(max(K["rough"] * self.p / self.n, 1), K["maxpat"])
-        patience = idle = round(self.effort.patience * roughness)
+        roughness = _SMOOTH_FROM * max(self.p, 4) / self.n
+        if roughness <= 1 and len(pool.within(_RIVAL_MARGIN)) == 1 and self.effort.is_smooth:
+            return pool
+        patience = rounds_left = round(self.effort.patience * min(max(roughness, 1), 5))
         for _ in range(_MOST_ROUNDS):
-            if not idle or self.is_exact(pool):
-                break
             best = pool.objectives[0]
+            if not rounds_left or best < 1e-14:
+                break
             fresh = self._finalists(self._random_starts())
             pool = self._settle(np.vstack([pool.coefs[:4], self._neighbours(pool), fresh]), pool)
-            idle = patience if pool.objectives[0] < best * (1 - 1e-4) else idle - 1
+            gained = pool.objectives[0] < best * (1 - self.effort.gain)
+            rounds_left = patience if gained else rounds_left - 1
         return pool
-
-    def is_exact(self, pool: Candidates) -> bool:
-        return bool(pool.objectives[0] <= 2 * self.problem.rounding(pool.coefs[0]))
 
     def _scaled(self, count: int) -> int:
         """A count that suits 200 rows and 5 columns, adjusted to what a step costs here."""
-        cost = self.n * (self.p**2 + 150) / (200 * 175)
-        return max(ceil(count * min(1 / cost if cost < 1 else cost**-0.5, K["boost"])), 2)
+        cost = self.n * (self.p**2 + 150) / (200 * (5**2 + 150))
+        return max(ceil(count * (min(1 / cost, 3) if cost < 1 else 1 / sqrt(cost))), 2)
 
     def _random_starts(self) -> Floats:
         count = self._scaled(self.effort.starts)
@@ -94,22 +96,20 @@ class Stage:
         return coefs if len(coefs) <= count else self._refine(coefs, 0).coefs[:count]
 
     def _finalists(self, coefs: Floats) -> Floats:
-        """After two steps: the best fits, and as many that are furthest from any better one.
+        """After two steps: the best fits, and the good ones that are furthest from any better.
 
         The best are often all in one wide basin, while a deeper one is still being approached.
         """
         count = max(self._scaled(self.effort.finalists), 6)
         pool = self._refine(coefs, 2)
-        pool = pool[: max(count, int(len(pool) * K["top"]))]
+        pool = pool[: max(count, len(pool) * 3 // 5)]
         isolation = self._isolation(pool)
-        isolation[: int(count * K["elite"])] = np.inf
+        isolation[: count * 2 // 5] = np.inf
         return pool.coefs[np.argsort(-isolation, kind="stable")[:count]]
 
     def _neighbours(self, pool: Candidates) -> Floats:
         count = self._scaled(2 * self.effort.finalists)
-        parents = pool.coefs[
-            (min(len(pool), K["parents"]) * self.rng.random(count) ** 2).astype(int)
-        ]
+        parents = pool.coefs[(min(len(pool), _PARENTS) * self.rng.random(count) ** 2).astype(int)]
         split = count // 4 if self.levels else 0
         near = starts.neighbour_starts(self.batch, parents[split:], self.rng)
         if not split:
@@ -121,33 +121,31 @@ class Stage:
         pool = self._refine(coefs, self.effort.steps)
         if known is not None:
             pool += known
-        if not len(pool):
-            raise ConvergenceError(
-                "Every start overflowed. Look for values near 1e300 in the data."
-            )
+            if pool.objectives[0] > known.objectives[0] * (1 - 1e-5):
+                return self._distinct(pool)
         for _ in range(3 if self.levels else 0):
-            coef, objective = pool.coefs[0], pool.objectives[0]
-            moved = best_level_moves(
-                self.problem, self.levels, coef, objective, self.criterion.cost
-            )
+            coef, best = pool.coefs[0], pool.objectives[0]
+            moved = best_level_moves(self.problem, self.levels, coef, best, self.criterion.cost)
             if moved is None:
                 break
             pool += self._refine(moved[None], self.effort.steps)
-            if not pool.objectives[0] < objective:
+            if not pool.objectives[0] < best:
                 break
-        return self._distinct(pool)[:_POOL]
+        return self._distinct(pool)
 
     def _refine(self, coefs: Floats, steps: int) -> Candidates:
         parts = []
-        pieces = ceil(len(coefs) / max(32, _BATCH_ENTRIES // self.n))
-        for part in blocks(len(coefs), ceil(len(coefs) / pieces)):
+        batches = ceil(len(coefs) / max(32, _BATCH_ENTRIES // self.n))
+        for part in blocks(len(coefs), ceil(len(coefs) / batches)):
             parts.append(self.criterion.refine(coefs[part], steps))
             self.progress.advance(len(coefs[part]))
-        return Candidates.ranked(*map(np.concatenate, zip(*parts, strict=True)))
+        pool = Candidates.ranked(*map(np.concatenate, zip(*parts, strict=True)))
+        if not len(pool):
+            raise ConvergenceError("Every start overflowed. Look for enormous values in the data.")
+        return pool
 
     def _distinct(self, pool: Candidates) -> Candidates:
-        """Leave out each fit whose fitted values are close to those of a better one."""
-        return pool[self._isolation(pool) > self.effort.radius]
+        return pool[self._isolation(pool) > self.radius][:_POOL]
 
     def _isolation(self, pool: Candidates) -> Floats:
         """Each fit's distance from the nearest better one, in units of its objective."""
@@ -162,5 +160,5 @@ class Stage:
     def _metric(self) -> Floats:
         """The mean of ``x x'``, with far rows drawn in so that they do not decide it."""
         X = self.problem.X[:: self.n // (20 * self.p + 300) + 1]
-        X = X / np.maximum(row_lengths(X) / (3 * self.p**0.5), 1.0)[:, None]
+        X = X / np.maximum(row_lengths(X) / (3 * sqrt(self.p)), 1.0)[:, None]
         return X.T @ X / len(X)

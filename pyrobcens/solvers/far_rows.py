@@ -1,0 +1,62 @@
+"""What a search must do about rows that lie thousands of spreads away."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pyrobcens.maths.arrays import EPS, Bools, Floats, blocks
+from pyrobcens.maths.conditioning import Problem
+from pyrobcens.solvers.batch import row_lengths
+
+_FAR = 1e3
+
+
+def far_axes(X: Floats) -> Floats | None:
+    """T such that the furthest rows of ``X @ T`` lie along axes, or None if no row is far.
+
+    A row such as (1e12, 1e12, 1) swamps every entry of a Gram matrix that it has weight in, and
+    what the other rows know of the direction (1, -1, 0) is lost to rounding. As (1e12, 0, 1) it
+    swamps only its own row and column, which does a solver no harm.
+    """
+    n, p = X.shape
+    entries = X.ravel(order="K")
+    if entries @ entries < _FAR**2 + 100 * n * p:
+        return None
+    lengths = row_lengths(X)
+    far = np.flatnonzero(lengths > _FAR)
+    far = far[np.argsort(-lengths[far])[: 100 * p]]
+    unit, T, free = X[far] / lengths[far, None], np.eye(p), np.ones(p, bool)
+    for _ in range(p):
+        sizes = np.abs(unit) * free
+        rows = np.flatnonzero(sizes.max(axis=1) > 0.1 / p**0.5)
+        if not len(rows):
+            break
+        j = sizes[rows[0]].argmax()
+        multiples = unit[rows[0]] / unit[rows[0], j]
+        multiples[j], free[j] = 0.0, False
+        # Leaving the row's ordinary entries alone keeps dummies sparse.
+        multiples[np.abs(multiples) * lengths[far[rows[0]]] < _FAR / 10] = 0.0
+        unit -= np.outer(unit[:, j], multiples)
+        T -= np.outer(T[:, j], multiples)
+    return None if (T == np.eye(p)).all() else T
+
+
+def along_axes(problem: Problem, T: Floats) -> Problem:
+    """The problem whose coefficients c stand for ``T @ c``."""
+    constant = None if problem.constant is None else np.linalg.solve(T, problem.constant)
+    return replace(problem, X=(T.T @ problem.X.T).T, constant=constant)
+
+
+def rows_on_plane(problem: Problem, coef: Floats) -> Bools:
+    """The rows whose residuals are only rounding error.
+
+    Each row is judged by the size of its own terms. A rare level that fits a code such as 1e12
+    has a huge coefficient, which says nothing about the rounding of the other rows.
+    """
+    X, y = problem.X, problem.y
+    common = np.count_nonzero(X[:: len(y) // 256 | 1], axis=0) > len(y[:: len(y) // 256 | 1]) / 4
+    shared, on_plane = problem.rounding(coef * common), np.empty(len(y), bool)
+    for rows in blocks(len(y)):
+        own = 32 * EPS * (np.abs(X[rows]) @ np.abs(coef))
+        on_plane[rows] = np.abs(y[rows] - X[rows] @ coef) <= shared + own
+    return on_plane
