@@ -65,11 +65,11 @@ def fit_likelihood(
     except Separation as separation:
         raise explain_separation(design, separation) from None
     except ScaleDrift as drift:
+        terms = quoted(moved_columns(design.predictors[1], drift.direction))
         raise NoEstimateError(
             "No estimate exists: the likelihood keeps rising as the scale of some rows goes to "
-            f"zero or infinity, through {quoted(moved_columns(design.predictors[1], drift.direction))} in "
-            "scale_formula. Those rows are all censored, or too few to have a scale of their own. "
-            "Merge or drop them, or simplify scale_formula."
+            f"zero or infinity, through {terms} in scale_formula. Those rows are all censored, "
+            "or too few to have a scale of their own. Merge or drop them, or simplify the formula."
         ) from None
 
     errors = Covariance(solution.inverse_information, "classical (observed information)")
