@@ -134,6 +134,16 @@ def distinct_cells(series: pd.Series) -> tuple[Ints, list[Any]]:
     return codes, distinct.tolist()
 
 
+def check_thousands(name: str, cells: list[Any]) -> None:
+    if text.may_group_thousands(cells):
+        example = next(text.tidy(cell) for cell in cells if "." in str(cell))
+        raise DataError(
+            f"Column {name!r} is text in which the point, as in {example!r}, may mark decimals or "
+            "thousands. Read it with pandas.read_csv(thousands='.', decimal=','), or convert it "
+            "with pandas.to_numeric."
+        )
+
+
 def require_finite(values: Floats, name: str, index: pd.Index) -> None:
     """Refuse infinities, numbers whose squares overflow, and the NaN that a transform can make."""
     if not (values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST):
@@ -193,6 +203,7 @@ def _check_partly_labelled(name: str, levels: list[Any]) -> None:
 
 
 def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[Any]) -> Floats:
+    check_thousands(name, cells)
     values, other = text.plain_numbers(cells)
     bad = np.isin(codes, list(other))
     if bad.any():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.design import text
-from pyrobcens.design.columns import distinct_cells
+from pyrobcens.design.columns import check_thousands, distinct_cells
 from pyrobcens.design.messages import in_rows, quoted
 from pyrobcens.errors import DataError
 from pyrobcens.maths.arrays import Bools, Floats
@@ -37,6 +37,7 @@ def read_lab_cells(series: pd.Series, name: str) -> LabCells:
     def rows_of(faulty: dict[int, str]) -> str:
         return in_rows(series.index, np.isin(codes, list(faulty)))
 
+    check_thousands(name, cells)
     values, other = text.plain_numbers(cells)
     below, above = np.zeros((2, len(cells) + 1), bool)
     numbers = {}

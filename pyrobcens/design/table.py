@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -66,13 +67,12 @@ def label(option: str, value: PerRow) -> str:
 
 
 def no_such_column(name: str, names: tuple[str, ...]) -> DataError:
-    advice = nearest(name, names)
-    if any(name in joined.replace(";", " ").replace(",", " ").split() for joined in names[:1]):
-        advice = f"Its first is {names[0]!r}: check the separator, pandas.read_csv(sep=)."
-    elif 2 * sum(known.startswith("Unnamed: ") for known in names) > len(names):
-        advice = (
-            "Most have no name: if a title precedes the header, use pandas.read_csv(skiprows=)."
-        )
+    advice, first = nearest(name, names), names[0] if names else ""
+    joined = re.split(r"[;,| ]+", first.replace('"', ""))
+    if name in joined and (len(names) == 1 or len(joined) > 2 * len(names)):
+        advice = f"Its first is {first!r}: check the separator, pandas.read_csv(sep=)."
+    elif len(names) == 1 or 2 * sum(known.startswith("Unnamed: ") for known in names) >= len(names):
+        advice += " If other lines precede the header, use pandas.read_csv(skiprows=)."
     return DataError(f"The data has no column {name!r}. {advice}")
 
 
