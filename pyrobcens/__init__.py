@@ -15,6 +15,7 @@ from pyrobcens.errors import (
     PyrobcensWarning,
     RUnavailableError,
 )
+from pyrobcens.estimators.clad import clad
 from pyrobcens.estimators.gm import gm
 from pyrobcens.estimators.intreg import intreg
 from pyrobcens.estimators.lav import lav
@@ -33,6 +34,7 @@ from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 if TYPE_CHECKING:
     from pyrobcens import plots as plots
     from pyrobcens.auditing import audit
+    from pyrobcens.resampling import bootstrap
     from pyrobcens.tables import compare
 
 __version__ = "0.1.0"
@@ -54,6 +56,8 @@ __all__ = [
     "RUnavailableError",
     "Welsh",
     "audit",
+    "bootstrap",
+    "clad",
     "compare",
     "datasets",
     "gm",
@@ -73,6 +77,7 @@ __all__ = [
 
 # Names whose modules load on first use, to keep the import quick.
 _LAZY = {
+    "bootstrap": "pyrobcens.resampling",
     "compare": "pyrobcens.tables",
     "audit": "pyrobcens.auditing",
 }

@@ -11,7 +11,7 @@ from pyrobcens.design.table import Frame, PerRow
 from pyrobcens.errors import DataError, ExactFitWarning, NoEstimateError, warn
 from pyrobcens.estimators.likelihood import (
     WEIGHT_TYPES,
-    _moved,
+    moved_columns,
     explain_separation,
     fit_likelihood,
 )
@@ -145,10 +145,10 @@ def fit_robust_tobit_design(
         errors = _report_exact_fit(problem, side, solution.coef)
     else:
         estimate = RobustTobitEstimate(problem, side, solution)
-        free = free_directions(problem.X, weighted(estimate.observed_weights, problem.weights))
-        if free.shape[1]:
+        kept = weighted(estimate.observed_weights, problem.weights)
+        if names := undetermined(design, problem.X, kept):
             raise NoEstimateError(
-                f"The uncensored rows that could determine {_names(design, free)} were all "
+                f"The uncensored rows that could determine {names} were all "
                 "rejected as outliers. Merge rare levels, or drop those terms."
             )
         errors = estimate.covariance(design.sampling)
@@ -186,8 +186,8 @@ def _check_observed_rows(design: Design, problem: Problem, side: Floats, dist: s
             f"The model has {p:,} columns and only {observed.sum():,.10g} uncensored observations. "
             "A robust fit needs more of them than columns, and in practice five times as many."
         )
-    free = free_directions(problem.X, observed)
-    if not free.shape[1]:
+    names = undetermined(design, problem.X, observed)
+    if not names:
         return
     try:
         parts = censored_problem(design, FAMILIES[dist]).parts()
@@ -195,13 +195,15 @@ def _check_observed_rows(design: Design, problem: Problem, side: Floats, dist: s
     except Separation as separation:
         raise explain_separation(design, separation) from None
     raise NoEstimateError(
-        f"Only censored rows bear on {_names(design, free)}, and a robust fit needs uncensored "
+        f"Only censored rows bear on {names}, and a robust fit needs uncensored "
         "ones for every coefficient. Merge that level with another, drop the term, or use tobit."
     )
 
 
-def _names(design: Design, directions: Floats) -> str:
-    return quoted(dict.fromkeys(name for d in directions.T for name in _moved(design, d)))
+def undetermined(design: Design, X: Floats, weights: Floats) -> str:
+    """The coefficients that the rows with weight leave free, in quotes; empty if there are none."""
+    free = free_directions(X, weights).T
+    return quoted(dict.fromkeys(name for d in free for name in moved_columns(design, d)))
 
 
 def _report_exact_fit(problem: Problem, side: Floats, coef: Floats) -> Covariance:

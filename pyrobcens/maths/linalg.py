@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.arrays import Floats, Ints, blocks
 
 
 def gram(X: Floats, weights: Floats | None = None) -> Floats:
@@ -44,3 +44,12 @@ def block_gram(part: Floats, weights: Floats) -> Floats:
     if negative.size:
         product -= 2 * (negative @ negative.T)
     return product
+
+
+def pivot_rows(A: Floats) -> Ints:
+    """The rows that Gaussian elimination with partial pivoting chooses, one for each column."""
+    swaps = lapack.dgetrf(A)[1]
+    order = np.arange(len(A))
+    for row, other in enumerate(swaps.tolist()):
+        order[row], order[other] = order[other], order[row]
+    return order[: len(swaps)]

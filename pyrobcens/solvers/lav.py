@@ -10,11 +10,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.maths.arrays import Floats, Ints, take_rows
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.linalg import gram
+from pyrobcens.maths.weighted import leverages, whitener
 from pyrobcens.solvers.lav_interior import likely_basis
 from pyrobcens.solvers.lav_programme import Programme, Vertex, typical_size
 from pyrobcens.solvers.lav_simplex import TIE, Simplex
@@ -56,7 +55,9 @@ def fit_lav(problem: Problem, quantile: float = 0.5) -> LavFit:
 
 def solve(lp: Programme, guess: Floats | None = None) -> Vertex:
     """The optimal vertex. A `guess` at the coefficients saves steps on small programmes."""
-    return _solve_by_bands(lp, _leverages(lp.X)) if _is_large(lp) else _solve_whole(lp, guess)
+    if not _is_large(lp):
+        return _solve_whole(lp, guess)
+    return _solve_by_bands(lp, leverages(lp.X, whitener(lp.X, None)) + 1e-30)
 
 
 def _is_large(lp: Programme) -> bool:
@@ -84,16 +85,16 @@ def _order_ties(walk: Simplex) -> None:
         walk.rebase(tied[basis])
 
 
-def _solve_by_bands(lp: Programme, leverages: Floats, jittered: bool = False) -> Vertex:
+def _solve_by_bands(lp: Programme, hats: Floats, jittered: bool = False) -> Vertex:
     """Solve on the rows near a pilot fit, and widen the band until no other row changes side."""
     n, p = lp.X.shape
-    pilot = _pilot(lp, leverages, jittered)
+    pilot = _pilot(lp, hats, jittered)
     residuals = lp.y - lp.X @ pilot.coef
     slopes, distance = lp.slopes(residuals), np.abs(residuals)
     size, tie = int(_BAND * np.sqrt(n * p)), 1e-13 * (1 + np.abs(pilot.coef).sum())
     if not jittered and np.count_nonzero(distance <= tie) > size / 2:
-        return _solve_jittered(lp, leverages, _JITTER * typical_size(distance, 100 * tie))
-    distance /= np.sqrt(leverages)
+        return _solve_jittered(lp, hats, _JITTER * typical_size(distance, 100 * tie))
+    distance /= np.sqrt(hats)
     distance[pilot.basis] = 0.0
 
     basis = None
@@ -121,39 +122,27 @@ def _solve_by_bands(lp: Programme, leverages: Floats, jittered: bool = False) ->
     return _solve_whole(lp, pilot.coef)
 
 
-def _solve_jittered(lp: Programme, leverages: Floats, jitter: float) -> Vertex:
+def _solve_jittered(lp: Programme, hats: Floats, jitter: float) -> Vertex:
     """Spread ties that would flood the band, then finish on the true response in that order."""
     y = lp.y + jitter * np.random.default_rng(0).uniform(-1, 1, len(lp.y))
-    near = _solve_by_bands(replace(lp, y=y), leverages, jittered=True)
+    near = _solve_by_bands(replace(lp, y=y), hats, jittered=True)
     walk = Simplex(lp, near.basis)
     walk.order_ties((y - lp.X @ near.coef)[walk.tied] / jitter)
     return walk.descend()
 
 
-def _pilot(lp: Programme, leverages: Floats, jittered: bool) -> Vertex:
+def _pilot(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
     """The fit to a sample drawn by influence, which keeps rare levels and heavy rows."""
-    influence = lp.width * np.sqrt(leverages)
-    chance = np.maximum(influence * (_PILOT_SHARE / influence.mean()), 40 * leverages)
+    influence = lp.width * np.sqrt(hats)
+    chance = np.maximum(influence * (_PILOT_SHARE / influence.mean()), 40 * hats)
     rows = np.flatnonzero(np.random.default_rng(len(chance)).random(len(chance)) < chance)
     lift = np.maximum(1 / chance[rows], 1.0)
     sample = Programme(
         take_rows(lp.X, rows), lp.y[rows], lift * lp.above[rows], lift * lp.below[rows]
     )
     best = (
-        _solve_by_bands(sample, np.minimum(lift * leverages[rows], 1.0), jittered)
+        _solve_by_bands(sample, np.minimum(lift * hats[rows], 1.0), jittered)
         if _is_large(sample)
         else _solve_whole(sample)
     )
     return replace(best, basis=rows[best.basis])
-
-
-def _leverages(X: Floats) -> Floats:
-    """The hat values, to the few digits that sampling needs."""
-    G = gram(X)
-    G[np.diag_indices_from(G)] *= 1 + 1e-12
-    whiten = solve_triangular(np.linalg.cholesky(G), np.eye(len(G)), lower=True)
-    leverages = np.empty(len(X))
-    for rows in blocks(len(X)):
-        part = whiten @ X[rows].T
-        leverages[rows] = np.einsum("ij,ij->j", part, part)
-    return np.maximum(leverages, 1e-30)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from pyrobcens.maths.arrays import Floats, Ints
-from pyrobcens.maths.linalg import gram, solve_positive
+from pyrobcens.maths.linalg import gram, pivot_rows, solve_positive
 from pyrobcens.solvers.lav_programme import Programme, typical_size
 
 _APPROACH_STEPS = 3
@@ -32,11 +32,7 @@ def likely_basis(lp: Programme, residuals: Floats) -> Ints:
     # Partial pivoting takes the closest independent rows. The floor keeps the rounding error in a
     # dependent row from outweighing a distant one.
     closeness = np.maximum(closeness, 1e-7 * closeness.max())
-    swaps = lapack.dgetrf(lp.X * closeness[:, None], overwrite_a=True)[1]
-    order = np.arange(len(closeness))
-    for i, j in enumerate(swaps.tolist()):
-        order[i], order[j] = order[j], order[i]
-    return order[: len(swaps)]
+    return pivot_rows(lp.X * closeness[:, None])
 
 
 def _approach(lp: Programme, residuals: Floats) -> Floats:

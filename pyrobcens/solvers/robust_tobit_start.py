@@ -7,7 +7,7 @@ A plane that puts every row deep in the censored region scores zero, but has a l
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Bisquare
 from pyrobcens.maths.scales import NORMAL_QUARTILE
 from pyrobcens.solvers.batch import Batch, order_statistic, solve_batch
+from pyrobcens.solvers.far_rows import along_axes, far_axes
 from pyrobcens.solvers.robust_tobit_equations import Equations, Root
 from pyrobcens.solvers.robust_tobit_rows import Split, count, total
 from pyrobcens.solvers.search import Effort, search
@@ -50,7 +51,11 @@ class CensoredS:
         return self.split.observed
 
     def on(self, sample: Problem, rows: Ints) -> CensoredS:
-        return CensoredS(self.split.beside(sample), self.target, self.tolerance)
+        # Given all the rows, the search has turned the axes, and the censored rows must follow.
+        T = far_axes(self.problem.X) if len(rows) == len(self.problem.y) else None
+        if T is None:
+            return replace(self, split=self.split.beside(sample))
+        return replace(self, split=Split(sample, along_axes(self.split.censored, T)))
 
     def cost(self, u: Floats) -> Floats:
         return S_SCORES.loss.chi(u)
