@@ -57,8 +57,8 @@ def gm(
     one_of("scale_rule", scale_rule, SCALE_RULES)
     options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
-    cov = choose_covariance(cov, design.sampling, ("robust", "classical"))
-    return fit_gm(design, loss=loss, scale_rule=scale_rule, cov=cov)
+    kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
+    return fit_gm(design, loss=loss, scale_rule=scale_rule, cov=kind)
 
 
 def fit_gm(design: Design, *, loss: Loss, scale_rule: str, cov: str) -> GMResults:

@@ -77,8 +77,8 @@ def m(
     one_of("scale_rule", scale_rule, SCALE_RULES)
     options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
     design = build_design(formula, data, X, y, intercept=intercept, options=options)
-    cov = choose_covariance(cov, design.sampling, ("robust", "classical"))
-    return fit_m_design(design, loss=loss, scale_rule=scale_rule, cov=cov)
+    kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
+    return fit_m_design(design, loss=loss, scale_rule=scale_rule, cov=kind)
 
 
 def fit_m_design(design: Design, *, loss: Loss, scale_rule: str, cov: str) -> MResults:
@@ -123,13 +123,13 @@ def m_fields(
 
 def _solve(problem: Problem, loss: Loss, scale_rule: str, share_fitted: float) -> MFit:
     if scale_rule == "fixed":
-        start = fit_lav(problem)
+        start = fit_lav(problem).coef
         # LAV passes through p rows, whose zero residuals say nothing about the scale.
-        skipped = (
-            len(start.coef) if problem.weights is None else share_fitted * problem.weights.sum()
-        )
-        scale = upper_median(np.abs(start.residuals), skipped, problem.weights) / NORMAL_QUARTILE
-        return fit_m(problem, loss, start.coef, scale * (scale > problem.rounding(start.coef)))
+        weights = problem.weights
+        skipped = len(start) if weights is None else share_fitted * weights.sum()
+        scale = upper_median(np.abs(problem.y - problem.X @ start), skipped, weights)
+        exact = scale <= problem.rounding(start)
+        return fit_m(problem, loss, start, 0.0 if exact else scale / NORMAL_QUARTILE)
     fit = fit_m(problem, loss, fit_least_squares(problem).coef)
     if has_lost_rank(problem, fit):
         # From least squares, one outlier can get its whole level rejected. LAV fits a row of each.

@@ -132,7 +132,9 @@ def fit_mm(
     errors, value, notes = initial.errors, np.nan, tuple[str, ...]()
     if fit.scale and setting:
         tau = residual_spreads(problem, loss, fit.weights)
-        fit = fit_m(problem, loss, fit.coef, design_scale(problem, loss, fit, tau))
+        start, scale = fit.coef, design_scale(problem, loss, fit, tau)
+        del fit  # its two columns count towards the peak memory
+        fit = fit_m(problem, loss, start, scale)
         if fit.scale:
             estimate = MEstimate(problem, loss, fit.residuals, fit.scale)
             errors = covariance_of(

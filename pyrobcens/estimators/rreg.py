@@ -69,8 +69,8 @@ def rreg(
         weight_types=("frequency", "precision"),
     )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
-    cov = choose_covariance(cov, design.sampling, ("classical", "robust"))
-    return fit_rreg_design(design, tune=tune, tolerance=tolerance, cov=cov)
+    kind = choose_covariance(cov, design.sampling, ("classical", "robust"))
+    return fit_rreg_design(design, tune=tune, tolerance=tolerance, cov=kind)
 
 
 def fit_rreg_design(design: Design, *, tune: float, tolerance: float, cov: str) -> RregResults:

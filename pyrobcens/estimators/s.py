@@ -67,8 +67,8 @@ def s(
     seed = checked_seed(seed)
     options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
-    cov = choose_covariance(cov, design.sampling, ("robust", "classical"))
-    return fit_s_design(design, loss=loss, breakdown=b, seed=seed, cov=cov)
+    kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
+    return fit_s_design(design, loss=loss, breakdown=b, seed=seed, cov=kind)
 
 
 def fit_s_design(

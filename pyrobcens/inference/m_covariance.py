@@ -7,15 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.sandwich import Covariance, Sampling, sandwich
-from pyrobcens.maths.arrays import Bools, Floats, blocks
+from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.linalg import block_gram, gram
 from pyrobcens.maths.losses import BoundedLoss, Loss
 from pyrobcens.maths.weighted import free_directions, inverse_root, total, weighted, whitener
+from pyrobcens.solvers.m import robustness_weights
 
 
 class UndeterminedError(Exception):
@@ -65,13 +68,21 @@ class MEstimate:
     scale_equation: ScaleEquation | None = None
     leverage_weights: Floats | None = None
 
-    @property
+    @cached_property
     def n(self) -> float:
         weights = self.problem.weights
         return len(self.residuals) if weights is None else float(weights.sum())
 
-    def mean(self, values: Floats | Bools) -> float:
-        return total(values, self.problem.weights) / self.n
+    def mean(self, function: Callable[..., Floats], *columns: Floats) -> float:
+        """The mean of ``function(u, *columns)``."""
+        result = 0.0
+        for rows in blocks(len(self.residuals)):
+            values = function(self.residuals[rows] / self.scale, *(c[rows] for c in columns))
+            result += weighted(values, self.problem.weights, rows).sum()
+        return result / self.n
+
+    def robustness_weights(self) -> Floats:
+        return robustness_weights(self.loss, self.residuals, self.scale)
 
     def with_row_weights(self, values: Floats, rows: slice = slice(None)) -> Floats:
         return weighted(weighted(values, self.problem.weights, rows), self.leverage_weights, rows)
@@ -93,7 +104,7 @@ def influence(estimate: MEstimate) -> Influence:
         if equation is not None:
             u0 = equation.residuals[rows] / s
             drift += part @ (slopes * u)
-            growth += weighted(equation.loss.weight(u0) * u0, problem.weights, rows) @ u0
+            growth += float(weighted(equation.loss.weight(u0) * u0, problem.weights, rows) @ u0)
     A = s * _inverse_hessian(estimate, hessian)
 
     def scores(rows: slice) -> Floats:
@@ -135,35 +146,36 @@ def huber_covariance(estimate: MEstimate) -> Covariance:
     Leverage weights turn ``(X'X)^-1`` into ``(X'VX)^-1 X'V^2X (X'VX)^-1``.
     """
     X, n, v = estimate.problem.X, estimate.n, estimate.leverage_weights
-    u = estimate.residuals / estimate.scale
-    T = _full_whitener(X, estimate.with_row_weights(np.ones(len(u))))
+    weights = estimate.problem.weights if v is None else weighted(v, estimate.problem.weights)
+    T = whitener(X, weights)
     shape = T @ T.T
     if v is not None:
         shape = shape @ gram(X, estimate.with_row_weights(v)) @ shape
-    return _classical(estimate, _huber_variance(estimate, u, n / (n - 1)) * shape)
+    if isinstance(estimate.loss, BoundedLoss):
+        _full_whitener(X, estimate.with_row_weights(estimate.robustness_weights()))
+    return _classical(estimate, _huber_variance(estimate, n / (n - 1)) * shape)
 
 
 def weighted_covariance(estimate: MEstimate) -> Covariance:
     """Huber's form with ``mean(w) (X'WX)^-1`` for ``(X'X)^-1`` (Yohai, Stahel and Zamar 1991)."""
-    u = estimate.residuals / estimate.scale
-    return _classical(estimate, _huber_variance(estimate, u, 1.0) * _weighted_shape(estimate, u))
+    return _classical(estimate, _weighted_shape(estimate) * _huber_variance(estimate, 1.0))
 
 
 def design_adapted_covariance(estimate: MEstimate, tau: Floats) -> Covariance:
     """Koller and Stahel's (2011) form, in which tau standardises each residual for its leverage."""
-    u, loss, mean = estimate.residuals / estimate.scale, estimate.loss, estimate.mean
-    variance = mean((tau * loss.psi(u / tau)) ** 2) / mean(loss.psi_prime(u / tau)) ** 2
-    return _classical(estimate, variance / mean(tau**2) * _weighted_shape(estimate, u))
+    loss, mean, shape = estimate.loss, estimate.mean, _weighted_shape(estimate)
+    spread = mean(lambda u, t: (t * loss.psi(u / t)) ** 2, tau) / mean(lambda _, t: t * t, tau)
+    slope = _positive(mean(lambda u, t: loss.psi_prime(u / t), tau))
+    return _classical(estimate, spread / slope**2 * shape)
 
 
 def pseudo_value_covariance(estimate: MEstimate, weights: Floats) -> Covariance:
     """Least squares on the pseudo-values of Street, Carroll and Ruppert (1988), as in rreg."""
-    problem, u = estimate.problem, estimate.residuals / estimate.scale
-    n, p = estimate.n, problem.X.shape[1]
-    _full_whitener(problem.X, weighted(weights, problem.weights))
-    m = estimate.mean(estimate.loss.psi_prime(u))
-    factor = 1 + p / (n * estimate.mean(weights > 0)) * (1 - m) / m
-    variance = (factor / m) ** 2 * estimate.mean((weights * u) ** 2) * n / (n - p)
+    problem, mean, n = estimate.problem, estimate.mean, estimate.n
+    p = len(_full_whitener(problem.X, weighted(weights, problem.weights)))
+    m = _positive(mean(estimate.loss.psi_prime))
+    factor = 1 + p / total(weights > 0, problem.weights) * (1 - m) / m
+    variance = (factor / m) ** 2 * mean(lambda u, w: (w * u) ** 2, weights) * n / (n - p)
     T = whitener(problem.X, problem.weights)
     return _classical(estimate, variance * T @ T.T)
 
@@ -173,20 +185,26 @@ def _classical(estimate: MEstimate, unit_matrix: Floats) -> Covariance:
     return Covariance(estimate.scale**2 * unit_matrix, "classical", df)
 
 
-def _huber_variance(estimate: MEstimate, u: Floats, variance_factor: float) -> float:
-    n, p = estimate.n, estimate.problem.X.shape[1]
-    slopes = estimate.loss.psi_prime(u)
-    m = estimate.mean(slopes)
-    if m <= 0:
-        raise UndeterminedError(np.eye(p))
-    K = 1 + p / n * variance_factor * estimate.mean((slopes - m) ** 2) / m**2
-    return (K / m) ** 2 * estimate.mean(estimate.loss.psi(u) ** 2) * n / (n - p)
+def _huber_variance(estimate: MEstimate, variance_factor: float) -> float:
+    n, p, loss, mean = estimate.n, estimate.problem.X.shape[1], estimate.loss, estimate.mean
+    m = _positive(mean(loss.psi_prime))
+    K = 1 + p / n * variance_factor * mean(lambda u: (loss.psi_prime(u) - m) ** 2) / m**2
+    return (K / m) ** 2 * mean(lambda u: loss.psi(u) ** 2) * n / (n - p)
 
 
-def _weighted_shape(estimate: MEstimate, u: Floats) -> Floats:
-    w = estimate.loss.weight(u)
-    T = _full_whitener(estimate.problem.X, estimate.with_row_weights(w))
-    return estimate.mean(w) * T @ T.T
+def _positive(mean_slope: float) -> float:
+    if mean_slope <= 0:
+        raise NoEstimateError(
+            "The classical covariance does not exist: psi falls, on average, at these residuals. "
+            "Raise the efficiency or the tuning constant, or use cov='robust'."
+        )
+    return mean_slope
+
+
+def _weighted_shape(estimate: MEstimate) -> Floats:
+    w, problem = estimate.robustness_weights(), estimate.problem
+    T = _full_whitener(problem.X, estimate.with_row_weights(w))
+    return total(w, problem.weights) / estimate.n * T @ T.T
 
 
 def _full_whitener(X: Floats, weights: Floats) -> Floats:
@@ -205,7 +223,7 @@ def _inverse_hessian(estimate: MEstimate, hessian: Floats) -> Floats:
     if T is not None:
         return T @ T.T
     X, u = estimate.problem.X, estimate.residuals / estimate.scale
-    T = _full_whitener(X, estimate.with_row_weights(estimate.loss.weight(u)))
+    T = _full_whitener(X, estimate.with_row_weights(estimate.robustness_weights()))
     slopes = estimate.with_row_weights(estimate.loss.psi_prime(u))
     relative = sum(gram(X[rows] @ T, slopes[rows]) for rows in blocks(len(X)))
     curvatures, axes = np.linalg.eigh(relative)

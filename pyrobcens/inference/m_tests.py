@@ -38,7 +38,8 @@ def deviance_statistic(
         return objective(problem, loss, residuals, s)
 
     rise = min(map(restricted_loss, (gentlest, start))) - objective(problem, loss, u, 1.0)
-    return 2 * estimate.mean(loss.psi_prime(u)) / estimate.mean(loss.psi(u) ** 2) * max(rise, 0.0)
+    factor = estimate.mean(loss.psi_prime) / estimate.mean(lambda u: loss.psi(u) ** 2)
+    return 2 * factor * max(rise, 0.0)
 
 
 def least_squares_influence(problem: Problem) -> tuple[Floats, Influence]:

@@ -34,7 +34,7 @@ _M: dict[str, Loss] = {
 
 def m_loss(psi: str | Loss, efficiency: float | None = None, tuning: Tuning | None = None) -> Loss:
     """The loss of an M-estimator, by default with the constants of ``MASS::rlm``."""
-    loss = _chosen(_M, Loss, psi, tuning, "efficiency", efficiency)
+    loss = _chosen(_M, psi, tuning, "efficiency", efficiency)
     # rlm's Hampel corners give 99% efficiency, so they cannot stand for a request for 95%.
     if efficiency is None or (efficiency == 0.95 and loss.name != "hampel"):
         return loss
@@ -45,7 +45,7 @@ def mm_loss(
     psi: str | Loss, efficiency: float | None = None, tuning: Tuning | None = None
 ) -> BoundedLoss:
     """The loss of an MM-estimator's M step, by default with the constants of ``lmrob``."""
-    loss = _chosen(_MM, BoundedLoss, psi, tuning, "efficiency", efficiency)
+    loss = _chosen(_MM, psi, tuning, "efficiency", efficiency)
     return loss if efficiency is None or efficiency == 0.95 else loss.with_efficiency(efficiency)
 
 
@@ -53,7 +53,7 @@ def s_loss(
     psi: str | Loss = "bisquare", breakdown: float | None = None, tuning: Tuning | None = None
 ) -> tuple[BoundedLoss, float]:
     """The loss of an S-estimator, and the b of its scale equation ``sum chi = b (n - p)``."""
-    loss = _chosen(_S, BoundedLoss, psi, tuning, "breakdown", breakdown)
+    loss = _chosen(_S, psi, tuning, "breakdown", breakdown)
     if breakdown is not None and breakdown != 0.5:
         return loss.with_breakdown(breakdown), float(breakdown)
     # A constant that is a rounding of the 50% one, such as 1.5476 or 1.548, means 50%.
@@ -69,12 +69,12 @@ def s_loss(
 
 def _chosen(
     defaults: Mapping[str, AnyLoss],
-    kind: type[Loss],
     psi: str | Loss,
     tuning: Tuning | None,
     target_name: str,
     target: float | None,
 ) -> AnyLoss:
+    kind = Loss if "huber" in defaults else BoundedLoss
     if tuning is not None and target is not None:
         raise DataError(f"Give either tuning or {target_name}: each one determines the other.")
     if isinstance(psi, kind):

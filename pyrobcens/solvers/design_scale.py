@@ -42,7 +42,7 @@ def design_scale(problem: Problem, loss: Loss, fit: MFit, tau: Floats) -> float:
         for rows in blocks(len(t)):
             u = t[rows] * exp(-log_scale)
             w = loss.weight(u) * mass[rows]
-            squares, weight = squares + (w * u) @ u, weight + w.sum()
+            squares, weight = squares + float((w * u) @ u), weight + w.sum()
         return log(squares / (kappa * weight)) / 2 if squares else -np.inf
 
     start = total(fit.weights * t * t, mass) / (kappa * total(fit.weights, mass))

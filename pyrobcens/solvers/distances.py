@@ -14,6 +14,7 @@ from scipy.special import chdtri
 from pyrobcens.maths.arrays import Bools, Floats, Ints, blocks, take_rows
 from pyrobcens.maths.linalg import triangular_factor
 from pyrobcens.maths.scales import NORMAL_QUARTILE, median, median_size
+from pyrobcens.maths.weighted import weighted
 
 _CONCENTRATION_STEPS = 20
 # Concentration only has to find the bulk: the reweighting step, on all rows, then measures it.
@@ -118,7 +119,7 @@ def _joint_distances(Z: Floats, weights: Floats | None) -> Floats:
         return consistent(squared)
     raw = consistent(ellipsoid.distances(Z))
     inside = raw <= _chi_square_quantile(q, 0.975)
-    reweighted = _Ellipsoid.of(Z, inside * (1.0 if weights is None else weights))
+    reweighted = _Ellipsoid.of(Z, weighted(inside.astype(float), weights))
     return consistent(squared if reweighted is None else reweighted.distances(Z))
 
 

@@ -6,46 +6,23 @@ passes instead of dozens. It is trusted only while it descends and hardly moves 
 so that it stays in the basin that reweighting would stay in.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numpy as np
 
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.linalg import block_gram
-from pyrobcens.maths.losses import BoundedLoss, Loss
+from pyrobcens.maths.losses import Loss
 from pyrobcens.maths.scales import ROUNDED_QUARTILE, median_size
-from pyrobcens.maths.weighted import inverse_root, weighted, whitener
+from pyrobcens.maths.weighted import weighted, whitener
+from pyrobcens.solvers.m_steps import MFit, Step, Steps, objective, robustness_weights
+
+__all__ = ["MFit", "exact_fit", "fit_m", "has_lost_rank", "objective", "robustness_weights"]
 
 # The error that may be left, in standard errors: units and the size of outliers play no part.
 _TOLERANCE = 1e-10
 _MAX_STEPS = 20_000
-# The most that one Newton step may change a row's weight.
-_TRUST_REDESCENDING, _TRUST_CONVEX = 0.2, 0.6
 # Reweighting with an updated scale can cycle. After this many steps, half steps end that.
 _FULL_STEPS = 200
-
-
-@dataclass(frozen=True)
-class MFit:
-    """Coefficients with their residuals, scale and robustness weights ``psi(u) / u``.
-
-    A scale of zero means that most residuals are rounding error. The weights are then 1 or 0.
-    """
-
-    coef: Floats
-    residuals: Floats
-    scale: float
-    weights: Floats
-
-
-class _Step(NamedTuple):
-    fit: MFit
-    size: float  # in standard errors
-    weight_change: float
-    inverse_hessian: Floats | None = None  # None for a reweighting step
 
 
 def fit_m(problem: Problem, loss: Loss, start: Floats, scale: float | None = None) -> MFit:
@@ -53,37 +30,20 @@ def fit_m(problem: Problem, loss: Loss, start: Floats, scale: float | None = Non
 
     A given `scale` is held fixed. Otherwise it is ``median |r| / 0.6745`` at every step.
     """
-    iteration = _Iteration(problem, loss, updated=scale is None)
-    fit, last = _evaluate(problem, loss, start, scale), None
-    reusable, wait, pause, evaluated_at = None, 0, 0, fit.scale
-    for count in range(_MAX_STEPS):
+    schedule = _Schedule(Steps(problem, loss, updated=scale is None))
+    fit = _evaluate(problem, loss, start, scale)
+    evaluated_at = fit.scale
+    for _ in range(_MAX_STEPS):
         if fit.scale == 0:
             return fit
-        gradient = weighted(fit.weights * fit.residuals, problem.weights) @ problem.X
-        if last and last.inverse_hessian is not None:
-            squared_length = gradient @ last.inverse_hessian @ gradient
-            if iteration.length(squared_length) < _TOLERANCE * fit.scale:
-                return fit
-        step = None if wait else iteration.newton(fit, gradient, reusable)
-        if step is None:
-            # Each refusal puts the next attempt off for longer.
-            wait, pause = (wait - 1, pause) if wait else (pause, min(pause + 1, 8))
-            step = iteration.reweight(fit, gradient, halved=count > _FULL_STEPS)
-        alike = last and (last.inverse_hessian is None) == (step.inverse_hessian is None)
-        rate = step.size / last.size if last and alike and last.size else None
-        fit, last = step.fit, step
+        fit, settled = schedule.advance(fit)
         # Residuals are updated, not recomputed, so that rounding cannot stall a very good fit.
         # But the rounding that a wild start left in them must go as the scale shrinks.
         if fit.scale < evaluated_at / 16:
             fit = _evaluate(problem, loss, fit.coef, None)
             evaluated_at = fit.scale
-        elif _has_settled(step.size, rate):
+        elif settled:
             return fit
-        if step.inverse_hessian is not None and (rate or 0) > 0.9:
-            iteration.trust /= 2
-        # On many rows the Hessian is most of a step's cost, and near the end it hardly changes.
-        steady = len(problem.y) > 1000 and step.weight_change < 0.05 and (rate or 0) < 0.02
-        reusable = step.inverse_hessian if steady else None
     raise ConvergenceError(
         f"The M-estimate did not settle in {_MAX_STEPS:,} steps. Try a larger tuning constant or, "
         "for `m` and `gm`, scale_rule='fixed'."
@@ -97,14 +57,6 @@ def has_lost_rank(problem: Problem, fit: MFit) -> bool:
     return whitener(problem.X, weighted(fit.weights, problem.weights)).shape[1] < len(fit.coef)
 
 
-def objective(problem: Problem, loss: Loss, residuals: Floats, scale: float) -> float:
-    """``sum v rho(r / s)``."""
-    return sum(
-        float(weighted(loss.rho(residuals[rows] * (1 / scale)), problem.weights, rows).sum())
-        for rows in blocks(len(residuals))
-    )
-
-
 def exact_fit(problem: Problem, coef: Floats) -> MFit:
     """The fit of scale zero, in which only the rows on the plane of `coef` have weight."""
     residuals = problem.y - problem.X @ coef
@@ -113,13 +65,6 @@ def exact_fit(problem: Problem, coef: Floats) -> MFit:
     on_plane = np.abs(residuals) <= 8 * problem.rounding(coef) * reach
     residuals[on_plane] = 0.0
     return MFit(coef, residuals, 0.0, on_plane.astype(float))
-
-
-def robustness_weights(loss: Loss, residuals: Floats, scale: float) -> Floats:
-    weights = np.empty(len(residuals))
-    for rows in blocks(len(weights)):
-        weights[rows] = loss.weight(residuals[rows] * (1 / scale))
-    return weights
 
 
 def _has_settled(size: float, rate: float | None) -> bool:
@@ -141,105 +86,55 @@ def _evaluate(problem: Problem, loss: Loss, coef: Floats, scale: float | None) -
     return MFit(coef, residuals, scale, robustness_weights(loss, residuals, scale))
 
 
-class _Iteration:
-    """The two kinds of step. Both take the `gradient` ``sum v w r x`` of the current fit."""
+class _Schedule:
+    """Chooses each step: Newton's where it can be trusted, and otherwise reweighting."""
 
-    def __init__(self, problem: Problem, loss: Loss, *, updated: bool) -> None:
-        self.problem, self.loss, self.updated = problem, loss, updated
-        self.mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean())
-        self.trust = _TRUST_REDESCENDING if isinstance(loss, BoundedLoss) else _TRUST_CONVEX
-        if updated:  # With few rows for each coefficient, neighbouring roots lie close together.
-            self.trust = min(self.trust, len(problem.y) / problem.X.shape[1] / 100)
+    def __init__(self, steps: Steps) -> None:
+        self.steps = steps
+        self.last: Step | None = None
+        self.rate: float | None = None  # the last step's size over that of the one before
+        self.taken = self.wait = self.pause = 0
 
-    def length(self, squared_length: float) -> float:
-        """A step's length in standard errors, times s, whatever the size of the case weights."""
-        return abs(float(squared_length) / self.mean_weight) ** 0.5
+    def advance(self, fit: MFit) -> tuple[MFit, bool]:
+        """The next fit, and whether it is the solution."""
+        steps, last = self.steps, self.last
+        gradient = steps.gradient(fit)
+        if last and last.inverse_hessian is not None:
+            squared_length = float(gradient @ last.inverse_hessian @ gradient)
+            if steps.length(squared_length) < _TOLERANCE * fit.scale:
+                return fit, True
+        self.taken += 1
+        step = self._newton(fit, gradient)
+        if step is None:
+            stride = self._stride()
+            step = steps.reweight(fit, gradient, stride)
+            if stride > 1:
+                self.last = self.rate = None
+                return step.fit, False
+        alike = last and (last.inverse_hessian is None) == (step.inverse_hessian is None)
+        self.last, self.rate = step, step.size / last.size if last and alike and last.size else None
+        if step.inverse_hessian is not None and (self.rate or 0) > 0.9:
+            steps.trust /= 2
+        return step.fit, _has_settled(step.size, self.rate)
 
-    def reweight(self, fit: MFit, gradient: Floats, *, halved: bool) -> _Step:
-        """One weighted least-squares fit. A direction in which no row has weight stays put."""
-        problem = self.problem
-        T = whitener(problem.X, weighted(fit.weights, problem.weights))
-        white = gradient @ T / (2 if halved and self.updated else 1)
-        move = T @ white
-        residuals = fit.residuals - problem.X @ move
-        scale = self._scale_of(residuals) if self.updated else fit.scale
-        return self._step(fit, move, residuals, scale, white @ white)
-
-    def newton(self, fit: MFit, gradient: Floats, inverse: Floats | None) -> _Step | None:
-        """One Newton step, or None if it cannot be trusted. `inverse` is a Hessian's, to reuse."""
-        problem, (hessian, drift) = self.problem, self._derivatives(fit, inverse is None)
-        if inverse is None:
-            T = inverse_root(hessian)
-            if T is None:
-                return None
-            inverse = T @ T.T
-        move = inverse @ gradient
-        residuals, squared_length = fit.residuals - problem.X @ move, move @ gradient
-        scale = fit.scale
-        if self.updated:
-            drift = inverse @ drift
-            growth, residuals, scale = self._follow_scale(residuals, problem.X @ drift, scale)
-            move -= growth * drift
-        step = self._step(fit, move, residuals, scale, squared_length, inverse)
-        if step.weight_change > self.trust or scale == 0:
+    def _newton(self, fit: MFit, gradient: Floats) -> Step | None:
+        if self.wait:
+            self.wait -= 1
             return None
-        if step.weight_change > self.trust / 4:
-            before = objective(problem, self.loss, fit.residuals, scale)
-            if objective(problem, self.loss, residuals, scale) > before:
-                return None
+        # On many rows the Hessian is most of a step's cost, and near the end it hardly changes.
+        last, large = self.last, len(fit.residuals) > 1000
+        steady = last and large and last.weight_change < 0.05 and (self.rate or 0) < 0.02
+        step = self.steps.newton(fit, gradient, last.inverse_hessian if last and steady else None)
+        if step is None:  # Each refusal puts the next attempt off for longer.
+            self.wait, self.pause = self.pause, min(self.pause + 1, 8)
         return step
 
-    def _derivatives(self, fit: MFit, with_hessian: bool) -> tuple[Floats, Floats]:
-        """``sum v psi' x x'`` and, for an updated scale, ``sum v psi' r x``."""
-        X, p = self.problem.X, len(fit.coef)
-        hessian, drift = np.zeros((p, p)), np.zeros(p)
-        for rows in blocks(len(X) if with_hessian or self.updated else 0):
-            part, r = X[rows].T, fit.residuals[rows]
-            slopes = weighted(self.loss.psi_prime(r * (1 / fit.scale)), self.problem.weights, rows)
-            if with_hessian:
-                hessian += block_gram(part, slopes)
-            if self.updated:
-                drift += part @ (slopes * r)
-        return hessian, drift
-
-    def _scale_of(self, residuals: Floats) -> float:
-        return median_size(residuals, self.problem.weights) / ROUNDED_QUARTILE
-
-    def _follow_scale(
-        self, residuals: Floats, drift: Floats, scale: float
-    ) -> tuple[float, Floats, float]:
-        """Solve for the scale along with the coefficients, by the secant method.
-
-        To first order, the fit at scale ``s (1 + g)`` has residuals ``residuals + g drift``.
-        Return the g at which they have that very scale, those residuals, and their scale.
-        """
-        growth, slope, found = 0.0, -1.0, self._scale_of(residuals)
-        gap = first_gap = found / scale - 1
-        # In a small sample the equation can have several roots, which a long leap would pass over.
-        reach = 0.01 + 3 * abs(gap)
-        for _ in range(4):
-            target = min(max(growth - gap / slope, -reach, -0.99), reach)
-            if abs(gap) <= 1e-3 * abs(first_gap) or target == growth:
-                break
-            residuals += (target - growth) * drift
-            found = self._scale_of(residuals)
-            new_gap = found / scale - 1 - target
-            slope, growth, gap = (new_gap - gap) / (target - growth), target, new_gap
-            if slope >= 0:  # reweighting would move away from such a root
-                break
-        return growth, residuals, found
-
-    def _step(
-        self,
-        fit: MFit,
-        move: Floats,
-        residuals: Floats,
-        scale: float,
-        squared_length: float,
-        inverse_hessian: Floats | None = None,
-    ) -> _Step:
-        weights = robustness_weights(self.loss, residuals, scale) if scale else fit.weights
-        changes = weights - fit.weights
-        size = (self.length(squared_length) + abs(scale - fit.scale)) / fit.scale
-        moved = MFit(fit.coef + move, residuals, scale, weights)
-        return _Step(moved, size, np.abs(changes, out=changes).max(), inverse_hessian)
+    def _stride(self) -> float:
+        """How many reweighting steps to take as one: several, where they all but repeat."""
+        last, rate = self.last, self.rate
+        plain = 0.5 if self.steps.updated and self.taken > _FULL_STEPS else 1.0
+        if self.taken < 20 or not (last and rate and abs(1 - rate) < 0.02):
+            return plain
+        # Neither the steps' size, nor any weight, nor the scale may change by much on the way.
+        change = max(abs(1 - rate) / 0.5, last.weight_change / 0.02, last.scale_change / 0.2, 1e-6)
+        return plain / change if change < 0.2 else plain
