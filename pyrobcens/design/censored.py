@@ -70,8 +70,9 @@ def build_censored_design(
 
     left, right, index = left.on(sample.rows), right.on(sample.rows), sample.index
     check_order(left, right, index)
-    values = response.values(sample.rows, index)
-    at_left, at_right = left.censor(values, name, index), right.censor(values, name, index)
+    recorded = response.values(sample.rows, index)
+    values = recorded.copy()
+    at_left, at_right = (side.censor(recorded, values, name, index) for side in (left, right))
     if (at_left & at_right).any():
         rows = in_rows(index, at_left & at_right)
         raise DataError(f"{name!r} is both left- and right-censored in {rows}.")

@@ -51,11 +51,11 @@ class Side:
         marked = None if self.marked is None else self.marked[rows]
         return replace(self, values=Limit(self.values).take(rows).values, marked=marked)  # type: ignore[arg-type]
 
-    def censor(self, y: Floats, response: str, index: pd.Index) -> Bools:
-        """Which rows are censored. A value at or beyond the limit is moved to it, in place."""
+    def censor(self, recorded: Floats, y: Floats, response: str, index: pd.Index) -> Bools:
+        """Which rows are censored. Values at or beyond the limit are moved to it in the copy y."""
         if not self.given and self.marked is None:
             return np.zeros(len(y), bool)
-        edge = self._edge(y)
+        edge = self._edge(recorded)
         beyond = (y <= edge if self.sign < 0 else y >= edge) & np.isfinite(y)
         if self.marked is not None:
             unstated = self.marked & np.isnan(y)
