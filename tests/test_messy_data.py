@@ -176,3 +176,14 @@ def test_names_match_however_their_accents_are_stored(clean):
     np.testing.assert_array_equal(
         rc.ols("y ~ log(année)", data).params, rc.ols("y ~ log(income)", clean).params
     )
+
+
+@pytest.mark.parametrize("typed", ["\xb5g", "m\xb2", "`\xb5g/m\xb3`", "NO\u2082"])
+def test_units_in_names_work_inside_calls(clean, typed):
+    name = typed.strip("`")
+    data = clean[["y", "income"]].rename(columns={"income": name})
+    fit = rc.ols(f"y ~ {typed} + log({typed})", data)
+    assert list(fit.params.index) == ["Intercept", name, f"log({typed})"]
+    np.testing.assert_array_equal(fit.params, rc.ols("y ~ income + log(income)", clean).params)
+    for response in (typed, f"log({typed})"):
+        assert list(rc.ols(f"{response} ~ .", data).params.index) == ["Intercept", "y"]

@@ -13,6 +13,7 @@ from pyrobcens.design.core import Design, Predictors
 from pyrobcens.design.encoding import learn_encoder
 from pyrobcens.design.evaluation import Variables
 from pyrobcens.design.formula import Formula
+from pyrobcens.design.layout import check_layout
 from pyrobcens.design.messages import in_rows, listed, one_of, quoted
 from pyrobcens.design.source import Source, any_of, numbers_per_row, open_source
 from pyrobcens.design.table import Frame, PerRow, label
@@ -118,6 +119,7 @@ def choose_rows(
         gaps[f"{name} (zero)"] = _weightless(extra["weights"].values, name, table.index)
 
     unusable, rows, index = any_of(gaps.values()), None, table.index
+    check_layout(source, variables, unusable)
     if unusable is not None:
         rows = np.flatnonzero(~unusable)
         index = index[rows]

@@ -10,6 +10,7 @@ import ast
 import builtins
 import keyword
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -99,6 +100,8 @@ def _as_python(text: str, columns: tuple[str, ...]) -> str:
 
     def mend(match: re.Match[str]) -> str:
         word = match[0].strip("`")
+        if word in columns and (spelt := _spelt_out(word)) != word:
+            return f"`{spelt} `" if spelt.isidentifier() else f"`{spelt}`"
         if keyword.iskeyword(word) and word in columns:
             return f"`{word} `"  # the space makes formulaic treat it as a name to protect
         if word.isidentifier():
@@ -106,6 +109,14 @@ def _as_python(text: str, columns: tuple[str, ...]) -> str:
         return "**" if match[0] == "^" else match[0]
 
     return re.sub(_QUOTED + r"|\^|[\w.]+", mend, text)
+
+
+def _spelt_out(name: str) -> str:
+    """Python rewrites or refuses signs such as micro and squared in names, so they go by code."""
+    return "".join(
+        sign if unicodedata.is_normalized("NFKC", sign) else f"_unicode{ord(sign):06x}_"
+        for sign in name
+    )
 
 
 def _formulaic_parse(source: str, available: list[str]) -> Any:
@@ -118,13 +129,14 @@ def _term(term: Any, columns: tuple[str, ...]) -> Term:
     expressions = []
     for factor in term.factors:
         method = factor.eval_method.value
+        text = re.sub(r"_unicode(0[0-9a-f]{5})_", lambda m: chr(int(m[1], 16)), factor.expr)
         if method == "lookup":
-            if tidy(factor.expr) not in columns:
-                raise no_such_column(factor.expr, columns)
-            expressions.append(Expression.column(tidy(factor.expr)))
+            if tidy(text) not in columns:
+                raise no_such_column(text, columns)
+            expressions.append(Expression.column(tidy(text)))
         elif method == "python":
-            expressions.append(_compile(factor.expr, columns))
-        elif factor.expr != "1":
+            expressions.append(_compile(text, columns))
+        elif text != "1":
             raise DataError(f"Put arithmetic such as {str(term)!r} inside I(), as in I(2 * x).")
     return tuple(expressions)
 
