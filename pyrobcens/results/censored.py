@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, overload
 
@@ -213,6 +213,9 @@ class CensoredResults(Results):
         rows, weights, collapse = evaluation_rows(design, at, kind, left, right, offset)
         target = Target.of(self.family, kind, q, rows, truncated=censoring_of(design).truncated)
         coefficients = [design.basis.coefficients(self.coef), self._log_scale_params]
+        if not self.family.log:  # effects do not depend on the origin of y, which costs digits
+            origin, coefficients[0] = design.basis.y_centre, design.basis.jacobian @ self.coef
+            target = replace(target, left=target.left - origin, right=target.right - origin)
         with np.errstate(all="ignore"):
             names, values, gradients = effects(
                 design, coefficients, target, rows, weights, collapse
