@@ -43,8 +43,12 @@ nav:
   - Home: index.md
   - Choosing an estimator: choosing.md
   - For R and Stata users: translation.md
+  - Tutorials:
+      - Upper and lower limits: tutorials/tobit.md
+      - Detection limits: tutorials/detection-limits.md
+      - Outliers: tutorials/robust.md
   - Using it:
-      - Data and formulas: data.md
+      - Formulas and data: data.md
       - Plots: plots.md
       - Tables: tables.md
       - The bootstrap: bootstrap.md
