@@ -36,6 +36,7 @@ except ImportError as error:
     ) from error
 
 __all__ = [
+    "CLADRegressor",
     "GMRegressor",
     "LAVRegressor",
     "LMSRegressor",
@@ -43,6 +44,7 @@ __all__ = [
     "MMRegressor",
     "MRegressor",
     "OLSRegressor",
+    "RobustTobitRegressor",
     "RregRegressor",
     "SRegressor",
     "TobitRegressor",
@@ -327,3 +329,28 @@ class TruncregRegressor(LimitedRegressor):
     """Truncated regression, which predicts the mean inside the limits: see `pyrobcens.truncreg`."""
 
     _function = "truncreg"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RobustTobitRegressor(LimitedRegressor):
+    """Tobit regression that resists outliers: see `pyrobcens.robust_tobit`."""
+
+    dist: str = "gaussian"
+    leverage_guard: bool = True
+    false_censoring: bool = False
+    seed: int = 0
+
+    _function = "robust_tobit"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CLADRegressor(LimitedRegressor):
+    """Censored quantile regression, which predicts that quantile: see `pyrobcens.clad`."""
+
+    quantile: float = 0.5
+    seed: int = 0
+
+    _function = "clad"
+
+    def _predict(self, X: Floats) -> Floats:
+        return self._clipped(X)
