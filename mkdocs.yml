@@ -47,6 +47,10 @@ nav:
       - Upper and lower limits: tutorials/tobit.md
       - Detection limits: tutorials/detection-limits.md
       - Outliers: tutorials/robust.md
+  - Tutorials:
+      - Tobit with two limits: tutorials/tobit.md
+      - Detection limits: tutorials/detection-limits.md
+      - Robust regression on the stars: tutorials/robust.md
   - Using it:
       - Formulas and data: data.md
       - Plots: plots.md

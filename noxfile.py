@@ -119,6 +119,13 @@ def record(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def pictures(session: nox.Session) -> None:
+    """Redraw the manual's pictures and printed output from its own code blocks."""
+    install(session, "test")
+    session.run("python", "-m", "tests.pictures")
+
+
+@nox.session(default=False)
 def benchmark(session: nox.Session) -> None:
     """Time every estimator beside R."""
     install_with_r(session, "benchmark")
