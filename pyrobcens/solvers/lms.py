@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from pyrobcens.maths.arrays import Floats, Ints
@@ -9,7 +11,7 @@ from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import Batch, better_of, order_statistic
 from pyrobcens.solvers.chebyshev import chebyshev_moves
 from pyrobcens.solvers.lts import TrimmedFit, is_exact, rows_kept_in_sample
-from pyrobcens.solvers.search import Effort, search
+from pyrobcens.solvers.search import Effort, best_fit
 
 EFFORT = Effort(
     starts=32,
@@ -27,8 +29,7 @@ EFFORT = Effort(
 
 def fit_lms(problem: Problem, h: int, seed: int) -> TrimmedFit:
     """Search for the LMS fit of a problem without case weights."""
-    best = search(LmsCriterion(problem, h), seed, EFFORT)
-    return TrimmedFit(best.coefs[0], float(best.objectives[0]))
+    return TrimmedFit(*best_fit(partial(LmsCriterion, h=h), problem, seed, EFFORT))
 
 
 class LmsCriterion:

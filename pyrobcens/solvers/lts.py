@@ -6,6 +6,7 @@ Rousseeuw (1984); the concentration step is from Rousseeuw and Van Driessen (200
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from math import sqrt
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import Batch, better_of, order_statistic, ridged, row_lengths
 from pyrobcens.solvers.far_rows import rows_on_plane
-from pyrobcens.solvers.search import Effort, search
+from pyrobcens.solvers.search import Effort, best_fit
 
 EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000)
 # On more rows than this, the polish works on a band of them at a time.
@@ -37,8 +38,7 @@ class TrimmedFit:
 
 def fit_lts(problem: Problem, h: int, seed: int) -> TrimmedFit:
     """Search for the raw LTS fit of a problem without case weights."""
-    best = search(LtsCriterion(problem, h), seed, EFFORT)
-    return TrimmedFit(best.coefs[0], float(best.objectives[0]))
+    return TrimmedFit(*best_fit(partial(LtsCriterion, h=h), problem, seed, EFFORT))
 
 
 def rows_kept_in_sample(h: int, problem: Problem, sample: Problem) -> int:

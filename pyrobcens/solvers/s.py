@@ -6,7 +6,7 @@ The scale s solves ``sum chi(r / s) = b (n - p)`` (Rousseeuw and Yohai 1984).
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,7 +17,7 @@ from pyrobcens.maths.loss_base import BoundedLoss, Values
 from pyrobcens.maths.scales import m_scale
 from pyrobcens.solvers.batch import Batch
 from pyrobcens.solvers.s_newton import descend
-from pyrobcens.solvers.search import Effort, search
+from pyrobcens.solvers.search import Effort, best_fit
 
 EFFORT = Effort()
 # Reweighting covers a third of the way at Gaussian errors, and all of it along a leverage point.
@@ -39,8 +39,8 @@ def fit_s(problem: Problem, loss: BoundedLoss, b: float, seed: int) -> SFit:
     """Search for the S-estimate, and solve its equations to rounding error."""
     n, p = problem.X.shape
     total = n if problem.weights is None else float(problem.weights.sum())
-    best = search(SCriterion(problem, loss, b * (total - p) / total), seed, EFFORT)
-    return SFit(best.coefs[0], float(best.objectives[0]))
+    criterion = partial(SCriterion, loss=loss, target=b * (total - p) / total)
+    return SFit(*best_fit(criterion, problem, seed, EFFORT))
 
 
 class SCriterion:
@@ -115,6 +115,4 @@ class SCriterion:
 
 def _standardised(residuals: Floats, scales: Floats) -> Values:
     """Residuals over their scales. Single precision is enough for weights, and twice as fast."""
-    u = residuals.astype(np.float32)
-    u *= (1 / scales).astype(np.float32)[:, None]
-    return u
+    return np.multiply(residuals, 1 / scales[:, None], out=np.empty(residuals.shape, np.float32))

@@ -9,10 +9,12 @@ Steps 1, 2 and 4 are those of Rousseeuw and Van Driessen (2006) and Salibian-Bar
 (2006). A `Criterion` supplies the objective and its refining step.
 """
 
-from math import sqrt
+from collections.abc import Callable
 
 import numpy as np
 
+from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.progress import Progress
 from pyrobcens.solvers.batch import sample_of
 from pyrobcens.solvers.candidates import Candidates, Criterion, Effort
@@ -21,7 +23,7 @@ from pyrobcens.solvers.levels import best_level_moves, contested_directions, lev
 from pyrobcens.solvers.samples import Samples
 from pyrobcens.solvers.stage import Stage
 
-__all__ = ["Candidates", "Criterion", "Effort", "search"]
+__all__ = ["Candidates", "Criterion", "Effort", "best_fit", "search"]
 
 # On all rows, polishing does not overturn a larger gap between two objectives.
 _POLISH_MARGIN = 0.02
@@ -31,15 +33,18 @@ _SAMPLE_RADIUS = 0.7
 
 def search(criterion: Criterion, seed: int, effort: Effort) -> Candidates:
     """The best local optima that the search finds, polished on all rows."""
-    rng, problem = np.random.default_rng(seed), criterion.problem
     # Wild starts overflow, and are then dropped for their objective.
     with np.errstate(all="ignore"), Progress("Searching", unit="fit") as progress:
-        T = far_axes(problem.X)
-        if T is None:
-            return _search(criterion, effort, rng, progress)
-        aligned = criterion.on(along_axes(problem, T), np.arange(len(problem.y)))
-        best = _search(aligned, effort, rng, progress)
-        return Candidates(best.coefs @ T.T, best.objectives)
+        return _search(criterion, effort, np.random.default_rng(seed), progress)
+
+
+def best_fit(
+    criterion_of: Callable[[Problem], Criterion], problem: Problem, seed: int, effort: Effort
+) -> tuple[Floats, float]:
+    """The best optimum and its objective, sought in coordinates that far rows cannot spoil."""
+    T = far_axes(problem.X)
+    best = search(criterion_of(problem if T is None else along_axes(problem, T)), seed, effort)
+    return best.coefs[0] if T is None else T @ best.coefs[0], float(best.objectives[0])
 
 
 def _search(
@@ -56,11 +61,10 @@ def _search(
             pool = stage.inherit(pool, split=number == 1)
     if rows is None:
         return _polished(criterion, stage.improve(pool).within(_POLISH_MARGIN)[: effort.polished])
-    # Near breakdown, a small change in the share of outliers moves a sample's objective a lot.
-    margin = 12 / sqrt(len(rows))
-    if len(pool.within(margin)) > 1:
-        pool = stage.inherit(pool.within(margin), split=False)
-    pool = _polished(criterion, pool.within(margin)[: effort.polished])
+    pool = stage.rivals(pool)
+    if len(pool) > 1:
+        pool = stage.rivals(stage.inherit(pool, split=False))
+    pool = _polished(criterion, pool[: effort.polished])
     return _with_best_levels(criterion, pool, stage)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.progress import Progress
+from pyrobcens.maths.scales import median
 from pyrobcens.solvers import starts
 from pyrobcens.solvers.batch import Batch, row_lengths
 from pyrobcens.solvers.candidates import Candidates, Criterion, Effort
@@ -62,9 +63,21 @@ class Stage:
         """
         coefs = pool.coefs[: max(3, self._scaled(_POOL))]
         if split:
-            others = self._refine(starts.split_starts(self.batch, coefs[0]), 2)
-            coefs = np.vstack([coefs, others.coefs])
+            coefs = np.vstack([coefs, starts.split_starts(self.batch, coefs[0])])
+        if len(coefs) > 1:
+            coefs = self._distinct(self._refine(coefs, 2).within(0.5)).coefs
         return self._settle(coefs)
+
+    def rivals(self, pool: Candidates) -> Candidates:
+        """The best fit on a sample, and those that could still beat it on all rows.
+
+        Near breakdown, a small change in the share of outliers moves the objective a lot. A fit
+        that agrees with the best on most rows is no rival: it differs in a few factor levels.
+        """
+        pool = pool.within(12 / sqrt(self.n))
+        gaps = median(np.abs((pool.coefs - pool.coefs[0]) @ self.problem.X.T))
+        gaps[0] = np.inf
+        return pool[gaps > self.radius / 2 * pool.objectives[0]]
 
     def improve(self, pool: Candidates) -> Candidates:
         """Rounds of new starts, at random and near the best so far, until they stop helping."""
@@ -123,6 +136,8 @@ class Stage:
             pool += known
             if pool.objectives[0] > known.objectives[0] * (1 - 1e-5):
                 return self._distinct(pool)
+        if not len(pool):
+            raise ConvergenceError("Every start overflowed. Look for enormous values in the data.")
         for _ in range(3 if self.levels else 0):
             coef, best = pool.coefs[0], pool.objectives[0]
             moved = best_level_moves(self.problem, self.levels, coef, best, self.criterion.cost)
@@ -139,10 +154,7 @@ class Stage:
         for part in blocks(len(coefs), ceil(len(coefs) / batches)):
             parts.append(self.criterion.refine(coefs[part], steps))
             self.progress.advance(len(coefs[part]))
-        pool = Candidates.ranked(*map(np.concatenate, zip(*parts, strict=True)))
-        if not len(pool):
-            raise ConvergenceError("Every start overflowed. Look for enormous values in the data.")
-        return pool
+        return Candidates.ranked(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _distinct(self, pool: Candidates) -> Candidates:
         return pool[self._isolation(pool) > self.radius][:_POOL]
