@@ -84,8 +84,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":  # not in __all__, so that `import *` works without matplotlib
-        return import_module("pyrobcens.plots")
+    if name in ("plots", "sklearn"):  # not in __all__, so that `import *` needs no extra
+        return import_module(f"pyrobcens.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'pyrobcens' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)
