@@ -97,7 +97,9 @@ class Comparison:
 
     def _doubted(self) -> bool:
         """Whether the standard errors differ, and R says that its own are arbitrary."""
-        return "doubt" in self.theirs and not self._agree_on(ERROR_KEYS)
+        return "doubt" in self.theirs and not self._agree_on(
+            self.reference.ours.keys() & ERROR_KEYS
+        )
 
     def _rows(self, key: str) -> Iterator[Row]:
         label, kind = QUANTITIES[key]

@@ -11,7 +11,7 @@ import numpy as np
 
 from pyrobcens.auditing.comparison import Comparison, Row, Verdict
 from pyrobcens.auditing.reference import Answer, Reference
-from reference_r.bridge import R, RError
+from reference_r.bridge import R, RError, RProcessError
 
 _REPORTED = "objective as reported"
 _REACHED = "objective at each answer"
@@ -23,8 +23,8 @@ class Run:
 
     code: str
     answer: Answer
-    warnings: tuple[str, ...]
     error: str = ""
+    warnings: tuple[str, ...] = ()
 
     @property
     def has_estimates(self) -> bool:
@@ -34,7 +34,7 @@ class Run:
     def failure(self) -> str:
         """How R itself showed that it failed, if it did."""
         if self.error:
-            return f"stopped with the error {self.error.strip()!r}"
+            return self.error
         if not self.has_estimates:
             return "gave missing coefficients"
         return "" if self.answer["converged"][0] else "did not converge"
@@ -104,10 +104,10 @@ class Judge:
 
     def _fit_alone(self) -> Run:
         """R's own fit: on the data as given unless rescaling helps it."""
-        plain = self._run(f"{self.reference.fit}(d, o)")
+        plain = self._run(f"{self.reference.fit}(d, o)", fragile=True)
         if self._settles(plain):
             return plain
-        rescaled = self._run(f"rescaled({self.reference.fit}, d, o)")
+        rescaled = self._run(f"rescaled({self.reference.fit}, d, o)", fragile=True)
         if self._settles(rescaled) or (plain.failure and not rescaled.failure):
             self.notes.append(
                 f"On the data as given R {plain.failure or 'gave another answer'}, so it was run "
@@ -175,14 +175,20 @@ class Judge:
         )
         return [comparison.objective_row(_REPORTED, stated, run.our_objective)]
 
-    def _run(self, fit: str) -> Run:
+    def _run(self, fit: str, *, fragile: bool = False) -> Run:
         reference = self.reference
         code = f"assessed({fit}, {reference.objective or 'NULL'}, d, o, ours)"
         values = {"d": reference.data, "o": reference.options, "ours": reference.ours}
+        limit = reference.hangs_after if fragile else None
+        impatient = limit is not None and (self.timeout is None or limit < self.timeout)
         try:
-            reply = R.run(code, values, timeout=self.timeout)
-            run = Run(code, reply.value, reply.warnings)
+            reply = R.run(code, values, timeout=limit if impatient else self.timeout)
+            run = Run(code, reply.value, warnings=reply.warnings)
         except RError as error:
-            run = Run(code, {}, error.warnings, str(error))
+            run = Run(code, {}, f"stopped with the error {str(error).strip()!r}", error.warnings)
+        except RProcessError:
+            if not impatient:
+                raise
+            run = Run(code, {}, error=f"crashed, or gave no answer in {limit:g} s")
         self.runs.append(run)
         return run

@@ -11,7 +11,7 @@ from pyrobcens.results.base import Results
 
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
 Answer = Mapping[str, Any]
-ERROR_KEYS = ("se", "cov", "p")
+ERROR_KEYS = ("se", "cov", "p", "scale_se")
 
 
 # Frequency weights become repeated rows, up to so many entries of the design matrix.
@@ -41,6 +41,8 @@ class Reference:
     scale_names: tuple[str, ...] = ()
     # Whether different coefficients can be equally good: the criterion is not smooth.
     may_tie: bool = False
+    # For an R function that can cycle or crash: the seconds after which it counts as failed.
+    hangs_after: float | None = None
     # Quantities of ours that R cannot check, with the reason.
     unchecked: Mapping[str, str] = field(default_factory=dict)
 
@@ -79,6 +81,12 @@ def common_options(fit: Results) -> dict[str, Any]:
         "frequency": fit.design.sampling.weight_type == "frequency",
         "exact": fit.scale == 0,
     }
+
+
+def withdraw_errors(ours: dict[str, Any], reason: str) -> dict[str, str]:
+    """Take any standard errors out of the comparison, and return the note that says so."""
+    withdrawn = [ours.pop(key) for key in ERROR_KEYS if key in ours]
+    return {"standard errors": reason} if withdrawn else {}
 
 
 def _repeated_rows(fit: Results) -> Ints | None:

@@ -1,6 +1,6 @@
 # The censored or truncated likelihood, written with R's distribution functions and maximised by
 # Newton's method. It stands in where R has no function (truncation, a scale that depends on
-# covariates), or where survreg fails. Derivatives are numerical, so none is shared with Python.
+# covariates), or where survreg fails. Its derivatives are found numerically, unlike ours.
 
 error_law <- function(o) {
   log_tail <- function(cdf, ...) function(z, lower) cdf(z, ..., lower.tail = lower, log.p = TRUE)
@@ -50,30 +50,57 @@ row_terms <- function(d, o, coef, sigma) {
   }
 }
 
-# Weighted row scores and the information in (coef, scale_coef), by twelfth-order differences.
-likelihood_derivatives <- function(d, o, coef, sigma) {
+# Each row's first and second derivatives in (move, stretch), by twelfth-order differences.
+numerical_derivatives <- function(d, o, coef, sigma) {
   g <- row_terms(d, o, coef, sigma)
   centre <- g()
-  h <- 0.04
+  h <- 0.02
   k <- 1:6
   slope <- -(-1)^k * choose(12, 6 - k) / choose(12, 6) / k
   along <- function(move, stretch) {
     side <- function(steps) vapply(steps, function(j) g(j * h * move, j * h * stretch), centre)
     up <- side(k) - centre
     down <- side(-k) - centre
-    list(first = drop((up - down) %*% slope) / h,
-         second = drop((up + down) %*% (2 * slope / k)) / h^2)
+    cbind((up - down) %*% slope / h, (up + down) %*% (2 * slope / k) / h^2)
   }
-  w <- weights_of(d)
+  cbind(along(1, 0), along(0, 1), (along(1, 1)[, 2] - along(1, -1)[, 2]) / 4)
+}
+
+# The same for a truncated Gaussian, whose information can be too nearly singular for differences.
+# They are central moments of z and z^2 between the limits, here by Gauss-Legendre quadrature.
+truncated_derivatives <- function(d, coef, sigma) {
+  standard <- function(y) (y - offset_of(d) - drop(d$X %*% coef)) / sigma
+  peak <- pmin(pmax(standard(d$left), 0), standard(d$right))
+  from <- pmax(standard(d$left), -sqrt(peak^2 + 100))
+  to <- pmin(standard(d$right), sqrt(peak^2 + 100))
+  jacobi <- matrix(0, 64, 64)
+  jacobi[cbind(2:64, 1:63)] <- 1:63 / sqrt(4 * (1:63)^2 - 1)
+  rule <- eigen(jacobi, symmetric = TRUE)
+  # Everything is a function of t = z - peak, which keeps the digits that a far limit would take.
+  square <- function(t) t * (t + 2 * peak)
+  integral <- function(f) Reduce(init = 0, x = 1:64, function(total, k) {
+    t <- from - peak + (to - from) * (1 + rule$values[k]) / 2
+    total + rule$vectors[1, k]^2 * exp(-square(t) / 2) * f(t)
+  })
+  means <- integral(function(t) cbind(1, t, square(t)))
+  u <- function(t) t - means[, 2] / means[, 1]
+  v <- function(t) square(t) - means[, 3] / means[, 1]
+  second <- integral(function(t) cbind(u(t)^2, v(t)^2, u(t) * v(t))) / means[, 1]
+  t <- standard(d$lower) - peak
+  cbind(u(t), -second[, 1], v(t), -2 * v(t) - second[, 2], -2 * u(t) - second[, 3])
+}
+
+# Weighted row scores, and the information in (coef, scale_coef).
+likelihood_derivatives <- function(d, o, coef, sigma) {
+  rows <- weights_of(d) * (if (o$truncated) truncated_derivatives(d, coef, sigma)
+                           else numerical_derivatives(d, o, coef, sigma))
   Z <- d$X / sigma
-  location <- along(1, 0)
-  scores <- w * location$first * Z
-  hessian <- crossprod(Z, w * location$second * Z)
+  scores <- rows[, 1] * Z
+  hessian <- crossprod(Z, rows[, 2] * Z)
   if (is.null(o$fixed_scale)) {
-    spread <- along(0, 1)
-    cross <- crossprod(Z, w * (along(1, 1)$second - along(1, -1)$second) / 4 * d$S)
-    scores <- cbind(scores, w * spread$first * d$S)
-    hessian <- rbind(cbind(hessian, cross), cbind(t(cross), crossprod(d$S, w * spread$second * d$S)))
+    cross <- crossprod(Z, rows[, 5] * d$S)
+    scores <- cbind(scores, rows[, 3] * d$S)
+    hessian <- rbind(cbind(hessian, cross), cbind(t(cross), crossprod(d$S, rows[, 4] * d$S)))
   }
   list(scores = scores, information = -hessian)
 }
@@ -108,12 +135,14 @@ restart_likelihood <- function(d, o, ours) {
   unpack <- function(theta) list(coef = theta[location], scale_coef = theta[-location])
   objective <- function(theta) objective_likelihood(d, o, unpack(theta))
   theta <- c(ours$coef, if (is.null(o$fixed_scale)) scale_coef_of(ours))
+  size <- Inf
   for (iteration in 1:200) {
+    last_size <- size
     here <- likelihood_derivatives(d, o, theta[location], scales_of(d, o, unpack(theta)))
     cov <- inverse_of(here$information)
     step <- drop(cov %*% colSums(here$scores))
     size <- sqrt(sum(step * colSums(here$scores)) / sum(weights_of(d)))
-    if (size < 1e-11) break
+    if (size < 1e-13 || (size < 1e-7 && size > last_size / 2)) break
     # Near the maximum the gain is below rounding, so the full step is taken on trust.
     if (size > 1e-5) while (!isTRUE(objective(theta + step) <= objective(theta))) step <- step / 2
     theta <- theta + step
@@ -123,7 +152,7 @@ restart_likelihood <- function(d, o, ours) {
   if (o$robust) cov <- cov %*% meat_of(here$scores, d, o) %*% cov
   with_scale(d, o, c(answer, list(
     cov = cov, loglik = -objective(theta), converged = size < 1e-7,
-    call = "Newton's method on the log-likelihood, with numerical derivatives")))
+    call = "Newton's method on the log-likelihood")))
 }
 
 fit_likelihood <- function(d, o) {

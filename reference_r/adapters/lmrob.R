@@ -3,7 +3,7 @@
 lmrob_control <- function(o) {
   arguments <- list(
     setting = o$setting, psi = o$psi, bb = o$b, cov = if (!o$robust) ".vcov.w",
-    refine.tol = 1e-13, rel.tol = 1e-13, scale.tol = 1e-14, k.max = 5000, max.it = 5000,
+    refine.tol = 1e-13, rel.tol = 1e-13, scale.tol = 1e-13, k.max = 5000, max.it = 5000,
     maxit.scale = 5000, nResample = 2000, best.r.s = 20, k.fast.s = 2)
   call <- as.call(c(quote(robustbase::lmrob.control), Filter(Negate(is.null), arguments)))
   tuning <- list()

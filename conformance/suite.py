@@ -1,0 +1,99 @@
+"""Audit the cases that Hypothesis draws, and count the verdicts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from random import Random
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+import pyrobcens as rc
+from conformance.strategies import STRATEGIES
+from pyrobcens.auditing import Verdict
+
+NO_ESTIMATE = "no estimate exists"
+UNCONFIRMED = "R could not check"
+FAILED = "failed"
+# Below these shares of all cases, the suite would be passing by discarding. R cannot be expected
+# to reach our optimum where it merely samples, so those estimators have no least agreement.
+LEAST_COMPARED = 0.85
+LEAST_AGREEING = {"lav": 0.5, "lts": 0.2, "lms": 0.0, "clad": 0.1, "s": 0.6, "mm": 0.6}
+LEAST_AGREEING_ELSEWHERE = 0.75
+
+_COMMON = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+# The same cases on every run, and a failure is shrunk.
+CI = settings(_COMMON, derandomize=True, max_examples=100)
+# Fresh cases from a seed. Failures are collected, since shrinking would stop at the first.
+DEEP = settings(_COMMON, derandomize=False, phases=[Phase.generate])
+
+
+@dataclass
+class Tally:
+    """What became of one estimator's cases."""
+
+    estimator: str
+    outcomes: Counter = field(default_factory=Counter)
+    references: list[str] = field(default_factory=list)
+    largest_difference: float = 0.0
+    largest_share_of_tolerance: float = 0.0
+    failures: list[str] = field(default_factory=list)
+
+    def audit(self, case):
+        """Fit and audit one case. Raises AssertionError if it differs from R."""
+        try:
+            fit = case.fit()
+        except rc.NoEstimateError:
+            self.outcomes[NO_ESTIMATE] += 1
+            return
+        report = rc.audit(fit, timeout=120)
+        assert report.verdict != Verdict.DIFFERS, report
+        self.outcomes[str(report.verdict) if report.passed else UNCONFIRMED] += 1
+        if report.reference and report.reference.title not in self.references:
+            self.references.append(report.reference.title)
+        for row in report.rows:
+            if row.verdict == Verdict.AGREES:
+                self.largest_difference = max(self.largest_difference, row.difference)
+                share = row.difference / row.tolerance
+                self.largest_share_of_tolerance = max(self.largest_share_of_tolerance, share)
+
+    def assert_enough_compared(self):
+        cases = self.outcomes.total()
+        compared = sum(self.outcomes[verdict] for verdict in Verdict)
+        least = LEAST_AGREEING.get(self.estimator, LEAST_AGREEING_ELSEWHERE)
+        assert compared >= LEAST_COMPARED * cases > 0, f"too few compared: {self.outcomes}"
+        assert self.outcomes[Verdict.AGREES] >= least * cases, f"too few agree: {self.outcomes}"
+
+
+def run(estimator, profile=CI):
+    """Raise AssertionError at the first case that differs, or if too few were compared."""
+    tally = Tally(estimator)
+
+    @profile
+    @given(STRATEGIES[estimator])
+    def conforms(case):
+        tally.audit(case)
+
+    conforms()
+    tally.assert_enough_compared()
+    return tally
+
+
+def run_deep(estimator, count, start):
+    """Audit `count` distinct cases from the seed `start`, recording failures without stopping."""
+    cases = {}
+
+    @seed(start)
+    @settings(DEEP, max_examples=4 * count)
+    @given(STRATEGIES[estimator])
+    def draw(case):
+        cases[repr(case)] = case
+
+    draw()
+    tally = Tally(estimator)
+    # Hypothesis draws runs of near copies, so a sample of many is more varied than the first few.
+    for case in Random(start).sample(list(cases.values()), count):
+        try:
+            tally.audit(case)
+        except Exception as error:
+            tally.outcomes[FAILED] += 1
+            tally.failures.append(f"{case!r}\n{type(error).__name__}: {error}")
+    return tally
