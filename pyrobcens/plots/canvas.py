@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -18,7 +17,7 @@ from pyrobcens.errors import DataError
 from pyrobcens.maths.arrays import Bools, Floats, Ints
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import Mark
-from pyrobcens.plots.text import RowLabels, add_legend
+from pyrobcens.plots.text import Corner, RowLabels, add_legend
 
 Labels = int | Iterable[Hashable]
 
@@ -62,7 +61,7 @@ class Canvas:
             raise DataError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
         self.ax = ax = new_figure(5.2, 3.9).add_subplot() if ax is None else ax
         self.x, self.y = x, y
-        self._entries: list[tuple[Artist, str]] = []
+        self._entries: list[tuple[Line2D, str]] = []
         self._marks = [np.empty((0, 2))]
         self._reach = list(y.range)
         ax.spines[["top", "right"]].set_visible(False)
@@ -80,7 +79,8 @@ class Canvas:
         area = float(np.clip(110 / n**0.4, 3, 22))
         style: dict[str, Any] = {"marker": mark.shape, "color": mark.colour}
         self.ax.scatter(
-            *at.T,
+            at[:, 0],
+            at[:, 1],
             s=area,
             facecolors=mark.colour if mark.filled else "none",
             linewidths=0.17 * area**0.5,
@@ -111,11 +111,16 @@ class Canvas:
         if name:
             self._entries.append((line, name))
 
-    def finish(self, index: pd.Index | None = None, labelled: Ints | None = None) -> Axes:
+    def finish(
+        self,
+        index: pd.Index | None = None,
+        labelled: Ints | None = None,
+        legend: Corner = "upper left",
+    ) -> Axes:
         """Add the legend, with room above the data for it, and label some rows."""
         ax, x, y = self.ax, self.x, self.y
         low, high = y.forward(np.array([min(self._reach), max(self._reach)]))
-        share = add_legend(ax, self._entries) if self._entries else 0.0
+        share = add_legend(ax, self._entries, legend) if self._entries else 0.0
         room = (high - low or abs(high) or 1.0) * share / (1 - share)
         bottom = low - room * (low == high)
         ax.update_datalim(np.column_stack([x.range, y.inverse(np.array([bottom, high + room]))]))
@@ -132,10 +137,12 @@ class Canvas:
     def _visible(self, rows: Ints, kept: Ints) -> Ints:
         """A sample that shows the density, and a row from each cell so that no lone one is lost."""
         column, line = (c.cells(_CELLS, c.values[rows]) for c in (self.x, self.y))
-        holder = np.full(_CELLS**2, -1)
-        holder[column * _CELLS + line] = rows
-        sample, drawn = np.random.default_rng(0).choice(rows, _MOST_MARKS), np.zeros(rows[-1] + 1)
-        drawn[np.concatenate([holder[holder >= 0], sample, kept])] = 1
+        cells, holder = column * _CELLS + line, np.full(_CELLS**2, -1)
+        sample = np.random.default_rng(0).integers(len(rows), size=20 * _MOST_MARKS)
+        holder[cells] = rows
+        holder[cells[sample]] = rows[sample]  # each cell's last row would make stripes
+        drawn = np.zeros(len(self.x.values), bool)
+        drawn[np.concatenate([holder[holder >= 0], rows[sample[:_MOST_MARKS]], kept])] = True
         return np.flatnonzero(drawn)
 
     def _shade_compressed(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import dates, ticker
@@ -17,27 +17,36 @@ from pyrobcens.plots.text import LITERAL, one_line
 _LEAST_SHARE = 0.15
 # The room that the compressed values get on a side, as a share of the room of the rest.
 _MARGIN = 0.3
+_SLANT: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": "small"}
 
 
 @dataclass(frozen=True)
 class Compression:
-    """A scale that is linear from `low` to `high`, and logarithmic in the distance beyond them."""
+    """A scale that is linear from `low` to `high`, and logarithmic in the distance beyond them.
+
+    A side with no values beyond it stays linear.
+    """
 
     low: float
     high: float
-    farthest: float
+    least: float
+    most: float
 
     @property
     def _rate(self) -> float:
-        return _MARGIN / np.log1p(self.farthest / (self.high - self.low))
+        farthest = max(self.low - self.least, self.most - self.high)
+        return _MARGIN / np.log1p(farthest / (self.high - self.low))
+
+    def _linear_part(self, t: Floats) -> Floats:
+        start, end = self.least < self.low, self.most > self.high
+        return np.clip(t, 0 if start else -np.inf, 1 if end else np.inf)
 
     def forward(self, values: Floats) -> Floats:
-        t = (values - self.low) / (self.high - self.low)
-        inside = np.clip(t, 0, 1)
+        inside = self._linear_part(t := (values - self.low) / (self.high - self.low))
         return inside + self._rate * np.sign(t - inside) * np.log1p(np.abs(t - inside))
 
     def inverse(self, positions: Floats) -> Floats:
-        inside = np.clip(positions, 0, 1)
+        inside = self._linear_part(positions)
         beyond = np.expm1(np.minimum(np.abs(positions - inside) / self._rate, 300))
         return self.low + (self.high - self.low) * (inside + np.sign(positions - inside) * beyond)
 
@@ -80,7 +89,7 @@ class Coordinate:
         if not 0 < high - low < _LEAST_SHARE * (most - least):
             return None
         pad = 0.04 * (high - low)
-        return Compression(low - pad, high + pad, max(low - least, most - high))
+        return Compression(low - pad, high + pad, least, most)
 
     def forward(self, values: Floats) -> Floats:
         """Positions along the axis, up to a shift and a factor."""
@@ -111,28 +120,29 @@ class Coordinate:
         if self.kind == "factor":
             self._name_levels(ax)
         elif self.kind == "date":
-            axis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
-            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         elif self.kind == "count":
             axis.set_major_locator(ticker.MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
             axis.set_major_formatter("{x:,.0f}")
         elif self.kind == "log":
             set_scale("log")
             ratio = self.range[1] / self.range[0]
-            steps = ticker.LogLocator(subs=(1,) if ratio > 300 else (1, 2, 5))
+            steps = ticker.LogLocator(subs=(1,) if ratio > 100 else (1, 2, 5))
             axis.set_major_locator(steps if ratio > 10 else ticker.MaxNLocator(5))
-            axis.set_major_formatter("{x:g}")
+            axis.set_major_formatter(_shortest)
             axis.set_minor_formatter(ticker.NullFormatter())
         elif scale := self.compression:
             set_scale("function", functions=(scale.forward, scale.inverse))
             axis.set_major_locator(ticker.FixedLocator(self._ticks(scale)))
             axis.set_major_formatter(_shortest)
         else:
-            axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10]))
+            axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
 
     def _ticks(self, scale: Compression) -> list[float]:
         """Round values in the linear part, and one near the end of each compressed part."""
-        inner = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(scale.low, scale.high)
+        inner = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(scale.low, scale.high)
         ends = [float(f"{end:.2g}") for end in self.range]
         far = [end for end in ends if 0.62 < abs(scale.forward(np.array(end)) - 0.5) < 0.85]
         return sorted([*(t for t in inner if scale.low <= t <= scale.high), *far])
@@ -141,13 +151,12 @@ class Coordinate:
         step = -(-len(self.levels) // 20)
         names = [one_line(level, 18) for level in self.levels[::step]]
         crowded = len(names) * max(map(len, names)) > 9 * ax.bbox.width / ax.figure.dpi
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
         ax.set_xticks(
-            range(0, len(self.levels), step), names, **LITERAL, **slant if crowded else {}
+            range(0, len(self.levels), step), names, **LITERAL, **_SLANT if crowded else {}
         )
 
 
-def _shortest(value: float, _: int) -> str:
+def _shortest(value: float, _: float) -> str:
     plain = np.format_float_positional(value, 12, fractional=False, trim="-")
     powers = np.format_float_scientific(value, 11, trim="-", exp_digits=1).replace("+", "")
     return ticker.Formatter.fix_minus(powers if len(powers) + 2 < len(plain) else plain)

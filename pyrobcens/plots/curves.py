@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from pyrobcens.design.censoring import Limit
 from pyrobcens.design.messages import quoted
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.maths.arrays import Floats
@@ -22,8 +24,13 @@ from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.outliers import OutlierResults
 
 Fits = Results | Sequence[Results] | Mapping[str, Results]
+Limits = tuple[float | None, float | None] | None
+Curve = tuple[Floats, str, dict[str, Any]]
 
-_SHORT_NAMES = {"ols": "LS", "rreg": "rreg", "tobit": "Tobit", "robust_tobit": "Robust Tobit"}
+_DOTS = {"linestyle": "", "marker": ".", "markersize": 3}
+_SHORT_NAMES = {"ols": "LS", "tobit": "Tobit", "robust_tobit": "Robust Tobit"} | {
+    name: name for name in ("rreg", "intreg", "truncreg")
+}
 
 
 def lines(
@@ -73,9 +80,8 @@ def lines(
         raise DataError("Fits without a variable must have the same rows to be drawn together.")
     curves = [path.fitted(rows, at) for rows in every]
     labelled = shown.labelled(labels)
-    robust = isinstance(shown.fit, OutlierResults)
     canvas = Canvas(ax, path.x, shown.response)
-    shown.mark(canvas, outliers=robust)
+    shown.mark(canvas)
     for k, ((name, _), curve) in enumerate(zip(named, curves, strict=True)):
         path.draw(canvas, curve, name, stroke(k))
     return canvas.finish(shown.fit.design.index, labelled)
@@ -83,7 +89,7 @@ def lines(
 
 def draw_fit(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
     """The response and the fit, along the only variable or else along the fitted value."""
-    path = Path.over(rows, rows.sole_variable)
+    path = Path.natural(rows)
     canvas = Canvas(ax, path.x, rows.response)
     rows.mark(canvas)
     path.draw(canvas, path.fitted(rows, None), None, stroke(0))
@@ -102,7 +108,8 @@ def censored_means(
 ) -> Axes:
     """The means of the latent and of the observed response, with the censored rows marked.
 
-    A model of log y is drawn on a log axis, and with its median.
+    A model of log y is drawn on a log axis, and with its median. A `clad` fit has no means, and
+    shows its latent and observed quantile.
 
     Parameters
     ----------
@@ -126,7 +133,7 @@ def censored_means(
     >>> [text.get_text() for text in rc.plots.censored_means(fit).get_legend().get_texts()]
     ['Uncensored', 'Left-censored', 'Latent mean', 'Observed mean']
     """
-    return draw_means(Rows(fit), labels, ax, x, at, {"left": left, "right": right})
+    return draw_means(Rows(fit), labels, ax, x, at, left, right)
 
 
 def draw_means(
@@ -135,42 +142,52 @@ def draw_means(
     ax: Axes | None,
     x: str | None = None,
     at: At = None,
-    given: Mapping[str, float | None] | None = None,
+    left: float | None = None,
+    right: float | None = None,
 ) -> Axes:
     fit, censoring = rows.fit, rows.fit.design.censoring
-    if not isinstance(fit, CensoredResults) or censoring is None:
+    if censoring is None:
         raise DataError(f"A fit by `{fit.estimator}` has no censoring. Draw it with plots.lines.")
-    x = rows.sole_variable if x is None else x
+    path = Path.natural(rows) if x is None else Path.over(rows, x)
     _check_at(at, set() if x is None else fit.design.variables.keys() - {x})
-    path = Path.over(rows, x)
-    limits = {
-        side: _one_limit(side, (given or {}).get(side), own.values)
-        for side, own in (("left", censoring.left), ("right", censoring.right))
-    }
-    finite = [limit for limit in limits.values() if limit is not None and np.isfinite(limit)]
-    wanted: list[tuple[str, int, dict[str, Any]]] = [("Latent mean", 0, {"kind": "latent"})]
-    if finite and None not in limits.values():
-        wanted.append(("Observed mean", 2, {"kind": "observed", **limits}))
-    if rows.log:
-        wanted.append(("Latent median", 1, {"kind": "quantile", "q": 0.5}))
-    curves = []
-    for name, look, options in wanted:
-        try:
-            curves.append((path.predict(rows, at, **options), name, stroke(look)))
-        except NoEstimateError:  # a heavy tail has no mean, which leaves the median
-            continue
+    limits = _one_limit("left", left, censoring.left), _one_limit("right", right, censoring.right)
+    shown = tuple(v for v in limits if v is not None and (0 if rows.log else -np.inf) < v < np.inf)
+    known = limits if shown and None not in limits else None
+    if isinstance(fit, CensoredResults):
+        curves = list(_means(fit, rows, path, at, known))
+    else:
+        curves = list(_quantiles(rows, path, at, known))
 
     labelled = rows.labelled(labels)
-    shown = tuple(limit for limit in finite if limit > 0 or not rows.log)
     canvas = Canvas(ax, path.x, replace(rows.response, shown=shown))
     for limit in shown:
         canvas.across(limit, **CUTOFF)
-    rows.mark(canvas, outliers=isinstance(fit, OutlierResults))
-    for curve, name, style in curves:
-        if x is None and fit.scale_coef is not None and not _follows_fitted(name, rows):
-            style |= {"linestyle": "", "marker": ".", "markersize": 3}
-        path.draw(canvas, curve, name, style)
+    rows.mark(canvas)
+    for curve in curves:
+        path.draw(canvas, *curve)
     return canvas.finish(fit.design.index, labelled)
+
+
+def _means(fit: CensoredResults, rows: Rows, path: Path, at: At, limits: Limits) -> Iterator[Curve]:
+    # Under a scale formula, most predictions are no function of the fitted value: they are dots.
+    loose = _DOTS if path.new is None and fit.scale_coef is not None else {}
+    centred = {} if fit.family.law.mean == 0 else loose
+    with suppress(NoEstimateError):  # a heavy tail has no mean, which leaves the median
+        yield path.predict(rows, at), "Latent mean", stroke(0) | (loose if rows.log else centred)
+    if limits:
+        with suppress(NoEstimateError):
+            observed = path.predict(rows, at, kind="observed", left=limits[0], right=limits[1])
+            yield observed, "Observed mean", stroke(1) | loose
+    if rows.log:
+        yield path.predict(rows, at, kind="quantile", q=0.5), "Latent median", stroke(3) | centred
+
+
+def _quantiles(rows: Rows, path: Path, at: At, limits: Limits) -> Iterator[Curve]:
+    q, latent = rows.fit.options["quantile"], path.predict(rows, at)
+    name = "median" if q == 0.5 else f"{q:g} quantile"
+    yield latent, f"Latent {name}", stroke(0)
+    if limits:
+        yield latent.clip(*limits), f"Observed {name}", stroke(1)
 
 
 def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | None = None) -> Axes:
@@ -212,17 +229,12 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     return canvas.finish(design.index, labelled)
 
 
-def _short_name(fit: Results) -> str:
-    plain = fit.estimator in ("intreg", "truncreg")
-    return fit.estimator if plain else _SHORT_NAMES.get(fit.estimator, fit.estimator.upper())
-
-
 def _named(fits: Fits) -> list[tuple[str, Rows]]:
     if isinstance(fits, Mapping):
         named = [(str(name), Rows(fit)) for name, fit in fits.items()]
     else:
-        every = [Rows(fit) for fit in (fits if isinstance(fits, list | tuple) else [fits])]
-        names = [_short_name(rows.fit) for rows in every]
+        every = [Rows(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
+        names = [_SHORT_NAMES.get(r.fit.estimator, r.fit.estimator.upper()) for r in every]
         named = [
             (name + f" ({k + 1})" * (names.count(name) > 1), every[k])
             for k, name in enumerate(names)
@@ -245,16 +257,11 @@ def _check_at(at: At, others: set[str]) -> None:
         raise DataError(f"at= takes a dict of values for the variables other than x: {choices}.")
 
 
-def _one_limit(side: str, given: float | None, own: float | Floats | None) -> float | None:
+def _one_limit(side: str, given: float | None, own: Limit) -> float | None:
     """The limit given, or the one that all rows share."""
     if given is None:
-        return None if own is None or np.min(own) != np.max(own) else float(np.min(own))
+        values = own.values
+        return None if values is None or np.min(values) != np.max(values) else float(np.min(values))
     if not isinstance(given, int | float | np.number) or np.isnan(given):
         raise DataError(f"{side} must be one number, not {given!r}.")
     return float(given)
-
-
-def _follows_fitted(name: str, rows: Rows) -> bool:
-    """Whether a curve is the same function of the fitted value at every scale."""
-    assert isinstance(rows.fit, CensoredResults)
-    return name == ("Latent median" if rows.log else "Latent mean") and not rows.fit.family.law.mean

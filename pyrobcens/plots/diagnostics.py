@@ -9,7 +9,7 @@ from pyrobcens.maths.arrays import Ints
 from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.rows import Rows
-from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, ORANGE, RED, Mark
+from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, PURPLE, RED, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.outliers import OutlierResults
 from pyrobcens.solvers.distances import Distances, robust_distances
@@ -17,7 +17,7 @@ from pyrobcens.solvers.distances import Distances, robust_distances
 # In the order of outlying + 2 * distant.
 _CLASSES = (
     Mark("Regular"),
-    Mark("Vertical outlier", "D", ORANGE, filled=True),
+    Mark("Vertical outlier", "D", PURPLE, filled=True),
     Mark("Good leverage", "s", BLUE),
     Mark("Bad leverage", "o", RED, filled=True),
 )

@@ -15,7 +15,6 @@ from pyrobcens.plots.quantiles import draw_qq
 from pyrobcens.plots.rows import Rows
 from pyrobcens.plots.text import LITERAL, one_line
 from pyrobcens.results.base import Results
-from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.outliers import OutlierResults
 
 Plot = tuple[str, Callable[[Rows, Labels, Axes], Axes]]
@@ -25,7 +24,7 @@ _UNWEIGHTED = ("lav", "lms", "clad")
 
 
 def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None = None) -> Figure:
-    """Four diagnostic plots, chosen for the estimator. This is what ``fit.plot()`` draws.
+    """Diagnostic plots, chosen for the estimator. This is what ``fit.plot()`` draws.
 
     Parameters
     ----------
@@ -34,7 +33,7 @@ def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None 
     labels : int or list
         How many of the worst outliers to label, or the labels of the rows to label.
     ax : Axes or list of Axes, optional
-        Up to four axes, which get the first plots. By default, a new figure holds all four.
+        Up to four axes, which get the first plots. By default, a new figure holds them all.
 
     Examples
     --------
@@ -48,10 +47,11 @@ def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None 
     rows.labelled(labels)  # refuses bad labels before a figure is opened
     plots = _plots_for(rows)
     if ax is None:
-        figure = new_figure(8.4, 6.8)
+        figure = new_figure(8.4, 6.8) if len(plots) == 4 else new_figure(11.5, 3.8)
         subject = fit.design.formula or fit.design.response
         figure.suptitle(one_line(f"{fit.title}: {subject}", 85), **LITERAL)
-        ax = list(figure.subplots(2, 2).flat)
+        shape = (2, 2) if len(plots) == 4 else (1, 3)
+        ax = list(figure.subplots(*shape, gridspec_kw={"wspace": 0.06, "hspace": 0.06}).flat)
     axes = np.ravel(np.array(ax, object)).tolist()
     if not 0 < len(axes) <= len(plots) or not all(isinstance(one, Axes) for one in axes):
         raise DataError(f"ax must be from one to {len(plots)} matplotlib Axes.")
@@ -63,7 +63,7 @@ def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None 
 
 def _plots_for(rows: Rows) -> list[Plot]:
     fit, distances = rows.fit, distances_of(rows)
-    censored = isinstance(fit, CensoredResults)
+    censored = fit.design.censoring is not None
     weighted = isinstance(fit, OutlierResults) and fit.estimator not in _UNWEIGHTED
     plots: list[Plot] = [
         ("Fit", draw_means if censored else draw_fit),
@@ -73,4 +73,6 @@ def _plots_for(rows: Rows) -> list[Plot]:
     ]
     if weighted and not censored and len(fit.design.variables) > 1:
         plots[0] = ("Residuals", draw_residuals)
+    if not weighted and not distances.dimension and rows.fitted.kind == "count":
+        del plots[1]  # with nothing to plot against, the map would repeat the residuals
     return plots

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.design.columns import Column
+from pyrobcens.errors import DataError
 from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.scales import median
 from pyrobcens.plots.canvas import Canvas
@@ -43,10 +44,21 @@ class Path:
         return cls(x, x.values[picked], picked=picked)
 
     @classmethod
-    def over(cls, rows: Rows, name: str | None) -> Path:
-        """Every level of a variable, or an even grid over it; with no name, the fitted value."""
-        if name is None:
+    def natural(cls, rows: Rows) -> Path:
+        """Along the only variable or, if the fit depends on more, along the fitted value."""
+        design = rows.fit.design
+        if len(design.variables) != 1 or design.offset is not None:
             return cls.through_rows(rows.fitted)
+        path = cls.over(rows, next(iter(design.variables)))
+        try:
+            path.fitted(rows, None)
+        except DataError:  # a term such as I(x - x.mean()) has values only on the fitted rows
+            return cls.through_rows(path.x)
+        return path
+
+    @classmethod
+    def over(cls, rows: Rows, name: str) -> Path:
+        """Every level of a variable, or an even grid over its range."""
         x, column = rows.variable(name), rows.column(name)
         if column.kind == "factor":
             along = np.arange(len(column.levels), dtype=float)

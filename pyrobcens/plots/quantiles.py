@@ -47,8 +47,9 @@ def draw_qq(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
     law: Law = Gaussian()
     low = high = rows.residual.values
     label, method, drawn = rows.residual.label, "", np.ones(len(low), bool)
-    if isinstance(fit, CensoredResults) and censoring and not censoring.truncated and fit.scale:
-        law, label, counts = fit.family.law, "Standardised residual", censoring.counts
+    if censoring and not censoring.truncated and fit.scale:
+        law = fit.family.law if isinstance(fit, CensoredResults) else law
+        label, counts = "Standardised residual", censoring.counts
         low, high = rows.errors(censoring.lower), rows.errors(censoring.upper)
         if counts["interval"] or (counts["left"] and counts["right"]):
             method = " (Turnbull ranks)"

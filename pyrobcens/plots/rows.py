@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from matplotlib import dates
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from pyrobcens.design.columns import Column
 from pyrobcens.design.messages import nearest
@@ -46,13 +45,15 @@ class Rows:
     @cached_property
     def linear(self) -> Floats:
         """The linear predictor."""
-        fitted = self.fit.fittedvalues.to_numpy()
-        return np.log(fitted) if self.log else fitted
+        fit = self.fit
+        eta = fit.predict(kind="linear") if isinstance(fit, CensoredResults) else fit.fittedvalues
+        return eta.to_numpy()
 
     def errors(self, responses: Floats) -> Floats:
-        """The errors, in units of each row's scale, that would give these censored responses."""
+        """The errors, in units of each row's scale, that would give these responses."""
         fit = self.fit
-        assert isinstance(fit, CensoredResults)
+        if not isinstance(fit, CensoredResults):  # a quantile of the errors is zero, not their mean
+            return (responses - self.linear) / fit.scale + ndtri(fit.options.get("quantile", 0.5))
         scale = fit.scale if fit.scale_coef is None else fit.predict(kind="scale").to_numpy()
         return (fit.family.transform(responses) - self.linear) / scale
 
@@ -100,19 +101,9 @@ class Rows:
     @cached_property
     def fitted(self) -> Coordinate:
         """The fitted values or, if they are all the same, the rows' positions."""
-        fitted = self.fit.fittedvalues.to_numpy()
-        if fitted.min() == fitted.max():
+        if self.linear.min() == self.linear.max():
             return self.position
-        return Coordinate(fitted, "Fitted value", "log" if self.log else "number")
-
-    @property
-    def sole_variable(self) -> str | None:
-        """The name of the variable, if the fit is a function of one that it can predict along."""
-        design = self.fit.design
-        transforms = (t for p in design.predictors for t in p.encoder.transforms.values())
-        if len(design.variables) != 1 or design.offset is not None:
-            return None
-        return next(iter(design.variables)) if all(t.row_by_row for t in transforms) else None
+        return Coordinate(self.linear, "Fitted logarithm" if self.log else "Fitted value")
 
     def column(self, name: str) -> Column:
         """A variable, as a factor if the model treats it as one."""
@@ -133,19 +124,19 @@ class Rows:
             spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(column.values))
             ends = (-0.4, len(column.levels) - 0.6)
             return Coordinate(column.values + spread, name, "factor", column.levels, ends)
-        kind: Literal["number", "date"] = "date" if column.kind == "time" else "number"
-        values = as_days(column.values) if kind == "date" else column.values
-        return Coordinate(values, name + " (seconds)" * (column.kind == "duration"), kind)
+        if column.kind == "time":
+            return Coordinate(as_days(column.values), name, "date")
+        return Coordinate(column.values, name + " (seconds)" * (column.kind == "duration"))
 
-    def mark(self, canvas: Canvas, *, outliers: bool = True) -> None:
-        """Mark every row by its censoring and, if asked, pick out the outliers."""
+    def mark(self, canvas: Canvas) -> None:
+        """Mark every row by its censoring, and pick out the outliers."""
         censoring, outlying = self.fit.design.censoring, self.outlying
         kinds = [(Mark(None), np.ones(len(outlying), bool))]
         if censoring is not None and censoring.counts["exact"] < len(outlying):
             kinds = [(mark, censoring.status == status) for status, mark in BY_STATUS.items()]
         for mark, where in kinds:
-            canvas.mark(mark, where & ~outlying if outliers else where, keep=outlying)
-        for mark, where in kinds if outliers else []:
+            canvas.mark(mark, where & ~outlying)
+        for mark, where in kinds:
             canvas.mark(replace(OUTLIER, shape=mark.shape), where & outlying, keep=outlying)
 
     def _quantile_residuals(self) -> Floats:
@@ -164,7 +155,7 @@ class Rows:
 
 def as_days(seconds: Floats) -> Floats:
     """Times as matplotlib counts them."""
-    return seconds / _DAY + dates.date2num(np.datetime64("1970-01-01"))
+    return seconds / _DAY + dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
 
 
 def _log_mass(low: Floats, high: Floats) -> Floats:

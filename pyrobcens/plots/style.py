@@ -37,5 +37,5 @@ BY_STATUS = {
     Status.EXACT: Mark("Uncensored"),
     Status.LEFT: Mark("Left-censored", "v", SKY),
     Status.RIGHT: Mark("Right-censored", "^", ORANGE),
-    Status.INTERVAL: Mark("Interval", "s", GREEN),
+    Status.INTERVAL: Mark("Middle of interval", "s", GREEN),
 }

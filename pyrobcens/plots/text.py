@@ -1,22 +1,26 @@
 """Text on a plot. Users' words are printed as they are, never read as mathematics or LaTeX."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
-from matplotlib.transforms import Bbox
 
 from pyrobcens.maths.arrays import Floats
 
+Corner = Literal["upper left", "upper center"]
+
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-_SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
-_GAPS = (4.5, 13, 24, 36)  # points from a mark to its label; past the first, a line joins them
+# The spots that a label may take: a side of its mark, and a gap in points. Past the first gap, a
+# line joins the two.
+_SIDE = np.tile([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)], (4, 1))
+_GAP = np.repeat([4.5, 13, 24, 36], 8)
 
 
 def one_line(value: object, most: int = 45) -> str:
@@ -27,35 +31,42 @@ def one_line(value: object, most: int = 45) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> float:
+def add_legend(ax: Axes, entries: Sequence[tuple[Line2D, str]], corner: Corner) -> float:
     """Put a legend along the top of the axes, and return the share of their height it takes."""
     names = [one_line(name) for _, name in entries]
     size = FontProperties(size="small").get_size_in_points()
-    width, height = ax.bbox.size * 72 / ax.figure.dpi / size
-    # A letter is about 0.55 of the font's size wide, and a handle with its gaps about 3.5.
-    widths = [0.55 * len(name) + 3.5 for name in names]
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi / size
+    handle = 2.2 if any(line.get_linestyle() != "None" for line, _ in entries) else 1.0
+    # In units of the font's size, a letter is about 0.55 wide and the gaps of an entry 1.4.
+    widths = [0.55 * len(name) + handle + 1.4 for name in names]
     for depth in range(1, len(names) + 1):
         columns = [max(widths[k : k + depth]) for k in range(0, len(names), depth)]
-        if sum(columns) <= width:
+        if sum(columns) < width:
             break
     # Matplotlib hides an entry whose name begins with an underscore, so the names go in later.
     legend = ax.legend(
-        [artist for artist, _ in entries],
+        [line for line, _ in entries],
         ["name"] * len(names),
-        loc="upper left",
+        loc=corner,
         ncols=len(columns),
         fontsize="small",
-        frameon=False,
-        borderaxespad=0,
+        # Without a frame, its keys would pass for rows.
+        frameon=True,
+        fancybox=False,
+        framealpha=1,
+        edgecolor="0.75",
+        borderpad=0.35,
+        borderaxespad=0.4,
         columnspacing=1,
-        handlelength=2.2 if any(hasattr(artist, "get_xdata") for artist, _ in entries) else 1,
+        handlelength=handle,
         handletextpad=0.4,
         labelspacing=0.3,
     )
     legend.set_in_layout(False)
+    legend.get_frame().set_linewidth(0.6)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **LITERAL)
-    return min((1.35 * depth + 0.8) / height, 0.45)
+    return min((1.35 * depth + 1.1) / height, 0.45)
 
 
 class RowLabels(Artist):
@@ -70,13 +81,13 @@ class RowLabels(Artist):
             ax.annotate(
                 one_line(name, 24),
                 (x, y),
-                (_GAPS[0], 0),
+                (_GAP[0], 0),
                 textcoords="offset points",
                 fontsize="x-small",
                 ha="center",
                 va="center",
                 arrowprops={"arrowstyle": "-", "lw": 0.5, "color": "0.45", "shrinkA": 0},
-                bbox={"pad": 0.5, "facecolor": "none", "edgecolor": "none"},
+                bbox={"pad": 0.5, "facecolor": "white", "edgecolor": "none", "alpha": 0.6},
                 in_layout=False,
                 zorder=5,
                 **LITERAL,
@@ -87,36 +98,42 @@ class RowLabels(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         marks, legend = self._ax.transData.transform(self._marks), self._ax.get_legend()
-        taken = [] if legend is None else [legend.get_window_extent(renderer)]
+        taken = np.reshape([] if legend is None else legend.get_window_extent(renderer), (-1, 2, 2))
         for note in self._notes:
-            taken.append(self._place(note, renderer, marks, taken))
+            taken = np.concatenate([taken, self._place(note, renderer, marks, taken)])
 
     def _place(
-        self, note: Annotation, renderer: RendererBase, marks: Floats, taken: list[Bbox]
-    ) -> Bbox:
-        """Move a label to the least crowded spot near its mark, and return the room it takes."""
+        self, note: Annotation, renderer: RendererBase, marks: Floats, taken: Floats
+    ) -> Floats:
+        """Move a label to the least crowded spot near its mark, and return the boxes it takes.
+
+        Lengths are in pixels, and a box is its lower left and upper right corners.
+        """
         point, frame = self._ax.figure.dpi / 72, self._ax.bbox
-        anchor = self._ax.transData.transform(note.xy)
-        size = renderer.get_text_width_height_descent(
-            note.get_text(), note.get_fontproperties(), False
-        )
-        half = np.array([size[0] / 2, 0.55 * float(note.get_fontsize()) * point])
+        anchor, font = self._ax.transData.transform(note.xy), note.get_fontproperties()
+        width = renderer.get_text_width_height_descent(note.get_text(), font, False)[0]
+        half = np.array([width, 1.1 * font.get_size_in_points() * point]) / 2
+        steps = point * _GAP[:, None] * _SIDE / np.hypot(*_SIDE.T)[:, None]
+        centres = anchor + steps + _SIDE * half
+        boxes = np.stack([centres - half - point, centres + half + point], axis=1)
+        leaders = np.sort(np.stack([anchor + steps / 4, anchor + steps], axis=1), axis=1)
+
         near = marks[(np.abs(marks - anchor) < 2 * half + 45 * point).all(axis=1)]
+        dx, dy = (np.abs(near[:, k] - centres[:, k, None]) for k in (0, 1))
+        covered = ((dx < half[0] + 2.5 * point) & (dy < half[1] + 2.5 * point)).sum(axis=1)
+        nearest = np.hypot(dx, dy).min(axis=1, initial=np.inf)
+        ambiguous = (_GAP[0] == _GAP) & (nearest < np.hypot(*(centres - anchor).T) - 0.5)
+        outside = ((boxes[:, 0] < frame.min) | (boxes[:, 1] > frame.max)).any(axis=1)
+        clashes = 100 * outside + 30 * _overlaps(boxes, taken) + 3 * _overlaps(leaders, taken)
+        best = np.argmin(clashes + np.minimum(covered, 9) + 2 * ambiguous + _GAP / 40)
 
-        def centre(gap: float, side: tuple[int, int]) -> Floats:
-            return anchor + np.array(side) * (half + gap * point * (0.7 if all(side) else 1))
-
-        def room(gap: float, side: tuple[int, int]) -> Bbox:
-            return Bbox([centre(gap, side) - half, centre(gap, side) + half]).padded(point)
-
-        def crowding(spot: tuple[float, tuple[int, int]]) -> float:
-            box = room(*spot)
-            covered = np.count_nonzero((np.abs(near - centre(*spot)) < half + 2.5 * point).all(1))
-            outside = not (frame.contains(*box.min) and frame.contains(*box.max))
-            return 100 * outside + 30 * box.count_overlaps(taken) + min(covered, 9) + spot[0] / 40
-
-        gap, side = min(((gap, side) for gap in _GAPS for side in _SIDES), key=crowding)
-        note.xyann = tuple((centre(gap, side) - anchor) / point)
+        note.xyann = tuple((centres[best] - anchor) / point)
         if note.arrow_patch is not None:
-            note.arrow_patch.set_visible(gap > _GAPS[0])
-        return room(gap, side)
+            note.arrow_patch.set_visible(bool(_GAP[best] != _GAP[0]))
+        return np.stack([boxes[best], leaders[best]])
+
+
+def _overlaps(boxes: Floats, others: Floats) -> Floats:
+    """How many of the others each box meets."""
+    apart = (boxes[:, None, 1] < others[:, 0]) | (boxes[:, None, 0] > others[:, 1])
+    return (~apart.any(axis=2)).sum(axis=1)

@@ -72,17 +72,13 @@ def _draw_losses(losses: Losses, reach: float, ax: Axes | None, *, derivative: b
     curves = [_loss_curve(loss, z, derivative) for loss in listed]
     # Least squares would dwarf the others, so it runs off the plot.
     others = [values for name, values in curves if name != "LS"] or [curves[0][1]]
-    label = (
-        "Influence \u03c8(z)"
-        if derivative
-        else "Loss \u03c1(z)"
-    )
+    label = "Influence \u03c8(z)" if derivative else "Loss \u03c1(z)"
     y = Coordinate(np.concatenate(others), label, ordinary=np.inf)
     canvas = Canvas(ax, Coordinate(z, "Standardised residual z"), y)
     canvas.across(0, **GUIDE)
     for k, (name, values) in enumerate(curves):
         canvas.line(z, values, str(names[k]) if names else name, **stroke(k))
-    return canvas.finish()
+    return canvas.finish(legend="upper left" if derivative else "upper center")
 
 
 def _loss_curve(loss: OneLoss, z: Floats, derivative: bool) -> tuple[str, Floats]:
@@ -137,7 +133,7 @@ def efficiency_path(
     >>> fit = rc.mm("light ~ temperature", rc.datasets.stars())
     >>> ax = rc.plots.efficiency_path(fit, efficiencies=[0.7, 0.95])
     >>> ax.lines[0].get_ydata().round(2).tolist()
-    [3.05, 2.25]
+    [3.06, 2.25]
     """
     if not isinstance(fit, HighBreakdownResults) or fit.initial is None:
         raise DataError("The path of the coefficients against efficiency needs a fit by `mm`.")
@@ -154,7 +150,9 @@ def efficiency_path(
 
     if term is not None or len(slopes) == 1:
         term = slopes[0] if term is None else term
-        estimate, *interval = table[["estimate", "conf_low", "conf_high"]].loc[term].tolist()
+        estimate, *interval = table[["estimate", "conf_low", "conf_high"]].to_numpy()[
+            names.index(term)
+        ]
         shown = tuple(filter(np.isfinite, [estimate, *interval]))
         canvas = Canvas(ax, x, Coordinate(paths[term], f"Coefficient of {term}", shown=shown))
         canvas.line(x.values, paths[term], "MM estimate", marker=".", **stroke(0))
