@@ -6,7 +6,7 @@ from tabulate import tabulate
 
 import pyrobcens as rc
 
-REPLICATIONS = 2000
+REPLICATIONS = 1000
 # Rows, the share censored, and how the censoring is stated.
 DESIGNS = [
     (100, 0.2, "one limit"),
@@ -16,6 +16,7 @@ DESIGNS = [
     (500, 0.4, "flags, varied limits"),
     (100, 0.4, "flags, varied limits"),
     (500, 1.0, "unit intervals"),
+    (500, 1.0, "five brackets"),
 ]
 
 
@@ -28,6 +29,10 @@ def rejections(
     latent = X.sum(axis=1) * 0.5**0.5 + e
     if stated == "unit intervals":
         fit = rc.intreg(X=X, y=(np.floor(latent), np.floor(latent) + 1))
+    elif stated == "five brackets":
+        cuts = np.array([-np.inf, -1.5, -0.5, 0.5, 1.5, np.inf])
+        above = np.searchsorted(cuts, latent)
+        fit = rc.intreg(X=X, y=(cuts[above - 1], cuts[above]))
     elif stated == "one limit":
         fit = rc.tobit(X=X, y=latent, left=2**0.5 * special.ndtri(share))
     else:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.contributions import Status
 
+_MOST_BRACKETS = 30
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -54,6 +56,16 @@ class Censoring:
     def counts(self) -> dict[str, int]:
         """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
         return {s.name.lower(): int(np.count_nonzero(self.status == s.value)) for s in Status}
+
+    def brackets(self) -> list[tuple[float, float]] | None:
+        """The intervals, if all rows share a few that do not overlap, as on a questionnaire."""
+        rows = self.status == Status.INTERVAL.value
+        pairs = np.unique(self.lower[rows] + 1j * self.upper[rows])
+        if len(pairs) > _MOST_BRACKETS or (pairs.imag[:-1] > pairs.real[1:]).any():
+            return None
+        exact = self.lower[self.status == Status.EXACT.value]
+        brackets = [(pair.real, pair.imag) for pair in pairs.tolist()]
+        return None if any(((a < exact) & (exact < b)).any() for a, b in brackets) else brackets
 
     def take(self, rows: Ints) -> Censoring:
         left, right = self.left.take(rows), self.right.take(rows)

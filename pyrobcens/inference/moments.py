@@ -5,37 +5,43 @@ no covariance. The first two are the likelihood's scores; the third and fourth m
 kurtosis. A censored row contributes their expectation given what was observed.
 
 The usual outer-product estimate of their variance rejects far too often. Here it is the model's
-own: the variance with complete data, less what censoring hides (Louis 1982).
+own: the variance with complete data, less what each row's limits are expected to hide.
 """
 
-from functools import partial
+from functools import cache
 from math import factorial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import hermite_e
 
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.arrays import Bools, Floats
 from pyrobcens.maths.contributions import Status
 from pyrobcens.maths.distributions import Gaussian
 from pyrobcens.maths.linalg import solve_positive
 from pyrobcens.maths.outcomes import Window
 from pyrobcens.solvers.likelihood import CensoredProblem
 
-Limits = tuple[Floats, Floats] | None
-
 _ORDERS = 4
 # An interval narrower than this many scales hides nothing that the tests could notice.
 _NARROW = 1e-3
+
+
+class Limits(NamedTuple):
+    """How every row would have been censored, in conditioned units; None where that is unknown."""
+
+    left: Floats | None
+    right: Floats | None
+    brackets: list[tuple[Floats, Floats]] | None
 
 
 def normality_statistic(
     problem: CensoredProblem, params: Floats, limits: Limits
 ) -> tuple[float, int]:
     ones = np.ones((len(problem.X), 1))
-    return _statistic(
-        problem, params, limits, [ones if problem.W is None else problem.W, ones, ones]
-    ), 2
+    scale = ones if problem.W is None else problem.W
+    return _statistic(problem, params, limits, [scale, ones, ones]), 2
 
 
 def constant_variance_statistic(
@@ -63,26 +69,29 @@ def _statistic(
     weights = np.ones(n) if problem.weights is None else problem.weights
 
     bounds = problem.bounds
-    top = bounds.y if bounds.span is None else bounds.span.top
-    a = np.where(bounds.status == Status.LEFT.value, -np.inf, (bounds.y - eta) / sigma)
-    b = np.where(bounds.status == Status.RIGHT.value, np.inf, (top - eta) / sigma)
+    left, right = bounds.status == Status.LEFT.value, bounds.status == Status.RIGHT.value
+    top = bounds.y if bounds.span is None else np.where(right, bounds.y, bounds.span.top)
+    a = np.where(left, -np.inf, (bounds.y - eta) / sigma)
+    b = np.where(right, np.inf, (top - eta) / sigma)
     hidden = np.flatnonzero(b - a > _NARROW)
+    lost = np.zeros((_ORDERS, _ORDERS, n))
     with np.errstate(all="ignore"):
         means = hermite_e.hermevander((a + b) / 2, _ORDERS)[:, 1:].T
         means[:, hidden], spread = _hidden_moments(Window(Gaussian(), a[hidden], b[hidden]))
-        lost = np.zeros((_ORDERS, _ORDERS, n))
-        if limits is None:  # what the rows that were censored hid
-            lost[:, :, hidden] = spread
-        else:  # what every row was expected to hide
-            left, right, far = (
-                (limits[0] - eta) / sigma,
-                (limits[1] - eta) / sigma,
-                np.full(n, np.inf),
-            )
-            for ends in ((-far, left), (right, far)):
-                rows = np.flatnonzero(ends[1] > ends[0])
-                window = Window(Gaussian(), ends[0][rows], ends[1][rows])
-                lost[:, :, rows] += np.exp(window.log_mass) * _hidden_moments(window)[1]
+        if limits.brackets is None:
+            lost[:, :, hidden] = spread * ~(left | right)[hidden]
+        for low, high in limits.brackets or ():
+            lost += _expected_loss((low - eta) / sigma, (high - eta) / sigma)
+        floors = _likely_limits(bounds.y, left, weights) if limits.left is None else [limits.left]
+        ceilings = (
+            [-c for c in _likely_limits(-top, right, weights)]
+            if limits.right is None
+            else [limits.right]
+        )
+        for floor in floors:
+            lost += _expected_loss(np.full(n, -np.inf), (floor - eta) / sigma) / len(floors)
+        for ceiling in ceilings:
+            lost += _expected_loss((ceiling - eta) / sigma, np.full(n, np.inf)) / len(ceilings)
 
     def block(j: int, k: int) -> Floats:
         kept = weights * ((j == k) * factorial(j + 1) - lost[j, k])
@@ -95,8 +104,29 @@ def _statistic(
     return float(moments @ solution)
 
 
-def _polynomial(coefficients: Floats, side: int, z: Floats) -> Floats:
-    return np.asarray(hermite_e.hermeval(z, coefficients))
+def _likely_limits(y: Floats, censored: Bools, weights: Floats) -> list[Floats]:
+    """Four equally likely left limits for each row. An uncensored row's lies below its value.
+
+    They are quantiles of the product-limit estimate of the limits' distribution.
+    """
+    limits, position = np.unique(y[censored], return_inverse=True)
+    order = np.argsort(y)
+    at_or_below = weights[order].cumsum()[np.searchsorted(y[order], limits, "right") - 1]
+    passes = 1 - np.bincount(position, weights[censored]) / at_or_below
+    # cdf[k] is the chance of a limit of at most candidates[k].
+    candidates, cdf = np.append(-np.inf, limits), np.append(passes[::-1].cumprod()[::-1], 1)
+    below = cdf[np.searchsorted(limits, y)]
+    quantiles = (candidates[np.searchsorted(cdf, u * below)] for u in (1 / 8, 3 / 8, 5 / 8, 7 / 8))
+    return [np.where(censored, y, limit) for limit in quantiles]
+
+
+def _expected_loss(a: Floats, b: Floats) -> Floats:
+    """The chance of falling in (a, b) times the covariance that is then hidden."""
+    loss, rows = np.zeros((_ORDERS, _ORDERS, len(a))), np.flatnonzero(b > a)
+    if len(rows):
+        window = Window(Gaussian(), a[rows], b[rows])
+        loss[:, :, rows] = np.exp(window.log_mass) * _hidden_moments(window)[1]
+    return loss
 
 
 def _hidden_moments(window: Window) -> tuple[Floats, Floats]:
@@ -104,14 +134,16 @@ def _hidden_moments(window: Window) -> tuple[Floats, Floats]:
 
     ``E[He_k]`` is minus the change in ``He_(k-1) phi`` across the window, over its probability.
     """
-    unit = np.eye(2 * _ORDERS)
-    expected = np.array(
-        [np.ones(np.shape(window.log_mass))]
-        + [-window.at_ends(partial(_polynomial, c)) for c in unit]
-    )
+    expected = np.ones((2 * _ORDERS + 1, len(window.a)))
+    expected[1:] = -window.at_ends(lambda _, z: hermite_e.hermevander(z, 2 * _ORDERS - 1).T)
     means = expected[1 : _ORDERS + 1]
-    spread = np.empty((_ORDERS, _ORDERS, expected.shape[1]))
+    return means, _products() @ expected - means * means[:, None]
+
+
+@cache
+def _products() -> Floats:
+    """``He_j He_k`` as a sum of Hermite polynomials, for j and k from 1 to 4."""
+    unit, table = np.eye(_ORDERS + 1), np.zeros((_ORDERS, _ORDERS, 2 * _ORDERS + 1))
     for j, k in np.ndindex(_ORDERS, _ORDERS):
-        product = hermite_e.hermemul(unit[j + 1], unit[k + 1])
-        spread[j, k] = product @ expected[: len(product)] - means[j] * means[k]
-    return means, spread
+        table[j, k, : j + k + 3] = hermite_e.hermemul(unit[j + 1], unit[k + 1])
+    return table

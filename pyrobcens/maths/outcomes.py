@@ -68,7 +68,7 @@ class Window:
         """The sum over the ends of ``side * function(side, z) * density``."""
         total = np.zeros(np.shape(self.log_mass))
         for (side, z), density in zip(self.ends, self.densities, strict=True):
-            total += np.where(density > 0, side * function(side, z) * density, 0)
+            total = total + np.where(density > 0, side * function(side, z) * density, 0)
         return total
 
     @cached_property

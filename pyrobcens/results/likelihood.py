@@ -14,7 +14,7 @@ from pyrobcens.design.core import Design
 from pyrobcens.design.messages import one_of
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference import likelihood as rowwise
-from pyrobcens.inference.moments import constant_variance_statistic, normality_statistic
+from pyrobcens.inference.moments import Limits, constant_variance_statistic, normality_statistic
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import condition
@@ -205,17 +205,17 @@ class LikelihoodResults(CensoredResults):
             )
         return self._problem()
 
-    def _limits(self) -> tuple[Floats, Floats] | None:
-        """Every row's conditioned limits, if they are known and describe all the censoring."""
+    def _limits(self) -> Limits:
         design, censoring = self.design, censoring_of(self.design)
-        limits = (censoring.left.values, censoring.right.values)
-        if censoring.counts["interval"] or any(limit is None for limit in limits):
-            return None
         shift = np.zeros(len(design.y)) if design.offset is None else design.offset
-        left, right = (
-            design.basis.response(self.family.transform(np.asarray(v)) - shift) for v in limits
-        )
-        return left, right
+
+        def conditioned(limit: Floats | float) -> Floats:
+            return design.basis.response(self.family.transform(np.asarray(limit)) - shift)
+
+        limits = (censoring.left.values, censoring.right.values)
+        left, right = (None if limit is None else conditioned(limit) for limit in limits)
+        ends = censoring.brackets()
+        return Limits(left, right, ends and [(conditioned(a), conditioned(b)) for a, b in ends])
 
 
 def _check_nested(smaller: LikelihoodResults, larger: LikelihoodResults) -> None:
