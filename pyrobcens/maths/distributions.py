@@ -82,9 +82,12 @@ class Gaussian(Law):
         cdf = np.abs(above - special.erfcx(size) * kernel * 0.5)
         ratio = kernel / cdf * (2 * np.pi) ** -0.5
         excess = ratio + z
-        if len(z) and z.min() < -100:  # the sum cancels, so use its asymptotic series
-            v = 1 / np.minimum(z, -100) ** 2
-            excess = np.where(z < -100, np.sqrt(v) * (1 - v * (2 - v * (10 - 74 * v))), excess)
+        if len(z) and z.min() < -6:  # the sum cancels, so use Laplace's continued fraction
+            far = z < -6
+            x = tail = -z[far]
+            for k in range(24, 1, -1):
+                tail = x + k / tail
+            excess[far] = 1 / tail
         return Jet(np.log(cdf) - (half_square - exponent), ratio, -ratio * excess)
 
     def quantile(self, q: float) -> float:

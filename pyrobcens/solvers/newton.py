@@ -65,7 +65,8 @@ def maximise(
         small = decrement <= count * max(tolerance, rounding) ** 2 or stalled
         # A far row on its way into a tail makes steps short, and shows in a falling curvature.
         if concave and small and (at.hessian.diagonal() <= 0.6 * curvature).all():
-            return Ascent(move(1), at, step, True)
+            # A truncated likelihood can be so flat that even this last step changes its Hessian.
+            return Ascent(move(1), likelihood(move(1)) if power == 2 else at, step, True)
         slack = (count + abs(at.value)) * (1e-14 + rounding)
         found = _line_search(likelihood, move, at.value, decrement, slack)
         if found is None:
