@@ -1,5 +1,6 @@
 """Least median of squares."""
 
+from functools import partial
 from typing import Any
 
 from pyrobcens.design.build import RowOptions, build_design
@@ -12,6 +13,7 @@ from pyrobcens.estimators.trimmed import (
     checked_h,
     counted_rows,
     refuse_covariance,
+    rescaled_h,
     written_out,
 )
 from pyrobcens.inference.sandwich import Covariance, WeightType
@@ -85,9 +87,11 @@ def lms(
     return fit_lms_design(design, h=(n + 1) // 2 if h is None else h, seed=seed)
 
 
-def fit_lms_design(design: Design, *, h: int, seed: int) -> RobustResults:
+def fit_lms_design(
+    design: Design, *, h: int, seed: int, chosen_for: int | None = None
+) -> RobustResults:
     problem, n, p = design.problem(), counted_rows(design), len(design.names)
-    h = checked_h(h, n, p)
+    h = checked_h(rescaled_h(h, chosen_for, n, p), n, p)
     found = fit_lms(written_out(problem), h, seed)
     size = found.size * design.residual_unit
     objective = size * size
@@ -97,7 +101,7 @@ def fit_lms_design(design: Design, *, h: int, seed: int) -> RobustResults:
         title="Least median of squares",
         design=design,
         options={"h": h, "seed": seed},
-        fitter=fit_lms_design,
+        fitter=partial(fit_lms_design, chosen_for=n),
         coef=found.coef,
         scale=scale,
         errors=Covariance(None, _NO_ERRORS)

@@ -1,6 +1,7 @@
 """Least trimmed squares, raw and reweighted."""
 
 from dataclasses import replace
+from functools import partial
 from math import sqrt
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from pyrobcens.estimators.trimmed import (
     checked_h,
     counted_rows,
     refuse_covariance,
+    rescaled_h,
     written_out,
 )
 from pyrobcens.inference.sandwich import Covariance, WeightType, sandwich
@@ -107,10 +109,16 @@ def lts(
 
 
 def fit_lts_design(
-    design: Design, *, h: int, reweight: bool, seed: int, cov: str | None
+    design: Design,
+    *,
+    h: int,
+    reweight: bool,
+    seed: int,
+    cov: str | None,
+    chosen_for: int | None = None,
 ) -> RobustResults:
     problem, n, p = design.problem(), counted_rows(design), len(design.names)
-    h = checked_h(h, n, p)
+    h = checked_h(rescaled_h(h, chosen_for, n, p), n, p)
     found = fit_lts(written_out(problem), h, seed)
     size = found.size * design.residual_unit
     objective = h * size * size
@@ -119,7 +127,7 @@ def fit_lts_design(
         title="Least trimmed squares",
         design=design,
         options={"h": h, "reweight": False, "seed": seed, "cov": None},
-        fitter=fit_lts_design,
+        fitter=partial(fit_lts_design, chosen_for=n),
         coef=found.coef,
         scale=size * _correction(design, h, h, reweighted=False),
         errors=Covariance(None, _NO_ERRORS)

@@ -9,6 +9,7 @@ from pyrobcens.errors import DataError
 from pyrobcens.inference.sandwich import WeightType
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import sample_of
+from pyrobcens.solvers.lts import rows_kept
 
 # A share of the rows has no meaning under sampling weights.
 WEIGHT_TYPES: tuple[WeightType, ...] = ("frequency", "precision")
@@ -43,6 +44,11 @@ def checked_h(h: int, n: int, p: int) -> int:
             f"plane, and there are {n:,} in all. Give a whole number from {p + 1} to {n:,}."
         )
     return int(h)
+
+
+def rescaled_h(h: int, chosen_for: int | None, n: int, p: int) -> int:
+    """The h for a refit to n rows, such as resampled clusters, that trims the same share."""
+    return h if chosen_for is None else rows_kept(h, chosen_for, n, p)
 
 
 def written_out(problem: Problem) -> Problem:

@@ -66,7 +66,7 @@ def solve_batch(grams: Floats, gradients: Floats) -> Floats:
     """Solve a stack of positive semi-definite systems, which are overwritten."""
     grams = ridged(grams)
     try:
-        return np.linalg.solve(grams, gradients[..., None])[..., 0]
+        return np.asarray(np.linalg.solve(grams, gradients[..., None])[..., 0], float)
     except np.linalg.LinAlgError:
         # Only overflow gets past the ridge. Such fits stay where they are.
         solvable = np.isfinite(np.linalg.slogdet(grams)[1])

@@ -38,12 +38,14 @@ def far_axes(X: Floats) -> Floats | None:
         multiples[np.abs(multiples) * lengths[far[rows[0]]] < _FAR / 10] = 0.0
         unit -= np.outer(unit[:, j], multiples)
         T -= np.outer(T[:, j], multiples)
-    return None if (T == np.eye(p)).all() else T
+    return None if np.array_equal(T, np.eye(p)) else T
 
 
 def along_axes(problem: Problem, T: Floats) -> Problem:
     """The problem whose coefficients c stand for ``T @ c``."""
-    constant = None if problem.constant is None else np.linalg.solve(T, problem.constant)
+    constant = (
+        None if problem.constant is None else np.linalg.solve(T, problem.constant).astype(float)
+    )
     return replace(problem, X=(T.T @ problem.X.T).T, constant=constant)
 
 

@@ -157,7 +157,7 @@ def _best_rival(
     shifts, support = climb(np.append(0.0, u[tried] / loadings[tried]), scored)
     is_rival = np.abs(shifts - shifts[0]) * np.abs(loadings).max() > distance
     support[1:] = np.where(is_rival & (support > 0), support, 0.0)[1:]
-    pair = [0, 1 + np.argmax(support[1:])]
+    pair = [0, 1 + int(np.argmax(support[1:]))]
     shifts, support = shifts[pair], support[pair]
     if scored.step > 1:
         shifts, everywhere = climb(shifts, slice(None))

@@ -10,7 +10,7 @@ from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import Batch, better_of, order_statistic
 from pyrobcens.solvers.chebyshev import chebyshev_moves
-from pyrobcens.solvers.lts import TrimmedFit, is_exact, rows_kept_in_sample
+from pyrobcens.solvers.lts import TrimmedFit, is_exact, rows_kept
 from pyrobcens.solvers.search import Effort, best_fit
 
 EFFORT = Effort(
@@ -40,7 +40,7 @@ class LmsCriterion:
         self.batch = Batch(problem)
 
     def on(self, sample: Problem, rows: Ints) -> LmsCriterion:
-        return LmsCriterion(sample, rows_kept_in_sample(self.h, self.problem, sample))
+        return LmsCriterion(sample, rows_kept(self.h, len(self.problem.y), *sample.X.shape))
 
     def cost(self, u: Floats) -> Floats:
         """Nearly a step from 0 to 1 at the edge of the strip."""
@@ -58,7 +58,8 @@ class LmsCriterion:
         if steps <= 2:
             for _ in range(steps):
                 residuals, u = self._in_strips(coefs)
-                coefs = coefs + self.batch.steps((u <= 1) * 1.0, (u <= 1) * residuals)
+                inside = (u <= 1).astype(float)
+                coefs = coefs + self.batch.steps(inside, inside * residuals)
             return better_of(start, self._centred(coefs))
         coefs, widths = self._minimax(np.vstack([start[0], self._smoothed(start[0], steps)]))
         k = len(widths) // 2
@@ -129,7 +130,7 @@ class LmsCriterion:
         return coefs + middle[:, None] * self.problem.constant, half
 
     def _minimax(self, coefs: Floats) -> tuple[Floats, Floats]:
-        """The Chebyshev fit to the rows in each strip, which can only narrow it (Stromberg 1993)."""
+        """The Chebyshev fit to each strip's rows, which can only narrow it (Stromberg 1993)."""
         residuals = self.batch.residuals(coefs)
         sizes = np.abs(residuals)
         widths = order_statistic(sizes, self.h)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from math import sqrt
 
 import numpy as np
@@ -20,6 +21,7 @@ from pyrobcens.solvers.search import Effort, best_fit
 EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000)
 # On more rows than this, the polish works on a band of them at a time.
 _BAND_ROWS = 2500
+_BAND_SEARCHES = 3
 # So many rows on each side of the cut are tried in exchanges.
 _EXCHANGED = 48
 
@@ -41,10 +43,8 @@ def fit_lts(problem: Problem, h: int, seed: int) -> TrimmedFit:
     return TrimmedFit(*best_fit(partial(LtsCriterion, h=h), problem, seed, EFFORT))
 
 
-def rows_kept_in_sample(h: int, problem: Problem, sample: Problem) -> int:
-    """The h that trims the same share of a sample's degrees of freedom."""
-    n, p = problem.X.shape
-    m = len(sample.y)
+def rows_kept(h: int, n: int, m: int, p: int) -> int:
+    """What h of n rows becomes among m rows, if the same share of degrees of freedom is trimmed."""
     return m - round((n - h) * (m - p) / (n - p))
 
 
@@ -62,7 +62,7 @@ class LtsCriterion:
         self.batch = Batch(problem)
 
     def on(self, sample: Problem, rows: Ints) -> LtsCriterion:
-        return LtsCriterion(sample, rows_kept_in_sample(self.h, self.problem, sample))
+        return LtsCriterion(sample, rows_kept(self.h, len(self.problem.y), *sample.X.shape))
 
     def cost(self, u: Floats) -> Floats:
         # At Gaussian errors the cut lies about 1.75 root mean squares out, whatever h is.
@@ -120,7 +120,7 @@ class LtsCriterion:
         best = coef, np.inf
         while True:
             inside = take_rows(X, order[:h])
-            inverse = np.linalg.inv(ridged(inside.T @ inside))
+            inverse = np.linalg.inv(ridged(inside.T @ inside)).astype(float)
             # The second pass removes the error that normal equations and the ridge leave.
             for _ in range(2):
                 coef = coef + inverse @ ((y[order[:h]] - inside @ coef) @ inside)
@@ -141,7 +141,8 @@ class LtsCriterion:
         """Swap the kept row i and the trimmed row j for which the sum of squares falls most.
 
         With H the hat matrix of the kept rows, the change is (Atkinson and Weisberg 1991)
-        ``(e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij) / ((1 - H_ii)(1 + H_jj) + H_ij^2)``.
+        ``e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij``
+        over ``(1 - H_ii) (1 + H_jj) + H_ij^2``.
         """
         X, e, h = take_rows(self.problem.X, order), residuals[order], self.h
         solved = X @ inverse
@@ -165,23 +166,25 @@ class LtsCriterion:
         while size > _BAND_ROWS:
             coef = coef + self._band(coef, lengths, size).refine(np.zeros((1, p)), 8)[0][0]
             size //= 3
-        best, searches = np.inf, 3
-        while True:
+        best = np.inf
+        for attempt in count():
             band = self._band(coef, lengths, _BAND_ROWS)
-            moves = np.zeros((1, p))
-            if searches and (objective := band.refine(moves, 0)[1][0] * sqrt(band.h / self.h)):
-                searches -= 1
-                core = band.problem.X[: band.pinned]
-                root = np.linalg.cholesky(np.linalg.inv(ridged(core.T @ core)))
-                jitter = rng.standard_normal((16, p)) @ root.T * objective
-                jitter *= np.geomspace(0.5, 4, 16)[:, None]
-                moved, objectives = band.refine(jitter, 12)
-                moves = np.vstack([moves, moved])
-            move, objective = band._descend(moves[np.nanargmin(band.refine(moves, 0)[1])])
+            start = band._best_nearby(rng) if attempt < _BAND_SEARCHES else np.zeros(p)
+            move, objective = band._descend(start)
             coef, objective = coef + move, objective * sqrt(band.h / self.h)
             if not objective < best * (1 - 1e-12):
-                return coef, objective
+                break
             best = objective
+        return coef, objective
+
+    def _best_nearby(self, rng: np.random.Generator) -> Floats:
+        """For a band: the best optimum found from moves of up to a few standard errors."""
+        core, residuals = self.problem.X[: self.pinned], self.problem.y[self.pinned :]
+        root = np.linalg.cholesky(np.linalg.inv(ridged(core.T @ core)))
+        reach = np.median(np.abs(residuals)) * np.append(0.0, np.geomspace(0.3, 2.5, 15))
+        jitter = reach[:, None] * rng.standard_normal((len(reach), len(root))) @ root.T
+        moves, objectives = self.refine(jitter, 12)
+        return moves[np.argsort(objectives)[0]]
 
     def _band(self, coef: Floats, lengths: Floats, size: int) -> LtsCriterion:
         """The criterion for a move from `coef` in which only the `size` rows nearest the cut swap.
@@ -215,6 +218,7 @@ class LtsCriterion:
 
 
 def _stretches(steps: int) -> list[float]:
+    """Step lengths. Up to 2 a step cannot go uphill; the short ones damp what long ones excite."""
     if steps <= 2:
         return [1.0, 1.5][:steps]
     return [*([3.0, 3.0, 3.0, 1.2] * steps)[: steps - 3], 1.5, 1.5, 1.0]

@@ -58,7 +58,7 @@ def descend(
             return equations.origin + point.coef, 0.0
         move = solve_positive(point.hessian, point.gradient - point.correction * point.cross)
         if move is not None:
-            growth = point.correction - point.gradient @ move / (2 * point.slope)
+            growth = point.correction - float(point.gradient @ move) / (2 * point.slope)
             coef = point.coef + point.scale * move
             scale = point.scale * exp(min(max(growth, -1.0), 1.0))
             size = sqrt(abs(move @ point.hessian @ move)) + abs(point.correction)
@@ -153,7 +153,7 @@ class _Equations:
             psi = weighted(weights * u, case_weights, rows)
             curvature = weighted(curvature, case_weights, rows)
             rho_sum += weighted(rho, case_weights, rows).sum()
-            slope += psi @ u
+            slope += float(psi @ u)
             gradient += columns @ psi
             cross += columns @ (curvature * u)
             if known is None:

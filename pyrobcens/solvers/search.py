@@ -50,15 +50,13 @@ def best_fit(
 def _search(
     criterion: Criterion, effort: Effort, rng: np.random.Generator, progress: Progress
 ) -> Candidates:
-    samples = Samples(criterion.problem, rng)
+    samples, pool = Samples(criterion.problem, rng), None
     for number, rows in enumerate(samples.growing(effort.whole_up_to)):
         part = criterion if rows is None else criterion.on(sample_of(criterion.problem, rows), rows)
         radius = _SAMPLE_RADIUS if number and rows is not None else effort.radius
         stage = Stage(part, samples.directions, effort, radius, rng, progress)
-        if number == 0:
-            pool = stage.explore()
-        else:
-            pool = stage.inherit(pool, split=number == 1)
+        pool = stage.explore() if pool is None else stage.inherit(pool, split=number == 1)
+    assert pool is not None
     if rows is None:
         return _polished(criterion, stage.improve(pool).within(_POLISH_MARGIN)[: effort.polished])
     pool = stage.rivals(pool)

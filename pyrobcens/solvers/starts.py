@@ -82,7 +82,9 @@ def split_starts(batch: Batch, coef: Floats) -> Floats:
     """
     residuals = batch.residuals(coef[None])
     scores = np.vstack([residuals, -residuals, -np.abs(residuals)])
-    halves = (scores <= order_statistic(scores, len(batch.problem.y) // 2 + 1)[:, None]) * 1.0
+    halves = (scores <= order_statistic(scores, len(batch.problem.y) // 2 + 1)[:, None]).astype(
+        float
+    )
     return coef + batch.steps(halves, halves * residuals)
 
 
