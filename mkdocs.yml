@@ -20,6 +20,7 @@ extra_javascript:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/templates
       handlers:
         python:
           paths: [.]
@@ -31,6 +32,7 @@ plugins:
             filters: ["!^_"]
             heading_level: 3
             members_order: source
+            separate_signature: true
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -237,7 +237,9 @@ def test_a_pandas_index_in_arrow_is_no_predictor(df):
 def test_polars_needs_no_pyarrow():
     script = """
 import sys
-sys.modules["pyarrow"] = None
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *where: None if name == "pyarrow" else find(name, *where)
 import polars as pl, pyrobcens as rc
 n = pl.int_range(90, eager=True)
 g = (n % 3).replace_strict({0: "a", 1: "b", 2: "c"}).scatter(4, None)
@@ -246,9 +248,11 @@ for dtype in (pl.String, pl.Categorical, pl.Enum(["a", "b", "c"])):
     d = d.with_columns(pl.col("g").cast(dtype), k=(n % 9).scatter(8, None))
     fit = rc.tobit("y ~ g + b + t", d, left=0, cluster=d["k"])
     print(fit.nobs, fit.predict(d).count(), *fit.marginal_effects(at=d).index)
+assert "pyarrow" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["87 88 g[T.b] g[T.c] b t"] * 3, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == ["87 88 g[T.b] g[T.c] b t"] * 3
 
 
 @pytest.fixture

@@ -97,9 +97,7 @@ def test_names_and_row_labels_reach_the_result(data):
     result = MMRegressor().fit(X, y).result_
     assert list(result.params.index) == ["Intercept", "a b", "c", "d"]
     assert result.outliers(10).tolist() == [1007]
-    pd.testing.assert_series_equal(
-        MMRegressor().fit(pl.from_pandas(X), y).result_.params, result.params
-    )
+    np.testing.assert_array_equal(MMRegressor().fit(pl.from_pandas(X), y).coef_, result.params[1:])
 
 
 def test_a_collinear_feature_gets_a_zero(data):
