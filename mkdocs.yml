@@ -71,3 +71,4 @@ nav:
       - Hard cases: hard-cases.md
       - Speed: speed.md
   - API reference: api.md
+  - Development: development.md

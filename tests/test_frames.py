@@ -329,3 +329,14 @@ def test_row_labels_reach_censored_results_and_errors(df):
 def test_row_labels_come_from_y_if_x_has_none(df, convert):
     y = df.y.set_axis(df.index + 100)
     assert_index_equal(rc.ols(X=convert(df[["k"]]), y=y).resid.index, y.index)
+
+
+def test_dates_beyond_the_reach_of_nanoseconds(df):
+    data = pl.from_pandas(df).with_columns(day=pl.date(9999, 1, pl.col("k")))
+    slope = rc.ols("y ~ day", data).params["day"] * DAY
+    assert slope == pytest.approx(rc.ols("y ~ k", df).params["k"])
+
+
+def test_repeated_names_in_arrow_are_refused(df):
+    with pytest.raises(rc.DataError, match="share a name"):
+        rc.ols("y ~ x", pa.table([df.y, df.x, df.k], names=["y", "x", "x"]))

@@ -147,7 +147,7 @@ def check_thousands(name: str, cells: list[Any]) -> None:
 def require_finite(values: Floats, name: str, index: pd.Index) -> None:
     """Refuse infinities, numbers whose squares overflow, and the NaN that a transform can make."""
     if not (values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST):
-        bad = ~(np.abs(values) <= LARGEST).reshape(len(values), -1).all(axis=1)
+        bad = np.asarray(~(np.abs(values) <= LARGEST).reshape(len(values), -1).all(axis=1))
         what = "undefined" if np.isnan(values).any() else f"beyond {LARGEST:g} in size"
         what = "infinite" if np.isinf(values).any() else what
         raise DataError(
@@ -167,7 +167,8 @@ def _read_typed(series: pd.Series, name: str) -> Column | None:
     if kind := _KINDS.get(dtype.kind) or _OBJECT_KINDS.get(inferred):
         return Column(series.to_numpy(dtype=float, na_value=np.nan), kind)
     if dtype.kind == "M" or inferred in ("date", "datetime"):
-        elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+        # An epoch in seconds keeps the column's own unit; nanoseconds cannot reach the year 9999.
+        elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
         return Column(elapsed.dt.total_seconds().to_numpy(float, na_value=np.nan), "time")
     if dtype.kind == "m" or inferred == "timedelta":
         seconds = pd.to_timedelta(series).dt.total_seconds()
@@ -178,7 +179,9 @@ def _read_typed(series: pd.Series, name: str) -> Column | None:
 
 
 def _check_single_values(series: pd.Series, name: str) -> None:
-    odd = np.array([not pd.api.types.is_scalar(v) or type(v) is complex for v in series.tolist()])
+    odd = np.array(
+        [not pd.api.types.is_scalar(v) or isinstance(v, complex) for v in series.tolist()]
+    )
     if odd.any():
         raise DataError(
             f"Column {name!r} must hold real numbers, text or dates, one to a cell, but has a "

@@ -39,8 +39,8 @@ def without_arrow(series: pd.Series) -> pd.Series:
     """An Arrow-backed pandas column in a dtype on which all of pandas' methods work."""
     if not isinstance(series.dtype, pd.ArrowDtype):
         return series
-    column = nw.from_native(series.array.__arrow_array__(), series_only=True)  # type: ignore[attr-defined]
-    return to_pandas(column).set_axis(series.index).rename(series.name)
+    column = nw.from_native(series.array.__arrow_array__(), series_only=True)
+    return pd.Series(to_pandas(column).array, series.index, name=series.name, copy=False)
 
 
 def _text(series: nw.Series[Any]) -> Any:
@@ -58,7 +58,7 @@ def _levels(series: nw.Series[Any]) -> list[str]:
     return sorted(series.drop_nulls().unique().to_list())
 
 
-def _categorical(series: nw.Series[Any], levels: list[str]) -> pd.Categorical:
+def _categorical(series: nw.Series[Any], levels: list[str]) -> Any:
     return pd.Categorical.from_codes(_codes(series, levels), pd.Index(levels))
 
 

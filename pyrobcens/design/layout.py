@@ -42,7 +42,7 @@ def _check_shifted_columns(table: Table) -> None:
     # Whole numbers other than a count from one are what filtering a frame leaves.
     if index.dtype.kind in "iu" and (index[0] != 1 or index[-1] != len(index)):
         return
-    if index.names != [None]:
+    if index.names != [None] or index.inferred_type not in ("integer", "floating", "string"):
         return
     last = table.names[-1]
     if table.names.count(last) > 1 or last.startswith("Unnamed: ") or table.column(last).count():
@@ -92,4 +92,4 @@ def _is_total(values: Floats, row: int) -> bool:
     terms = np.nan_to_num(values[:row], posinf=0, neginf=0)
     with np.errstate(all="ignore"):
         matches = abs(terms.sum() - values[row]) < _ROUNDING * abs(values[row])
-    return bool(matches) and np.count_nonzero(terms) >= _FEWEST_TERMS
+    return bool(matches and np.count_nonzero(terms) >= _FEWEST_TERMS)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from pyrobcens.design.frames import to_pandas, without_arrow
 from pyrobcens.design.messages import nearest
+from pyrobcens.design.size import check_size
 from pyrobcens.design.text import tidy
 from pyrobcens.errors import DataError
 from pyrobcens.maths.arrays import blocks
@@ -71,7 +72,10 @@ def no_such_column(name: str, names: tuple[str, ...]) -> DataError:
     joined = re.split(r"[;,| ]+", first.replace('"', ""))
     if name in joined and (len(names) == 1 or len(joined) > 2 * len(names)):
         advice = f"Its first is {first!r}: check the separator, pandas.read_csv(sep=)."
-    elif len(names) == 1 or 2 * sum(known.startswith("Unnamed: ") for known in names) >= len(names):
+    elif (
+        len(names) == 1
+        or 2 * sum(known.startswith("Unnamed: ") for known in names) >= len(names) > 0
+    ):
         advice += " If other lines precede the header, use pandas.read_csv(skiprows=)."
     return DataError(f"The data has no column {name!r}. {advice}")
 
@@ -91,7 +95,10 @@ def from_frame(data: Frame) -> Table:
             f"data must be a pandas, Polars or Arrow table, not {type(data).__name__}. "
             "Pass arrays as X= and y=, and collect a lazy frame first."
         )
-    frame = nw.from_native(data, eager_only=True)
+    try:
+        frame = nw.from_native(data, eager_only=True)
+    except nw.exceptions.DuplicateError as error:
+        raise DataError(f"Columns of the data share a name. Rename them. {error}") from error
     # Arrow keeps the index of a pandas frame as columns, which are no predictors.
     keys = [key for key in frame.columns if not key.startswith("__index_level_")]
     index = pd.RangeIndex(len(frame))
@@ -100,7 +107,7 @@ def from_frame(data: Frame) -> Table:
 
 def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
     """A single value stands for every row. Only pandas columns bring row labels."""
-    single = {k for k, v in columns.items() if pd.api.types.is_scalar(v)}
+    single = {k for k, v in columns.items() if not pd.api.types.is_list_like(v)}
     values = {
         k: v if k in single or isinstance(v, pd.Series) else as_series(v, repr(k)).array
         for k, v in columns.items()
@@ -115,6 +122,8 @@ def from_arrays(X: Any, y: Any = None) -> Table:
     """The columns of X, named x1, x2, ... unless it is a frame. Row labels may come from y."""
     if isinstance(X, pd.Series):
         X = X.to_frame("x1" if X.name is None else X.name)
+    elif nw.dependencies.is_polars_series(X) and X.name:
+        X = X.to_frame()
     table = from_frame(X) if is_frame(X) else _from_matrix(_as_array(X, "X"))
     if not table.labelled and isinstance(y, pd.Series) and len(y) == len(table.index):
         return replace(table, index=y.index, labelled=True)
@@ -124,6 +133,7 @@ def from_arrays(X: Any, y: Any = None) -> Table:
 def _from_matrix(matrix: np.ndarray[Any, Any]) -> Table:
     if matrix.ndim not in (1, 2):
         raise DataError(f"X must be a dense array of rows by columns; its shape is {matrix.shape}.")
+    check_size(len(matrix), matrix[:1].size)
     matrix = _column_major(matrix[:, None] if matrix.ndim == 1 else matrix)
     index = pd.RangeIndex(len(matrix))
     names = tuple(f"x{j + 1}" for j in range(matrix.shape[1]))
