@@ -258,6 +258,11 @@ def test_users_text_stays_text(data):
         render(ax.figure)
 
 
+def test_rows_are_labelled_by_any_key_of_the_index(data, ax):
+    plots.residuals(rc.ols("y ~ x", data.set_index("day")), labels=["2020-01-03"], ax=ax)
+    assert texts(ax) == ["2020-01-03"]
+
+
 def test_labels_do_not_cover_each_other(stars, ax):
     plots.outlier_map(stars, ax=ax).figure.draw_without_rendering()
     boxes = [note.get_bbox_patch().get_window_extent() for note in ax.texts]

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from pandas.api.types import is_hashable
 
 from pyrobcens.design.messages import quoted
 from pyrobcens.errors import DataError
@@ -45,9 +46,12 @@ def chosen_rows(labels: Labels, index: pd.Index, extremity: Floats) -> Ints:
             f"not {labels!r}."
         )
     wanted = list(labels)
-    if absent := [label for label in wanted if label not in index]:
+    if absent := [label for label in wanted if not is_hashable(label) or label not in index]:
         raise DataError(f"labels names rows that are not in the fit: {quoted(absent)}.")
-    rows = np.flatnonzero(index.isin(wanted))
+    named = np.zeros(len(index), bool)
+    for label in wanted:
+        named[index.get_loc(label)] = True
+    rows = np.flatnonzero(named)
     if len(rows) > MOST_LABELS:
         raise DataError(f"labels names {len(rows):,} rows, and at most {MOST_LABELS} can be read.")
     return rows
@@ -158,4 +162,4 @@ class Canvas:
                     band = Rectangle((start, 0), end - start, 1, transform=ax.get_xaxis_transform())
                 else:
                     band = Rectangle((0, start), 1, end - start, transform=ax.get_yaxis_transform())
-                ax.add_artist(band).set(color="0.94", linewidth=0, zorder=0)
+                ax.add_artist(band).set(color="0.5", alpha=0.12, linewidth=0, zorder=0)

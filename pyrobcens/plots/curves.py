@@ -187,7 +187,7 @@ def _quantiles(rows: Rows, path: Path, at: At, limits: Limits) -> Iterator[Curve
     name = "median" if q == 0.5 else f"{q:g} quantile"
     yield latent, f"Latent {name}", stroke(0)
     if limits:
-        yield latent.clip(*limits), f"Observed {name}", stroke(1)
+        yield np.clip(latent, limits[0], limits[1]), f"Observed {name}", stroke(1)
 
 
 def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | None = None) -> Axes:

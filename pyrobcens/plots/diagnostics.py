@@ -91,7 +91,7 @@ def outlier_map(fit: Results, *, labels: Labels = 8, ax: Axes | None = None) -> 
     Parameters
     ----------
     fit : Results
-        Any fit, but only one with a high breakdown point is sure to expose bad leverage.
+        Any fit, but one that does not resist bad leverage points can pass close to them.
     labels, ax
         As in `residuals`. Outliers are labelled first, then good leverage points.
 

@@ -11,7 +11,7 @@ from pyrobcens.plots.canvas import Canvas, Labels
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.product_limit import plotting_positions
 from pyrobcens.plots.rows import ORDINARY_RESIDUAL, Rows
-from pyrobcens.plots.style import GREEN, GUIDE, INK, OUTLIER, Mark
+from pyrobcens.plots.style import GREEN, OUTLIER, Mark, stroke
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
 
@@ -67,7 +67,7 @@ def draw_qq(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
     y = Coordinate(values[kept], label, ordinary=ORDINARY_RESIDUAL if fit.scale else None)
     canvas, exact, outlying = Canvas(ax, x, y), (low == high)[kept], rows.outlying[kept]
     diagonal = x.at(np.linspace(0, 1, 200))
-    canvas.line(diagonal, diagonal * bool(fit.scale), **GUIDE | {"color": INK})
+    canvas.line(diagonal, diagonal * bool(fit.scale), None, **stroke(0) | {"linewidth": 0.8})
     canvas.mark(Mark(None if exact.all() else "Uncensored"), exact & ~outlying)
     canvas.mark(Mark("End of interval", "s", GREEN), ~exact, keep=outlying)
     canvas.mark(OUTLIER, exact & outlying, keep=outlying)

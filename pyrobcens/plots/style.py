@@ -3,22 +3,25 @@
 from dataclasses import dataclass
 from typing import Any
 
+from matplotlib import rcParams
+
 from pyrobcens.maths.contributions import Status
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PURPLE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7"
-SKY, GREY, INK = "#56B4E9", "#737373", "#1A1A1A"
+SKY, GREY = "#56B4E9", "#737373"
 
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1.5}
 CUTOFF: dict[str, Any] = {**GUIDE, "linestyle": (0, (4, 3))}
 
-_COLOURS = (INK, BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
+_COLOURS = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
 _DASHES = ("solid", (0, (5, 2)), (0, (6, 1.5, 1.5, 1.5)), (0, (1.2, 1.5)), (0, (9, 2)))
 
 
 def stroke(k: int) -> dict[str, Any]:
     """The look of the k-th line of a plot."""
-    colour, dashes = _COLOURS[k % len(_COLOURS)], _DASHES[k % len(_DASHES)]
+    colours = (rcParams["text.color"], *_COLOURS)  # the first stays visible on a dark theme
+    colour, dashes = colours[k % len(colours)], _DASHES[k % len(_DASHES)]
     return {"color": colour, "linestyle": dashes, "linewidth": 1.6, "zorder": 3}
 
 

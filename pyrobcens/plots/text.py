@@ -1,6 +1,7 @@
 """Text on a plot. Users' words are printed as they are, never read as mathematics or LaTeX."""
 
 from collections.abc import Sequence
+from datetime import datetime, time
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
+from pandas import notna
 
 from pyrobcens.maths.arrays import Floats
 
@@ -25,6 +27,8 @@ _GAP = np.repeat([4.5, 13, 24, 36], 8)
 
 def one_line(value: object, most: int = 45) -> str:
     """A name or a row label as a line that fits on a plot."""
+    if isinstance(value, datetime) and notna(value) and value.time() == time():
+        value = value.date()
     text = " ".join(
         (", ".join(map(str, value)) if isinstance(value, tuple) else str(value)).split()
     )
@@ -87,7 +91,7 @@ class RowLabels(Artist):
                 ha="center",
                 va="center",
                 arrowprops={"arrowstyle": "-", "lw": 0.5, "color": "0.45", "shrinkA": 0},
-                bbox={"pad": 0.5, "facecolor": "white", "edgecolor": "none", "alpha": 0.6},
+                bbox={"pad": 0.5, "fc": ax.get_facecolor(), "ec": "none", "alpha": 0.6},
                 in_layout=False,
                 zorder=5,
                 **LITERAL,
