@@ -191,6 +191,8 @@ def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictor
 
 def choose_covariance(cov: str | None, sampling: Sampling, choices: tuple[str, ...]) -> str:
     """The kind of standard error: `cov`, or the first choice, or what the sampling demands."""
+    if not isinstance(cov, str | None):
+        one_of("cov", cov, choices)
     if cov == "cluster" and sampling.clusters is None:
         raise DataError("cov='cluster' needs the clusters: pass cluster=.")
     if sampling.clusters is None and sampling.weight_type != "sampling":

@@ -17,11 +17,9 @@ from numpy.typing import NDArray
 from pyrobcens.design.columns import Column
 from pyrobcens.design.evaluation import Transform, Variables, learn
 from pyrobcens.design.formula import Coded, Expression, Formula, code_terms
+from pyrobcens.design.size import check_size
 from pyrobcens.errors import DataError
 from pyrobcens.maths.arrays import Floats, Ints
-
-MAX_COLUMNS = 2_000
-MAX_CELLS = 1_000_000_000
 
 Values = Mapping[Expression, Column]
 
@@ -144,15 +142,12 @@ def _check_size(
     p = sum(width for width, _ in widths)
     if p == 0:
         raise DataError("The model has no columns. Keep the intercept, or add a predictor.")
-    if p > MAX_COLUMNS:
-        problem = f"The model has {p:,} columns, and the limit is {MAX_COLUMNS:,}."
-    elif n * p > MAX_CELLS:
-        problem = f"The design has {n:,} rows by {p:,} columns; the limit is {MAX_CELLS:,} cells."
-    elif n < p:
-        problem = f"The model has {p:,} columns but only {n:,} complete rows, and needs more rows."
-    else:
-        return
     width, term = max(widths)
-    if width > 10:
-        problem += f" {term!r} alone gives {width:,} columns: is it an ID used as a factor?"
-    raise DataError(problem)
+    advice = f" {term!r} alone gives {width:,} columns: is it an ID used as a factor?"
+    advice *= width > 10
+    check_size(n, p, advice)
+    if n < p:
+        raise DataError(
+            f"The model has {p:,} columns but only {n:,} complete rows, and needs more rows."
+            + advice
+        )

@@ -13,6 +13,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from math import comb
 from typing import Any
 
 import formulaic
@@ -21,6 +22,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from pyrobcens.design.functions import FUNCTIONS
+from pyrobcens.design.size import MAX_COLUMNS
 from pyrobcens.design.table import no_such_column
 from pyrobcens.design.text import tidy
 from pyrobcens.errors import DataError
@@ -122,7 +124,34 @@ def _spelt_out(name: str) -> str:
 def _formulaic_parse(source: str, available: list[str]) -> Any:
     parser = DefaultFormulaParser(feature_flags={"twosided"})
     context = {"__formulaic_variables_available__": available}
+    if "**" in source or source.count("*") > 2 or len(available) > MAX_COLUMNS:
+        # Expanding a * b * ... takes time that doubles with each factor. The count may include
+        # repeats, so one that is near the limit is left to the exact check on the columns.
+        count = _most_terms(parser.get_ast(source, context=dict(context)), len(available))
+        if count > 4 * MAX_COLUMNS:
+            raise DataError(
+                f"The formula expands to about {count:,} terms, and the limit is {MAX_COLUMNS:,}."
+            )
     return formulaic.Formula(source, _parser=parser, _context=context)
+
+
+def _most_terms(node: Any, columns: int) -> int:
+    """An upper bound on the number of terms that a node of formulaic's syntax tree expands to."""
+    total, nodes = 0, [node]
+    while nodes:  # a long sum is too deep a tree to recurse on
+        node = nodes.pop()
+        symbol = node.operator.symbol if hasattr(node, "operator") else None
+        if symbol in ("*", ":"):
+            a, b = (_most_terms(side, columns) for side in node.args)
+            total += a * b + (a + b) * (symbol == "*")
+        elif symbol == "**" and str(node.args[1]).isdigit():
+            a, order = _most_terms(node.args[0], columns), int(str(node.args[1]))
+            total += sum(comb(a, k) for k in range(1, min(order, a, 20) + 1))
+        elif symbol in (None, "."):
+            total += columns if symbol else 1
+        else:
+            nodes += node.args
+    return total
 
 
 def _term(term: Any, columns: tuple[str, ...]) -> Term:

@@ -13,6 +13,8 @@ import pandas as pd
 from pyrobcens.design.columns import Column, read_column, read_numbers
 from pyrobcens.design.evaluation import learn
 from pyrobcens.design.formula import Expression, Formula, parse
+from pyrobcens.design.messages import one_of
+from pyrobcens.design.size import check_size
 from pyrobcens.design.table import Frame, PerRow, Table, from_arrays, from_frame, label
 from pyrobcens.design.text import tidy
 from pyrobcens.errors import DataError
@@ -64,6 +66,7 @@ class Source:
         for e in expressions:
             for name in e.variables:
                 as_factor[name] = as_factor.get(name, True) and e.marks_factor
+        check_size(len(self.table.index), len(as_factor))
         return {n: read_column(self.table.column(n), n, factor=f) for n, f in as_factor.items()}
 
 
@@ -78,6 +81,7 @@ def open_source(
     responses: int = 1,
 ) -> Source:
     """Take either a formula with data, or X with y. `options` may name columns of the data."""
+    one_of("intercept", intercept, (True, False))
     reserved = tuple(tidy(option) for option in options if isinstance(option, str))
     if isinstance(formula, str) and data is not None and X is None and y is None:
         if not intercept:

@@ -65,7 +65,7 @@ def lav(
     quantile = between("quantile", quantile, 0, 1)
     options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
     design = build_design(formula, data, X, y, intercept=intercept, options=options)
-    if cov not in ("nid", "kernel"):  # these two are sandwiches, valid for any sampling
+    if str(cov) not in ("nid", "kernel"):  # these two are sandwiches, valid for any sampling
         cov = choose_covariance(cov, design.sampling, _COVARIANCES)  # type: ignore[assignment]
     return fit_lav_design(design, quantile=quantile, cov="iid" if cov == "classical" else str(cov))
 

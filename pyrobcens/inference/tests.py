@@ -59,7 +59,7 @@ def two_sided_p(statistic: Floats, df: float) -> Floats:
 
 def critical_value(alpha: float, df: float) -> float:
     """The half-width, in standard errors, of an interval of coverage ``1 - alpha``."""
-    if not 0 < alpha < 1:
+    if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
         raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for 95%; it is {alpha!r}.")
     return -float(special.ndtri(alpha / 2) if df == np.inf else special.stdtrit(df, alpha / 2))
 

@@ -75,6 +75,8 @@ def _chosen(
     target: float | None,
 ) -> AnyLoss:
     kind = Loss if "huber" in defaults else BoundedLoss
+    if not (target is None or isinstance(target, Real)):
+        raise DataError(f"{target_name} must be a number, not {target!r}.")
     if tuning is not None and target is not None:
         raise DataError(f"Give either tuning or {target_name}: each one determines the other.")
     if isinstance(psi, kind):

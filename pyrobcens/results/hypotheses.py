@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
@@ -20,22 +22,29 @@ def restrictions(
 
     A hypothesis is a matrix; or a string, or several, each a term, a coefficient or equations.
     """
-    parts = [hypothesis] if isinstance(hypothesis, str) else list(hypothesis)
+    parts = list(hypothesis) if pd.api.types.is_list_like(hypothesis) else [hypothesis]
     if not parts:
         raise DataError("There is nothing to test: the hypothesis names no coefficient.")
-    if isinstance(parts[0], str):
+    if all(isinstance(part, str) for part in parts) and not isinstance(hypothesis, Mapping):
         pairs = [_from_text(part.strip(), names, terms) for part in parts]
         R, r = np.vstack([R for R, _ in pairs]), np.concatenate([r for _, r in pairs])
         is_zero = " = 0" if value is None else f" = {value}"
         null = listed([part if "=" in part else part + is_zero for part in parts])
     else:
-        R = np.atleast_2d(np.asarray(hypothesis, float))
+        R = np.atleast_2d(_numbers(hypothesis, "A hypothesis that is not text"))
         r, null = np.zeros(len(R)), "R b = 0" if value is None else "R b = r"
         if R.shape[1] != len(names):
             raise DataError(f"The matrix has {R.shape[1]} columns for {len(names)} coefficients.")
     if value is not None and np.size(value) not in (1, len(R)):
         raise DataError(f"value has {np.size(value)} entries for {len(R)} restrictions.")
-    return R, r if value is None else r + np.ravel(value), null
+    return R, r if value is None else r + _numbers(value, "value").ravel(), null
+
+
+def _numbers(given: Any, what: str) -> Floats:
+    cells = np.asarray(given, object)
+    if cells.ndim > 2 or not all(isinstance(c, Real) and np.isfinite(c) for c in cells.flat):
+        raise DataError(f"{what} must be finite numbers, in rows of one length.")
+    return cells.astype(float)
 
 
 def _from_text(
