@@ -75,7 +75,7 @@ def fit_likelihood(
     errors = Covariance(solution.inverse_information, "classical (observed information)")
     if cov != "classical":
         U = scores(problem, np.append(solution.coef, solution.scale_coef))
-        errors = sandwich(solution.inverse_information, lambda rows: U[rows], design.sampling)
+        errors = sandwich(solution.inverse_information, U, design.sampling)
     log_scale = solution.scale_coef if problem.W is None else problem.W @ solution.scale_coef
     weights = None if problem.W is None else problem.weights
     law = f"t({family.law.df:g})" if isinstance(family.law, StudentT) else dist

@@ -1,6 +1,6 @@
 """Row-by-row quantities of a censored likelihood at its maximum: scores and residuals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +10,21 @@ from pyrobcens.maths.contributions import Span, Status, Terms, contributions
 from pyrobcens.solvers.likelihood import CensoredProblem, Likelihood, Part
 
 
-def scores(problem: CensoredProblem, params: Floats) -> Floats:
-    """Each row's unweighted gradient, as a row."""
+def scores(problem: CensoredProblem, params: Floats) -> Callable[[slice], Floats]:
+    """A function that gives the unweighted gradient of each row of a block, as a row."""
     p = problem.X.shape[1]
     e, t = np.zeros((2, len(problem.X)))
     for part, terms, sigma in _each_part(problem, params):
         e[part.rows] += part.sign * terms.e / sigma
         t[part.rows] += part.sign * terms.t
-    U = np.empty((len(params), len(e)))
-    np.multiply(problem.basis.columns(problem.X).T, e, out=U[:p])
-    U[p:] = t if problem.W is None else problem.W.T * t
-    return U.T
+
+    def of_block(rows: slice) -> Floats:
+        U = np.empty((len(params), len(e[rows])))
+        np.multiply(problem.basis.columns(problem.X[rows]).T, e[rows], out=U[:p])
+        U[p:] = t[rows] if problem.W is None else problem.W[rows].T * t[rows]
+        return U.T
+
+    return of_block
 
 
 def generalised_residuals(problem: CensoredProblem, params: Floats) -> Floats:
@@ -49,6 +53,6 @@ def _each_part(problem: CensoredProblem, params: Floats) -> Iterator[tuple[Part,
     coef, scale_coef = Likelihood(problem.law, [], problem.X.shape[1], problem.fixed_scale).split(
         params
     )
-    for part in replace(problem, weights=None).parts():
+    for part in replace(problem, weights=None).each_part():
         log_sigma = part.log_scale(scale_coef)
         yield part, part.terms(problem.law, coef, np.exp(-log_sigma)), np.exp(log_sigma)

@@ -76,7 +76,7 @@ def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
     power = 0 if problem.fixed_scale is not None else 1 if problem.truncation is None else 2
     count, pilot_rows = sum(part.count for part in data), 1000 + 30 * p
     # Fits to growing samples leave about four passes to make over all the rows.
-    sizes = [size for size in (pilot_rows, n // 10) if pilot_rows <= size < n / 4]
+    sizes = [size for size in (pilot_rows, min(n // 10, 10**5)) if pilot_rows <= size < n / 4]
     pilots = [problem.parts(size) for size in sizes]
     start = _least_squares_start(problem, _data(pilots[0]) if pilots else data)
     # Without exact or interval rows, or under truncation, the best scale may be infinite.

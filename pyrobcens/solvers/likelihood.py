@@ -55,16 +55,19 @@ class CensoredProblem:
 
     def parts(self, at_most: int | None = None) -> list[Part]:
         """The rows in blocks of one status, or an evenly spaced sample of each status."""
-        parts = list(self._parts(self.bounds, 1.0, at_most))
+        return list(self.each_part(at_most))
+
+    def each_part(self, at_most: int | None = None) -> Iterator[Part]:
+        """The same one at a time, for a single pass that need not hold a copy of X."""
+        yield from self._parts(self.bounds, 1.0, at_most)
         # Truncation divides by the probability of the range: a censored row of negative weight.
-        return parts + (
-            [] if self.truncation is None else list(self._parts(self.truncation, -1.0, at_most))
-        )
+        if self.truncation is not None:
+            yield from self._parts(self.truncation, -1.0, at_most)
 
     def _parts(self, bounds: Bounds, sign: float, at_most: int | None) -> Iterator[Part]:
         for status in Status:
             (found,) = (bounds.status == status.value).nonzero()
-            chosen = found if at_most is None else found[:: len(found) // at_most + 1]
+            chosen = found if at_most is None else found[:: len(found) // at_most + 1].copy()
             for block in blocks(len(chosen)):
                 rows, factor = chosen[block], sign * len(found) / len(chosen)
                 weights = None if self.weights is None else factor * self.weights[rows]
