@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import ceil
 
 import numpy as np
 from scipy.special import ndtri
@@ -90,7 +91,7 @@ class SCriterion:
     def _quantile_scales(self, residuals: Floats) -> Floats:
         """The quantile of the absolute residuals that has the same breakdown point."""
         n = len(self.problem.y)
-        sizes, rank = np.abs(residuals), min(int((1 - self.target) * n), n - 1)
+        sizes, rank = np.abs(residuals), ceil((1 - self.target) * n - 1e-9) - 1
         sizes.partition(rank)
         return sizes[:, rank] / ndtri(1 - self.loss.mean_chi / 2) + _TINY
 

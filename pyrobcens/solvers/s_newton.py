@@ -54,6 +54,8 @@ def descend(
     level, last_size = 0, 0.0
     point = equations.near(np.zeros_like(coef), scale, damping=0.0, slack=0.05)
     for count in range(_MOST_STEPS):
+        if point.scale and point.slope < 0.01 * loss.rho_max:
+            point = equations.exact_near(point) or point
         if point.scale == 0:
             return equations.origin + point.coef, 0.0
         move = solve_positive(point.hessian, point.gradient - point.correction * point.cross)
@@ -129,10 +131,25 @@ class _Equations:
             return replace(point, scale=0.0)
         return self._at(coef, scale, damping, hessian)
 
+    def exact_near(self, point: _Point) -> _Point | None:
+        """The exact fit to the rows close to a point, if there is one.
+
+        When just enough rows lie on a plane, every scale too small to reach the others solves the
+        equation, and descent would stop at the largest.
+        """
+        coef, scale = point.coef, point.scale / 4
+        for _ in range(2):
+            close = self._at(coef, scale, 1.0, None)
+            move = solve_positive(close.hessian, close.gradient)
+            coef = coef if move is None else coef + scale * move
+        return replace(point, coef=coef, scale=0.0) if self._has_exact_count(coef) else None
+
     def _is_exact(self, coef: Floats, scale: float) -> bool:
-        """Whether so few rows are off the plane that no positive scale solves the equation."""
-        if scale == 0 or scale > 1e4 * self.problem.rounding(self.origin + coef):
-            return scale == 0
+        is_tiny = scale <= 1e4 * self.problem.rounding(self.origin + coef)
+        return scale == 0 or (is_tiny and self._has_exact_count(coef))
+
+    def _has_exact_count(self, coef: Floats) -> bool:
+        """Whether so few rows are off the plane that the M-scale is zero."""
         off_plane = ~rows_on_plane(self.problem, self.origin + coef)
         return bool(
             np.average(off_plane, weights=self.problem.weights) <= self.target * (1 + 1e-14)
