@@ -49,10 +49,6 @@ nav:
       - Upper and lower limits: tutorials/tobit.md
       - Detection limits: tutorials/detection-limits.md
       - Outliers: tutorials/robust.md
-  - Tutorials:
-      - Tobit with two limits: tutorials/tobit.md
-      - Detection limits: tutorials/detection-limits.md
-      - Robust regression on the stars: tutorials/robust.md
   - Using it:
       - Formulas and data: data.md
       - Plots: plots.md
@@ -71,4 +67,5 @@ nav:
       - Hard cases: hard-cases.md
       - Speed: speed.md
   - API reference: api.md
+  - Development: development.md
   - Development: development.md
