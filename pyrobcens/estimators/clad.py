@@ -12,7 +12,7 @@ from pyrobcens.design.conditioned import censoring_of
 from pyrobcens.design.core import Design
 from pyrobcens.design.messages import between
 from pyrobcens.design.table import Frame, PerRow
-from pyrobcens.errors import DataError, ExactFitWarning, NoEstimateError, warn
+from pyrobcens.errors import DataError, DataWarning, ExactFitWarning, NoEstimateError, warn
 from pyrobcens.estimators.likelihood import WEIGHT_TYPES
 from pyrobcens.estimators.m_family import checked_seed
 from pyrobcens.estimators.robust_tobit import undetermined
@@ -29,6 +29,8 @@ from pyrobcens.results.clad import CladResults
 from pyrobcens.results.summary import number
 from pyrobcens.solvers.clad import fit_clad, refit_clad
 from pyrobcens.solvers.clad_objective import Powell
+
+_ROWS_PER_COLUMN = 4
 
 
 def clad(
@@ -124,8 +126,9 @@ def fit_clad_design(
     errors: Covariance | Callable[[CladResults], Covariance] = _covariance
     if scale == 0:
         message = (
-            f"Exact fit: all {np.count_nonzero(inside):,} rows that are fitted between their limits "
-            "lie on the plane, so the scale is zero and there are no standard errors."
+            f"Exact fit: {np.count_nonzero(inside & (residuals == 0)):,} of the "
+            f"{np.count_nonzero(inside):,} rows that are fitted between their limits lie on the "
+            "plane, so the scale is zero and there are no standard errors."
         )
         warn(message, ExactFitWarning)
         errors = Covariance(None, message)
@@ -134,7 +137,7 @@ def fit_clad_design(
     objective = 2 * basis.y_unit * float((weights * (quantile - (residuals < 0))) @ residuals)
     return CladResults(
         estimator="clad",
-        title=f"Censored {'median regression (CLAD)' if quantile == 0.5 else 'quantile regression'}",
+        title="Censored median regression" if quantile == 0.5 else "Censored quantile regression",
         design=design,
         options={"quantile": quantile, "draws": draws, "seed": seed},
         fitter=fit_clad_design,
@@ -177,15 +180,24 @@ def _check_identified(design: Design, powell: Powell, inside: Bools) -> None:
             f"The {powell.quantile:g} quantile is censored in all the rows that could determine "
             f"{names}. {advice}, merge that level with another, or drop the term."
         )
+    if powell.weights @ inside < min(
+        _ROWS_PER_COLUMN * len(design.names), powell.weights.sum() / 3
+    ):
+        warn(
+            f"The fit rests on only {np.count_nonzero(inside):,} rows, whose {powell.quantile:g} "
+            f"quantile it puts between the limits, and may be far off. {advice}, or use tobit.",
+            DataWarning,
+        )
 
 
 def _scale(powell: Powell, fitted: Floats, residuals: Floats, inside: Bools) -> float:
     """The median non-zero residual on the side of the fit that is further from a limit."""
     q, upward = powell.quantile, powell.right - fitted >= fitted - powell.left
     rows = inside & np.where(upward, residuals > 0, residuals < 0)
-    rows = rows if rows.any() else inside & (residuals != 0)
-    if not rows.any():
+    off_plane = inside & (residuals != 0)
+    if 2 * powell.weights @ off_plane <= powell.weights @ inside - powell.X.shape[1]:
         return 0.0
+    rows = rows if rows.any() else off_plane
     gaussian = np.where(residuals[rows] > 0, ndtri((1 + q) / 2), ndtri(q / 2)) - ndtri(q)
     return float(median(residuals[rows] / gaussian, powell.weights[rows]))
 

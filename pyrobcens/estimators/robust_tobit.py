@@ -1,5 +1,6 @@
 """Regression of a censored response that may also hold outliers."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pyrobcens.design.build import RowOptions, choose_covariance
@@ -11,9 +12,9 @@ from pyrobcens.design.table import Frame, PerRow
 from pyrobcens.errors import DataError, ExactFitWarning, NoEstimateError, warn
 from pyrobcens.estimators.likelihood import (
     WEIGHT_TYPES,
-    moved_columns,
     explain_separation,
     fit_likelihood,
+    moved_columns,
 )
 from pyrobcens.estimators.m_family import check_levels, checked_seed
 from pyrobcens.inference.robust_tobit import RobustTobitEstimate
@@ -133,12 +134,13 @@ def fit_robust_tobit_design(
     if false_censoring and bool(counts["left"]) == bool(counts["right"]):
         raise DataError("false_censoring needs censored rows on one side, and on one side only.")
     problem, side = latent_problem(design, family.log), sides(design)
-    _check_observed_rows(design, problem, side, dist)
+    effective = _with_effective_size(problem, design)
+    _check_observed_rows(design, effective, side, dist)
     core = None
     if leverage_guard:
         distances = robust_distances(design.X, problem.weights)
         core = distances.squared <= distances.cutoff()
-    solution = fit_robust_tobit(problem, side, core, seed=seed, false_censoring=false_censoring)
+    solution = fit_robust_tobit(effective, side, core, seed=seed, false_censoring=false_censoring)
 
     notes: tuple[str, ...] = ()
     if solution.scale == 0:
@@ -178,12 +180,20 @@ def _tobit(design: Design, dist: str) -> CensoredResults:
     return fit_likelihood(design, estimator="tobit", cov="classical", dist=dist)
 
 
+def _with_effective_size(problem: Problem, design: Design) -> Problem:
+    """Sampling weights that sum to Kish's effective size, which small-sample safeguards go by."""
+    w = problem.weights
+    if w is None or design.sampling.weight_type != "sampling":
+        return problem
+    return replace(problem, weights=w * (w.sum() / (w @ w)))
+
+
 def _check_observed_rows(design: Design, problem: Problem, side: Floats, dist: str) -> None:
     """The start comes from the uncensored rows, so they alone must determine every coefficient."""
     observed, p = weighted((side == 0).astype(float), problem.weights), len(design.names)
     if observed.sum() <= p:
         raise NoEstimateError(
-            f"The model has {p:,} columns and only {observed.sum():,.10g} uncensored observations. "
+            f"The model has {p:,} columns and only {observed.sum():,.4g} uncensored observations. "
             "A robust fit needs more of them than columns, and in practice five times as many."
         )
     names = undetermined(design, problem.X, observed)
@@ -202,6 +212,9 @@ def _check_observed_rows(design: Design, problem: Problem, side: Floats, dist: s
 
 def undetermined(design: Design, X: Floats, weights: Floats) -> str:
     """The coefficients that the rows with weight leave free, in quotes; empty if there are none."""
+    stride = len(X) // (200 * X.shape[1]) | 1
+    if stride > 1 and not free_directions(X[::stride], weights[::stride]).size:
+        return ""
     free = free_directions(X, weights).T
     return quoted(dict.fromkeys(name for d in free for name in moved_columns(design, d)))
 

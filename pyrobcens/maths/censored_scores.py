@@ -87,11 +87,20 @@ class Scores:
 
     def censored_weight(self, z: Floats) -> Floats:
         """``E[w(e) | e < z]``, the robustness weight of a censored row."""
-        return np.interp(z, self._grid, self._expected(self.loss.weight))
+        return self._interpolated(self._weights, z)
 
     def censored_cost(self, z: Floats) -> Floats:
         """The loss, in units of its maximum, whose derivative is u1: the counterpart of chi."""
-        return np.interp(z, self._grid, self._costs)
+        return self._interpolated(self._costs, z)
+
+    def _interpolated(self, values: Floats, z: Floats) -> Floats:
+        position = 3 * self._position(z)
+        below = position.astype(np.intp)
+        return values[below] + (position - below) * np.diff(values)[below]
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self._expected(self.loss.weight)
 
     @cached_property
     def _costs(self) -> Floats:
@@ -137,7 +146,7 @@ class Scores:
     def _nodes(self) -> Floats:
         z, (u1, u2) = self._grid[::3], self._values[:, ::3]
         ratio = mills_ratio(z)
-        working = self._expected(self.loss.weight)[::3] * ratio * (ratio + z)
+        working = self._weights[::3] * ratio * (ratio + z)
         return np.array([u1, u2, ratio * (self.observed(z).u2 - u2), working])
 
 

@@ -1,4 +1,4 @@
-"""The pairs and cluster bootstrap (Efron 1979): refit to rows or clusters drawn with replacement."""
+"""The pairs and cluster bootstrap (Efron 1979): refit to resampled rows or clusters."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ def latent_problem(design: Design, log: bool) -> Problem:
 
 def beyond_limit(standardized: Floats, side: Floats) -> Floats:
     """Residuals in which a censored row counts only by how far the fit is on the wrong side."""
-    return np.where(side * standardized < 0, 0.0, standardized)
+    return np.where(side * np.sign(standardized) < 0, 0.0, standardized)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.arrays import Floats, Ints, blocks
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.weighted import leverages, whitener
 from pyrobcens.solvers.clad_objective import Kinks, Powell
@@ -21,6 +21,8 @@ _GROWTH = 8
 # A round of the search has as many starts as make this many kinks, within the two bounds.
 _KINKS_PER_ROUND, _FEWEST_STARTS, _MOST_STARTS = 16_000, 4, 64
 _PATIENCE = 2
+# In typical residuals: where an outlier is gross, and where the search then puts it.
+_GROSS, _TAME = 200.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -52,24 +54,27 @@ def fit_clad(objective: Powell, seed: int) -> Floats:
 
 def refit_clad(objective: Powell, start: Floats) -> Floats:
     """The local minimum that a good `start` leads to, as a bootstrap draw needs."""
-    kinks = objective.kinks()
-    if len(kinks.at) < _KINKS_PER_ROUND / 16:
-        starts = np.tile(start, (_FEWEST_STARTS, 1))
-        start = _best(objective, kinks.descend(starts, np.random.default_rng(0))).coef
+    if len(objective.y) <= 2 * _SEARCH_ROWS:
+        tamed, starts = _tamed(objective, start), np.tile(start, (_FEWEST_STARTS, 1))
+        start = _best(tamed, tamed.kinks().descend(starts, np.random.default_rng(0))).coef
     return _settle(objective, start).coef
 
 
 def _search(objective: Powell, rng: np.random.Generator) -> _Fit:
     """Descend from the uncensored quantile fit, from fits to p rows, and from near the best."""
-    X, y, q, w = objective.X, objective.y, objective.quantile, objective.weights
-    kinks, uncensored = objective.kinks(), objective.take(_uncensored(objective))
-    pool = Problem(*((uncensored.X, uncensored.y) if len(uncensored.y) >= X.shape[1] else (X, y)))
-    plain = solve(Programme(X, y, q * w, (1 - q) * w)).coef
-    best, idle, count = _settle(objective, plain), 0, _starts_per_round(kinks)
+    X, q, w = objective.X, objective.quantile, objective.weights
+    plain = solve(Programme(X, objective.y, q * w, (1 - q) * w)).coef
+    first = _settle(objective, plain).coef
+    tamed = _tamed(objective, first)
+    kinks, uncensored = tamed.kinks(), tamed.take(_uncensored(tamed))
+    source = uncensored if len(uncensored.y) >= X.shape[1] else tamed
+    pool, count = Problem(source.X, source.y), _starts_per_round(kinks)
+    best, idle = _Fit(first, float(tamed(first))), 0
     while idle < _PATIENCE:
         near = _jolted(kinks, best.coef, count // 2, rng)
-        starts = np.vstack([plain, near, elemental_starts(pool, count // 2, rng)])
-        found = _best(objective, kinks.descend(starts, rng))
+        with np.errstate(divide="ignore"):  # the uncensored rows may lack a level
+            starts = np.vstack([plain, near, elemental_starts(pool, count // 2, rng)])
+        found = _best(tamed, kinks.descend(starts, rng))
         best, idle = (found, 0) if found.beats(best) else (best, idle + 1)
     return _settle(objective, best.coef)
 
@@ -87,6 +92,23 @@ def _search_nearby(objective: Powell, best: _Fit, rng: np.random.Generator) -> _
         if idle == _PATIENCE:
             break
     return best if best is first else _settle(objective, best.coef)
+
+
+def _tamed(objective: Powell, coef: Floats) -> Powell:
+    """The objective with gross outliers drawn in, which leaves the minima near `coef` in place.
+
+    A plane that censors every other row has a bounded cost, so a large enough value, such as a
+    code for a missing one, would always pay for a plane through itself alone.
+    """
+    fitted = np.clip(objective.X @ coef, objective.left, objective.right)
+    residuals = objective.y - fitted
+    typical = typical_size(np.abs(residuals), 1e-13)
+    drawn_in = np.clip(
+        fitted + _TAME * typical * np.sign(residuals), objective.left, objective.right
+    )
+    return replace(
+        objective, y=np.where(np.abs(residuals) > _GROSS * typical, drawn_in, objective.y)
+    )
 
 
 def _settle(objective: Powell, coef: Floats, steps: int | None = None) -> _Fit:
@@ -121,5 +143,5 @@ def _starts_per_round(kinks: Kinks) -> int:
     return min(max(_KINKS_PER_ROUND // len(kinks.at), _FEWEST_STARTS), _MOST_STARTS)
 
 
-def _uncensored(objective: Powell) -> np.ndarray:
+def _uncensored(objective: Powell) -> Ints:
     return np.flatnonzero((objective.left < objective.y) & (objective.y < objective.right))

@@ -26,7 +26,7 @@ OUTSIDE_CORE = Scores(Optimal(2.5 / 3), rejection=2.5)
 JUDGE = Scores(Bisquare(4.685), rejection=4.685)
 
 # Bounds on the last Newton step, whose square is about the error that remains.
-_ROUGH, _CLOSE, _EXACT = 3e-2, 1e-2, 2e-6
+_ROUGH, _EXACT = 4e-2, 3e-6
 # Starts come from a sample of this many observed rows, or of so many for each column.
 _START_ROWS, _START_ROWS_PER_COLUMN = 1000, 50
 _GROWTH = 16
@@ -46,7 +46,6 @@ class RobustTobitFit:
 class _Candidate:
     equations: Equations
     root: Root
-    core: Bools | None = None
 
 
 def fit_robust_tobit(
@@ -62,14 +61,17 @@ def fit_robust_tobit(
     The observed rows must have full rank. `core` marks the rows that are not leverage points;
     without it there is no guard.
     """
-    split = Split.of(problem, side)
+    core = _usable_core(problem, side, core)
+    core_first = None if core is None else np.argsort(~core, kind="stable")
+    split = Split.of(problem, side, core_first)
     start = _start(split, seed)
     if start.scale == 0:
         return RobustTobitFit(start.coef, 0.0)
     best = _finish(Equations(((split, FINAL),)), start, seed)
-    core = _usable_core(problem, side, core)
     if core is not None:
-        best = _guarded(problem, side, core, best, seed)
+        observed = np.count_nonzero(core & (side == 0))
+        inside, outside = split.cut(observed, np.count_nonzero(core) - observed)
+        best = _guarded(inside, outside, best, seed)
     if best is not None and false_censoring:
         best = _allow_false_censoring(best)
     root = best and best.equations.solve(best.root, _EXACT)
@@ -79,7 +81,8 @@ def fit_robust_tobit(
             f"of {problem.X.shape[1]} coefficients: the scale shrinks onto a few of them, or onto "
             "tied values. Use fewer columns, or tobit or clad; for a rounded response, intreg."
         )
-    return RobustTobitFit(root.coef, root.scale, best.core, best.equations.false_share)
+    core = core if len(best.equations.groups) > 1 else None
+    return RobustTobitFit(root.coef, root.scale, core, best.equations.false_share)
 
 
 def _start_size(split: Split) -> int:
@@ -96,6 +99,7 @@ def _start(split: Split, seed: int) -> Root:
     s = censored_s(sample, seed)
     if s.scale == 0 and sample is not split:
         sample, s = split, censored_s(split, seed)
+    sample = sample.beside(sample.observed)
     if s.scale == 0:
         return s
     equations = Equations(((sample, TIGHT),), shift=len(s.coef))
@@ -110,7 +114,7 @@ def _finish(equations: Equations, start: Root, seed: int) -> _Candidate | None:
     while 4 * size < len(split.observed.y):
         start = Equations(((split.thinned(size, rng), scores),)).solve(start, _ROUGH) or start
         size *= _GROWTH
-    root = equations.solve(start, _CLOSE)
+    root = equations.solve(start, _ROUGH)
     return None if root is None or not _has_support(split, root) else _Candidate(equations, root)
 
 
@@ -138,11 +142,9 @@ def _usable_core(problem: Problem, side: Floats, core: Bools | None) -> Bools | 
 
 
 def _guarded(
-    problem: Problem, side: Floats, core: Bools, plain: _Candidate | None, seed: int
+    inside: Split, outside: Split, plain: _Candidate | None, seed: int
 ) -> _Candidate | None:
     """Step 4: start again from the core alone, and keep that fit if the core clearly prefers it."""
-    inside = Split.of(problem, side, np.flatnonzero(core))
-    outside = Split.of(problem, side, np.flatnonzero(~core))
     start = _start(inside, seed)
     if start.scale == 0:
         return plain
@@ -155,7 +157,7 @@ def _guarded(
         gain -= _cost(inside, Root(guarded.root.coef, scale))
         if 2 * JUDGE.loss.rho_max * gain <= len(start.coef):
             return plain
-    return replace(guarded, core=core)
+    return guarded
 
 
 def _cost(split: Split, root: Root) -> float:
@@ -168,7 +170,7 @@ def _allow_false_censoring(fit: _Candidate) -> _Candidate | None:
     """Alternate between the equations and the share of rows that are censored at random."""
     equations, root = replace(fit.equations, false_share=0.05), fit.root
     for _ in range(2000):
-        solved = equations.solve(root, _CLOSE)
+        solved = equations.solve(root, _ROUGH)
         if solved is None:
             return None
         root, last = solved, equations.false_share

@@ -17,13 +17,14 @@ from scipy.linalg import lapack
 from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.censored_scores import Scores, Terms, discounted
 from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.linalg import block_gram
 from pyrobcens.solvers.robust_tobit_rows import Split
 
 _MOST_STEPS = 1000
 # The longest Newton step that is trusted, in scales for a coefficient and in log sigma.
 _RADIUS = 0.25
 # Between Newton's method (0) and reweighting (1).
-_DAMPINGS = (0.0, 0.1, 0.4)
+_DAMPINGS = (0.0, 0.01, 0.1, 0.4)
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Linearisation:
         """What reweighting puts in place of the derivative: ``X'WX`` and ``2 sum kappa W``."""
         slope = np.zeros_like(self.slope)
         for X, working, kappa in self._weights:
-            slope[:-1, :-1] += (X.T * working) @ X
+            slope[:-1, :-1] += block_gram(X.T, working)
             slope[-1, -1] += 2 * kappa * working.sum()
         return slope
 
@@ -133,7 +134,7 @@ def block_sums(X: Floats, z: Floats, terms: Terms) -> tuple[Floats, Floats]:
     z = np.minimum(np.maximum(z, -50.0), 50.0)
     sums, slope = np.empty(p + 1), np.empty((p + 1, p + 1))
     sums[:p], slope[:p, p], slope[p, :p] = np.array([terms.u1, terms.d1 * z, terms.d2]) @ X
-    slope[:p, :p] = (X.T * terms.d1) @ X
+    slope[:p, :p] = block_gram(X.T, terms.d1)
     sums[p], slope[p, p] = terms.u2.sum(), terms.d2 @ z
     return sums, slope
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from pyrobcens.solvers.batch import subproblem
 from pyrobcens.solvers.levels import levels_along
 from pyrobcens.solvers.samples import Samples
 
-# A sample has at most this many censored rows for each observed one; they then weigh more.
-_CENSORED_PER_OBSERVED = 2.0
+# A search sees at most this many censored rows, or so many for each observed one.
+_CENSORED_ROWS, _CENSORED_PER_OBSERVED = 1500, 3
 _OBSERVED_PER_LEVEL = 30
 
 
@@ -36,10 +37,23 @@ class Split:
             np.multiply(censored.y, sign, out=censored.y)
         return cls(subproblem(problem, rows[~is_censored]), censored)
 
+    def cut(self, observed: int, censored: int) -> tuple[Split, Split]:
+        """Views of the first so many rows of each kind, and of the rest."""
+        return (
+            Split(_view(self.observed, slice(observed)), _view(self.censored, slice(censored))),
+            Split(
+                _view(self.observed, slice(observed, None)),
+                _view(self.censored, slice(censored, None)),
+            ),
+        )
+
     def beside(self, observed: Problem) -> Split:
-        """A sample of the observed rows, with censored rows drawn to match."""
+        """Observed rows, with censored rows drawn and weighted to keep their proportion."""
         size, n = len(self.censored.y), len(self.observed.y)
-        drawn = min(-(-size * len(observed.y) // n), int(_CENSORED_PER_OBSERVED * len(observed.y)))
+        most = max(_CENSORED_ROWS, _CENSORED_PER_OBSERVED * len(observed.y))
+        drawn = min(-(-size * len(observed.y) // n), most)
+        if drawn == size and observed is self.observed:
+            return self
         censored = subproblem(self.censored, np.random.default_rng(0).choice(size, drawn, False))
         if not drawn:
             return Split(observed, censored)
@@ -55,14 +69,19 @@ class Split:
         n = len(self.observed.y)
         if n < 2 * size:
             return self
-        rare = Samples(self.observed, rng).rare
         chances = np.full(n, size / n), np.full(len(self.censored.y), size / n)
-        directions = np.array([level.direction for level in rare])
-        for level, twin in zip(rare, levels_along(directions, self.censored.X), strict=True):
-            for chance, rows in zip(chances, (level.rows, twin.rows), strict=True):
-                chance[rows] = np.maximum(chance[rows], _OBSERVED_PER_LEVEL / len(level.rows))
+        for level in self._rare_levels:
+            for chance, rows in zip(chances, level, strict=True):
+                chance[rows] = np.maximum(chance[rows], _OBSERVED_PER_LEVEL / len(level[0]))
         observed, censored = (np.flatnonzero(rng.random(len(c)) < c) for c in chances)
         return Split(subproblem(self.observed, observed), subproblem(self.censored, censored))
+
+    @cached_property
+    def _rare_levels(self) -> list[tuple[Ints, Ints]]:
+        """The observed and the censored rows of each level that has few observed ones."""
+        rare = Samples(self.observed, np.random.default_rng(0)).rare
+        twins = levels_along(np.array([level.direction for level in rare]), self.censored.X)
+        return [(level.rows, twin.rows) for level, twin in zip(rare, twins, strict=True)]
 
 
 def count(problem: Problem) -> float:
@@ -73,6 +92,11 @@ def count(problem: Problem) -> float:
 def total(values: Floats, problem: Problem) -> Floats:
     """The sum over a problem's observations, along the last axis."""
     return values.sum(axis=-1) if problem.weights is None else values @ problem.weights
+
+
+def _view(problem: Problem, rows: slice) -> Problem:
+    weights = None if problem.weights is None else problem.weights[rows]
+    return replace(problem, X=problem.X[rows], y=problem.y[rows], weights=weights)
 
 
 def _heavier(problem: Problem, factor: float) -> Problem:

@@ -26,13 +26,14 @@ from pyrobcens.solvers.search import Effort, search
 
 S_SCORES = SScores(Bisquare(1.547645), rejection=1.547645)
 # The start only has to reach the right basin, so the search stops sooner than that of S.
-_EFFORT = Effort(patience=1, polished=2)
+_EFFORT = Effort(starts=64, finalists=10, steps=4, patience=0, polished=2)
 
 
 def censored_s(split: Split, seed: int, tolerance: float = 1e-2) -> Root:
     """Search for the censored S-estimate. Its scale is 0 if most observed rows lie on a plane."""
     n, p = count(split.observed), split.observed.X.shape[1]
-    best = search(CensoredS(split, (n - p) / (2 * n), tolerance), seed, _EFFORT)
+    criterion = CensoredS(split.beside(split.observed), (n - p) / (2 * n), tolerance)
+    best = search(criterion, seed, _EFFORT)
     if not len(best):
         raise ConvergenceError("The censored S-estimator found no start with a finite scale.")
     return Root(best.coefs[0], float(best.objectives[0]))
@@ -73,6 +74,8 @@ class CensoredS:
             pull = _times_x(weights * r, self.problem) + scales * _times_x(u1, self.split.censored)
             coefs = coefs + solve_batch(observed.grams(weights) + censored.grams(working), pull)
             r, limits = observed.residuals(coefs), censored.residuals(coefs)
+        if steps <= 2:  # a first screening needs only a rough order
+            return coefs, scales[:, 0] * np.exp(self._scale_step(r, limits, scales, 0.4)[0])
         return coefs, self._scales(r, limits, scales[:, 0])
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
