@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -234,7 +234,8 @@ def _own_copy(variables: Variables, predictors: Predictors) -> Variables:
     copies = {}
     for name, column in variables.items():
         j = -1 if column.kind == "factor" else in_matrix.get(name, -1)
-        copies[name] = replace(column, values=column.values.copy() if j < 0 else predictors.X[:, j])
+        values = column.values.copy() if j < 0 else predictors.X[:, j]
+        copies[name] = Column(values, column.kind, column.levels)
     return copies
 
 

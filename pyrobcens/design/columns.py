@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -46,10 +47,10 @@ class Column:
 
     def missing(self) -> Bools | None:
         """The rows without a value, or None if there are none."""
-        lowest = self.values.min(initial=0)
         if self.kind == "factor":
-            return self.values < 0 if lowest < 0 else None
-        return np.isnan(self.values) if np.isnan(lowest) else None
+            return self.values < 0 if self.values.min(initial=0) < 0 else None
+        # A sum of squares is the quickest pass that a NaN shows in.
+        return np.isnan(self.values) if math.isnan(np.vdot(self.values, self.values)) else None
 
     def series(self) -> pd.Series:
         """The values as code in a formula sees them. Integers are floats: they cannot overflow."""
@@ -129,7 +130,7 @@ def read_numbers(series: pd.Series, name: str) -> Floats:
 def distinct_cells(series: pd.Series) -> tuple[Ints, list[Any]]:
     """Each row's position among the distinct cells (-1 if missing), and those cells."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return series.cat.codes.to_numpy().astype(np.intp), series.cat.categories.tolist()
+        return pd.Categorical(series).codes.astype(np.intp), series.dtype.categories.tolist()
     codes, distinct = pd.factorize(series)
     return codes, distinct.tolist()
 
@@ -146,7 +147,7 @@ def check_thousands(name: str, cells: list[Any]) -> None:
 
 def require_finite(values: Floats, name: str, index: pd.Index) -> None:
     """Refuse infinities, numbers whose squares overflow, and the NaN that a transform can make."""
-    if not (values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST):
+    if not (np.vdot(values, values) <= LARGEST**2 or (np.abs(values) <= LARGEST).all()):
         bad = np.asarray(~(np.abs(values) <= LARGEST).reshape(len(values), -1).all(axis=1))
         what = "undefined" if np.isnan(values).any() else f"beyond {LARGEST:g} in size"
         what = "infinite" if np.isinf(values).any() else what

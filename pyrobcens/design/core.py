@@ -34,7 +34,7 @@ class Predictors:
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
 
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
         return self.encoder.names
 

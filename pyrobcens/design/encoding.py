@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import product
 from math import prod
 from operator import mul
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyrobcens.design.columns import Column
+from pyrobcens.design.columns import Column, require_finite
 from pyrobcens.design.evaluation import Transform, Variables, learn
 from pyrobcens.design.formula import Coded, Expression, Formula, code_terms
 from pyrobcens.design.size import check_size
@@ -57,7 +57,7 @@ class Encoder:
     transforms: Mapping[Expression, Transform]
     offsets: tuple[Expression, ...]
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         pairs = (pair for b in self.blocks for pair in zip(b.names, b.positions, strict=True))
         return tuple(name for name, position in pairs if position >= 0)
@@ -97,8 +97,27 @@ def learn_encoder(
     formula: Formula, variables: Variables, index: pd.Index
 ) -> tuple[Encoder, Values]:
     """Learn the levels and transforms of a formula's right-hand side from the rows to be fitted."""
-    learnt = {e: learn(e, variables, index) for e in formula.expressions}
-    transforms = {e: transform for e, (transform, _) in learnt.items()}
+    expressions = formula.expressions
+    kinds = tuple(variables[e.label].kind for e in expressions if e.code is None)
+    if len(kinds) == len(expressions) and "factor" not in kinds:
+        for e in expressions:
+            require_finite(variables[e.label].values, e.label, index)
+        return _plain_encoder(formula, kinds, len(index)), {
+            e: variables[e.label] for e in expressions
+        }
+    learnt = {e: learn(e, variables, index) for e in expressions}
+    encoder = _lay_out(formula, {e: transform for e, (transform, _) in learnt.items()}, len(index))
+    return encoder, {e: column for e, (_, column) in learnt.items()}
+
+
+@lru_cache(maxsize=64)
+def _plain_encoder(formula: Formula, kinds: tuple[str, ...], n: int) -> Encoder:
+    """Plain numbers have nothing to learn, so a loop of small fits lays them out only once."""
+    pairs = zip(formula.expressions, kinds, strict=True)
+    return _lay_out(formula, {e: Transform(e, kind) for e, kind in pairs}, n)
+
+
+def _lay_out(formula: Formula, transforms: Mapping[Expression, Transform], n: int) -> Encoder:
     factors = frozenset(e for e, transform in transforms.items() if transform.kind == "factor")
     if factors.intersection(formula.offsets):
         raise DataError("An offset must be numeric.")
@@ -107,7 +126,7 @@ def learn_encoder(
         for term, coded in zip(formula.terms, code_terms(formula.terms, factors), strict=True)
         for parts in coded
     ]
-    _check_size(products, transforms, len(index))
+    _check_size(products, transforms, n)
     blocks, start = [], 0
     for term, parts in products:
         codings = [transforms[e].coding(reduced) for e, reduced in parts]
@@ -119,7 +138,7 @@ def learn_encoder(
     if len(set(encoder.names)) < start:
         twice = next(name for name in encoder.names if encoder.names.count(name) > 1)
         raise DataError(f"Two coefficients would be named {twice!r}. Rename that column.")
-    return encoder, {e: column for e, (_, column) in learnt.items()}
+    return encoder
 
 
 def _code(column: Column, reduced: bool, contrasts: Floats | None) -> list[NDArray[Any]]:

@@ -12,9 +12,9 @@ import keyword
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import comb
-from typing import Any
+from typing import Any, NamedTuple
 
 import formulaic
 import pandas as pd
@@ -30,8 +30,7 @@ from pyrobcens.errors import DataError
 _QUOTED = r"""("[^"]*"|'[^']*'|`[^`]*`)"""
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(NamedTuple):
     """A column, or Python `code` in which ``_0``, ``_1``, ... stand for the `variables`."""
 
     label: str
@@ -62,7 +61,7 @@ class Formula:
         terms = tuple((Expression.column(name),) for name in names)
         return cls((), ((), *terms) if intercept else terms)
 
-    @property
+    @cached_property
     def expressions(self) -> tuple[Expression, ...]:
         """The distinct expressions of the right-hand side."""
         return tuple(dict.fromkeys([*(e for term in self.terms for e in term), *self.offsets]))

@@ -18,7 +18,7 @@ from pyrobcens.maths.linalg import gram, triangular_factor
 from pyrobcens.maths.rank import Dependence, find_dependences
 
 # Centres and spreads need only be roughly right, so a sample of about this many rows gives them.
-_SAMPLE_ROWS = 256
+_SAMPLE_ROWS = 128
 # Smallest eigenvalues of the columns' cosine matrix. Above the first, normal equations lose
 # about four digits; above the second, a Cholesky factor is accurate enough to orthonormalise.
 _WELL_CONDITIONED = 1e-3
