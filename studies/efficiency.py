@@ -84,7 +84,7 @@ def efficiency(squared_errors, reference):
     return f"{100 * ratio:.1f} ± {100 * error / np.sqrt(len(reference)):.1f}"
 
 
-def main(samples=2000):
+def main(samples=1000):
     runs = {
         title: simulate(draw, n, samples, seed)
         for seed, (title, (draw, n)) in enumerate(SCENARIOS.items())

@@ -151,3 +151,10 @@ def test_hausman_statistics(data):
 
 def test_hausman_test_sees_the_giant_stars():
     assert rc.s("light ~ temperature", rc.datasets.stars()).hausman_test().pvalue < 0.05
+
+
+@pytest.mark.parametrize("estimator", [rc.m, rc.mm])
+def test_deviance_test_of_a_very_good_fit(data, estimator):
+    """Under the restriction, every row lies a billion scales from the fit."""
+    fit = estimator(FORMULA, data.assign(y=3 + data.b + 1e-9 * data.y))
+    assert fit.deviance_test("b").pvalue < 1e-10

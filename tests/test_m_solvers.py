@@ -125,3 +125,15 @@ def test_distances_of_degenerate_designs():
     weights = robust_distances(X).mallows_weights()
     assert weights[0] < 1e-20
     assert np.median(weights) == 1
+
+
+def test_a_scale_that_crawls_still_settles():
+    """Just short of Huber's breakdown, each reweighting step shrinks the scale by very little."""
+    rng = np.random.default_rng(0)
+    X, noise = np.ones((1000, 1)), rng.normal(size=1000)
+    for outliers in range(245, 256):
+        y = noise + 1e12 * (np.arange(1000) < outliers)
+        fit = fit_m(Problem(X, y), rc.Huber(), np.array([y.mean()]))
+        u = (y - fit.coef) / fit.scale
+        assert np.median(np.abs(u)) == pytest.approx(0.6745, rel=1e-8)
+        assert rc.Huber().psi(u).mean() == pytest.approx(0, abs=1e-9)

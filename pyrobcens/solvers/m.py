@@ -110,7 +110,7 @@ class _Schedule:
             step = steps.reweight(fit, gradient, stride)
             if stride > 1:
                 self.last = self.rate = None
-                return step.fit, False
+                return step.fit if steps.descends(fit, step.fit) else fit, False
         alike = last and (last.inverse_hessian is None) == (step.inverse_hessian is None)
         self.last, self.rate = step, step.size / last.size if last and alike and last.size else None
         if step.inverse_hessian is not None and (self.rate or 0) > 0.9:

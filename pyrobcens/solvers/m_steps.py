@@ -60,10 +60,11 @@ class Steps:
     def __init__(self, problem: Problem, loss: Loss, *, updated: bool) -> None:
         self.problem, self.loss, self.updated = problem, loss, updated
         self.mean_weight = 1.0 if problem.weights is None else float(problem.weights.mean())
-        self.trust = _TRUST_REDESCENDING if isinstance(loss, BoundedLoss) else _TRUST_CONVEX
-        self.rows_each = len(problem.y) / problem.X.shape[1]
+        redescends = isinstance(loss, BoundedLoss)
+        self.trust = _TRUST_REDESCENDING if redescends else _TRUST_CONVEX
         if updated:  # With few rows for each coefficient, neighbouring roots lie close together.
-            self.trust = min(self.trust, self.rows_each / 100)
+            rows_each = len(problem.y) / problem.X.shape[1]
+            self.trust = min(self.trust, rows_each / (500 if redescends else 100))
         self.secant_share = 0.0
 
     def gradient(self, fit: MFit) -> Floats:
@@ -100,16 +101,26 @@ class Steps:
         scale = fit.scale
         if self.updated:
             drift = inverse @ drift
-            growth, residuals, scale = self._follow_scale(residuals, problem.X @ drift, scale)
+            shifts = problem.X @ drift
+            if self._may_pass_a_root(shifts, scale, squared_length):
+                return None
+            growth, residuals, scale = self._follow_scale(residuals, shifts, scale)
+            del shifts
             move -= growth * drift
         step = self._step(fit, move, residuals, scale, squared_length, inverse)
         if step.weight_change > self.trust or scale == 0:
             return None
-        if step.weight_change > self.trust / 4:
-            before = objective(problem, self.loss, fit.residuals, scale)
-            if objective(problem, self.loss, residuals, scale) > before:
-                return None
-        return step
+        return step if self.descends(fit, step.fit) else None
+
+    def descends(self, fit: MFit, moved: MFit) -> bool:
+        """Whether the loss at the new scale is no higher. A move too short to overshoot passes."""
+        old, new, scale = fit.residuals, moved.residuals, moved.scale
+        if _largest_difference(new, old) < 0.1 * self.loss.tuning * scale:
+            return True
+        problem, loss = self.problem, self.loss
+        return scale > 0 and objective(problem, loss, new, scale) <= objective(
+            problem, loss, old, scale
+        )
 
     def _derivatives(self, fit: MFit, with_hessian: bool) -> tuple[Floats, Floats]:
         """``sum v psi' x x'`` and, for an updated scale, ``sum v psi' r x``."""
@@ -130,6 +141,16 @@ class Steps:
     def _scale_of(self, residuals: Floats) -> float:
         return median_size(residuals, self.problem.weights) / ROUNDED_QUARTILE
 
+    def _may_pass_a_root(self, drift: Floats, scale: float, squared_length: float) -> bool:
+        """Whether a step is too long for a scale equation that may have several roots.
+
+        It has only one while no residual drifts as fast as the median does when the scale changes.
+        On many rows, neighbouring roots differ by a vanishing share of a standard error.
+        """
+        if len(drift) > 5000 or self.length(squared_length) < 0.02 * scale:
+            return False
+        return bool(np.abs(drift).max() > ROUNDED_QUARTILE * scale)
+
     def _follow_scale(
         self, residuals: Floats, drift: Floats, scale: float
     ) -> tuple[float, Floats, float]:
@@ -141,7 +162,7 @@ class Steps:
         growth, slope, found = 0.0, -1.0, self._scale_of(residuals)
         gap = first_gap = found / scale - 1
         # In a small sample the equation can have several roots, which a long leap would pass over.
-        reach = 0.01 + 3 * abs(gap) + self.rows_each / 2000
+        reach = 0.01 + 3 * abs(gap)
         for _ in range(4):
             target = min(max(growth - gap / slope, -reach, -0.99), reach)
             if abs(gap) <= 1e-3 * abs(first_gap) or target == growth:
@@ -164,8 +185,12 @@ class Steps:
         inverse_hessian: Floats | None = None,
     ) -> Step:
         weights = robustness_weights(self.loss, residuals, scale) if scale else fit.weights
-        change = max(np.abs(weights[b] - fit.weights[b]).max() for b in blocks(len(weights)))
+        change = _largest_difference(weights, fit.weights)
         growth = abs(scale / fit.scale - 1)
         size = self.length(squared_length) / fit.scale + growth
         moved = MFit(fit.coef + move, residuals, scale, weights)
         return Step(moved, size, change, growth, inverse_hessian)
+
+
+def _largest_difference(a: Floats, b: Floats) -> float:
+    return max(np.abs(a[rows] - b[rows]).max() for rows in blocks(len(a)))
