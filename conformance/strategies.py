@@ -105,7 +105,7 @@ def trimmed(draw, estimator, *choices):
     recipe = draw(data(most_rows=150, large=700))
     chosen = draw(options(*choices, weights("frequency", "precision"), OFFSET))
     if chosen.get("reweight"):
-        # ltsReg's reweighting, the only reference for ours, needs a slope and at least half the rows.
+        # ltsReg, the only reference for reweighting, needs a slope and at least half the rows.
         recipe = replace(recipe, columns=max(recipe.columns, 1))
     if share := draw(one_of(None, None, None, 0.7, 0.9, *[0.45] * (not chosen.get("reweight")))):
         frame = recipe.frame().dropna()

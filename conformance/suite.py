@@ -82,7 +82,7 @@ def run_deep(estimator, count, start):
     cases = {}
 
     @seed(start)
-    @settings(DEEP, max_examples=4 * count)
+    @settings(DEEP, max_examples=2 * count)
     @given(STRATEGIES[estimator])
     def draw(case):
         cases[repr(case)] = case

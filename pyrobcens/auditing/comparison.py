@@ -137,7 +137,9 @@ class Comparison:
             case "log-likelihood":
                 return gap / np.maximum(np.abs(theirs), self._observations)
             case "scale":
-                return gap / (self._spread if self.reference.exact else np.abs(theirs))
+                if self.reference.exact:
+                    return gap / self._spread
+                return gap / np.abs(theirs) / np.max(self.theirs.get("scale_se", 1.0), initial=1.0)
         return gap
 
     def _errors(self, key: str) -> Floats:

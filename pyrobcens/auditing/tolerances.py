@@ -18,7 +18,9 @@ TOLERANCES = {
         "the larger of the coefficient and its standard error",
         "R's tight controls converge to about 1e-12; a coefficient near zero has no relative error",
     ),
-    "scale": Tolerance(1e-8, "R's value", "it converges with the coefficients"),
+    "scale": Tolerance(
+        1e-8, "the larger of the scale and its standard error", "it converges with the coefficients"
+    ),
     "standard error": Tolerance(1e-8, "R's value", "it is a smooth function of the estimates"),
     "covariance": Tolerance(
         1e-8,

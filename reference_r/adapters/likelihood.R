@@ -149,6 +149,15 @@ restart_likelihood <- function(d, o, ours) {
   }
   answer <- unpack(theta + step)
   if (!is.null(o$fixed_scale)) answer$scale_coef <- NULL
+  # Far beyond a truncation limit the model is nearly exponential, and location trades off
+  # against scale so closely that rounding shows in the covariance.
+  if (o$truncated) {
+    eta <- drop(d$X %*% answer$coef) + offset_of(d)
+    beyond <- max(0, d$left - eta, eta - d$right) / exp(answer$scale_coef)
+    inflation <- max(diag(cov) * diag(here$information))
+    if (.Machine$double.eps * inflation * (1 + beyond^2) > 1e-10)
+      answer$doubt <- "The information is too nearly singular to invert to eight digits."
+  }
   if (o$robust) cov <- cov %*% meat_of(here$scores, d, o) %*% cov
   with_scale(d, o, c(answer, list(
     cov = cov, loglik = -objective(theta), converged = size < 1e-7,

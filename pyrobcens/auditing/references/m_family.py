@@ -87,14 +87,14 @@ def high_breakdown(fit: HighBreakdownResults) -> Reference:
         "b": fit.options["breakdown"],
     }
     ours = _answer(fit) | {"objective": initial.objective}
-    if initial is not fit:
+    # An exact fit takes no M step, so its own coefficients must make the scale zero.
+    if initial is not fit and fit.scale:
         ours |= {"initial_coef": initial.params.to_numpy(), "initial_scale": initial.scale}
-        if fit.scale:
-            ours["rho"] = fit.objective
-            # For other losses lmrob's R2 rests on a crude integral, and it ignores weights.
-            precise = fit.design.sampling.weight_type == "precision"
-            if options["tuning_psi"] is None and not precise and _r_sees_the_constant(fit):
-                ours["rsquared"], options["rsquared"] = fit.rsquared, True
+        ours["rho"] = fit.objective
+        # For other losses lmrob's R2 rests on a crude integral, and it ignores weights.
+        precise = fit.design.sampling.weight_type == "precision"
+        if options["tuning_psi"] is None and not precise and _r_sees_the_constant(fit):
+            ours["rsquared"], options["rsquared"] = fit.rsquared, True
     data, ours = written_out(fit, common_data(fit), ours)
     if "w" in data:
         raise NoReference("lmrob takes no sampling weights, nor frequencies but as repeated rows.")

@@ -13,7 +13,6 @@ from pyrobcens.auditing.reference import (
 )
 from pyrobcens.results.robust import RobustResults
 
-
 _SUMMARY_FORMS = {"nid": "nid", "kernel": "ker", "iid": "iid"}
 # Up to this size crq answers in a fraction of a second, unless it cycles for ever.
 _MOST_CRQ_ROWS, _CRQ_SECONDS = 500, 5.0
