@@ -227,6 +227,18 @@ def test_an_exact_fit_is_reported(estimator):
     assert "Exact fit" in str(fit.summary())
 
 
+@pytest.mark.parametrize("estimator", [rc.m, rc.gm, rc.rreg])
+def test_an_exact_fit_reaches_every_level(estimator):
+    """The scale vanishes once most levels are on the plane, which must not leave the others off."""
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"t": rng.integers(1990, 2020, 90), "g": list("uvw") * 30})
+        data["y"] = 1e6 + 0.3 * data.t + 0.7 * (data.g == "v")
+        data.loc[78:, "y"] += rng.normal(0, 5, 12)
+        with pytest.warns(rc.ExactFitWarning, match="78 of 90"):
+            assert estimator("y ~ t + g", data).outliers().tolist() == list(range(78, 90))
+
+
 def test_an_exact_fit_at_a_limit_points_to_tobit(sixty):
     with pytest.warns(rc.ExactFitWarning, match="`tobit`.*left=1"):
         rc.mm("floor ~ x", sixty.assign(floor=sixty.ys.clip(lower=1)))
@@ -253,6 +265,13 @@ def test_a_level_that_breaks_down_is_named(estimator):
         fit = estimator("y ~ a + b + g", data)
     assert np.isfinite(fit.bse).all()
     assert_allclose(fit.params[["a", "b"]], 1, atol=0.45)
+
+
+@every_estimator
+def test_a_code_in_a_one_row_level_is_no_exact_fit(estimator):
+    data = sample().assign(g=["u"] * 79 + ["v"])
+    coded = estimator("y ~ a + b + g", data.assign(y=data.y.mask(data.g == "v", 1e15)))
+    assert coded.scale == pytest.approx(estimator("y ~ a + b + g", data).scale, rel=1e-6)
 
 
 @every_estimator

@@ -25,7 +25,7 @@ from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.robust_m import MResults
 from pyrobcens.solvers.lav import fit_lav
 from pyrobcens.solvers.least_squares import fit_least_squares
-from pyrobcens.solvers.m import MFit, fit_m, has_lost_rank, objective
+from pyrobcens.solvers.m import MFit, collapsed_fit, fit_m, has_lost_rank, objective
 
 SCALE_RULES = ("updated", "fixed")
 
@@ -128,8 +128,8 @@ def _solve(problem: Problem, loss: Loss, scale_rule: str, share_fitted: float) -
         weights = problem.weights
         skipped = len(start) if weights is None else share_fitted * weights.sum()
         scale = upper_median(np.abs(problem.y - problem.X @ start), skipped, weights)
-        exact = scale <= problem.rounding(start)
-        return fit_m(problem, loss, start, 0.0 if exact else scale / NORMAL_QUARTILE)
+        exact = collapsed_fit(problem, start, scale)
+        return exact or fit_m(problem, loss, start, scale / NORMAL_QUARTILE)
     fit = fit_m(problem, loss, fit_least_squares(problem).coef)
     if has_lost_rank(problem, fit):
         # From least squares, one outlier can get its whole level rejected. LAV fits a row of each.

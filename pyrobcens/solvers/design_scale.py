@@ -9,7 +9,7 @@ from math import exp, log, pi, sqrt
 import numpy as np
 
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.arrays import EPS, Floats, blocks
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import LQQ, Bisquare, Loss
 from pyrobcens.maths.weighted import leverages, total, weighted, whitener
@@ -46,7 +46,7 @@ def design_scale(problem: Problem, loss: Loss, fit: MFit, tau: Floats) -> float:
         return log(squares / (kappa * weight)) / 2 if squares else -np.inf
 
     start = total(fit.weights * t * t, mass) / (kappa * total(fit.weights, mass))
-    log_scale, floor = log(start) / 2, log(problem.rounding(fit.coef))
+    log_scale, floor = log(start) / 2, log(EPS * fit.scale)
     gap, slope = excess(log_scale), -1.0
     for _ in range(1000):
         step = -gap / slope

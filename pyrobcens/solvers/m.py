@@ -6,17 +6,25 @@ passes instead of dozens. It is trusted only while it descends and hardly moves 
 so that it stays in the basin that reweighting would stay in.
 """
 
-import numpy as np
-
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Loss
 from pyrobcens.maths.scales import ROUNDED_QUARTILE, median_size
-from pyrobcens.maths.weighted import weighted, whitener
+from pyrobcens.maths.weighted import free_directions, total, weighted, whitener
+from pyrobcens.solvers.far_rows import rows_on_plane
+from pyrobcens.solvers.lav import fit_lav
 from pyrobcens.solvers.m_steps import MFit, Step, Steps, objective, robustness_weights
 
-__all__ = ["MFit", "exact_fit", "fit_m", "has_lost_rank", "objective", "robustness_weights"]
+__all__ = [
+    "MFit",
+    "collapsed_fit",
+    "exact_fit",
+    "fit_m",
+    "has_lost_rank",
+    "objective",
+    "robustness_weights",
+]
 
 # The error that may be left, in standard errors: units and the size of outliers play no part.
 _TOLERANCE = 1e-10
@@ -43,7 +51,7 @@ def fit_m(problem: Problem, loss: Loss, start: Floats, scale: float | None = Non
             fit = _evaluate(problem, loss, fit.coef, None)
             evaluated_at = fit.scale
         elif settled:
-            return fit
+            return (scale is None and collapsed_fit(problem, fit.coef, fit.scale)) or fit
     raise ConvergenceError(
         f"The M-estimate did not settle in {_MAX_STEPS:,} steps. Try a larger tuning constant or, "
         "for `m` and `gm`, scale_rule='fixed'."
@@ -59,12 +67,28 @@ def has_lost_rank(problem: Problem, fit: MFit) -> bool:
 
 def exact_fit(problem: Problem, coef: Floats) -> MFit:
     """The fit of scale zero, in which only the rows on the plane of `coef` have weight."""
-    residuals = problem.y - problem.X @ coef
-    # A row far out has larger terms, and so more rounding error, than a typical one.
-    reach = np.maximum(np.maximum(problem.X.max(axis=1), -problem.X.min(axis=1)), 1)
-    on_plane = np.abs(residuals) <= 8 * problem.rounding(coef) * reach
+    residuals, on_plane = problem.y - problem.X @ coef, rows_on_plane(problem, coef)
     residuals[on_plane] = 0.0
     return MFit(coef, residuals, 0.0, on_plane.astype(float))
+
+
+def collapsed_fit(problem: Problem, coef: Floats, scale: float) -> MFit | None:
+    """The exact fit near `coef`, if a median-based `scale` is only rounding error."""
+    if scale > problem.rounding(coef):
+        return None
+    fit = exact_fit(problem, coef)
+    if scale and total(2 * fit.weights - 1, problem.weights) < 0:
+        return None
+    X, weights = problem.X, weighted(fit.weights, problem.weights)
+    # Half the rows are on the plane. Fitting them brings in those that were just short of it.
+    T = whitener(X, weights)
+    coef = coef + (weights * (problem.y - X @ coef)) @ X @ T @ T.T
+    if T.shape[1] < len(coef):
+        # Some level has no row there yet. LAV is the limit of its fit as the scale vanishes.
+        free = free_directions(X, weights)
+        rest = Problem((free.T @ X.T).T, problem.y - X @ coef, problem.weights)
+        coef = coef + free @ fit_lav(rest).coef
+    return exact_fit(problem, coef)
 
 
 def _has_settled(size: float, rate: float | None) -> bool:
@@ -79,8 +103,8 @@ def _evaluate(problem: Problem, loss: Loss, coef: Floats, scale: float | None) -
     residuals = problem.y - problem.X @ coef
     if scale is None:
         scale = median_size(residuals, problem.weights) / ROUNDED_QUARTILE
-        if scale <= problem.rounding(coef):
-            scale = 0.0
+        if exact := collapsed_fit(problem, coef, scale):
+            return exact
     if scale == 0:
         return exact_fit(problem, coef)
     return MFit(coef, residuals, scale, robustness_weights(loss, residuals, scale))

@@ -13,9 +13,10 @@ from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Huber, Loss
 from pyrobcens.maths.scales import ROUNDED_QUARTILE, median, median_size
 from pyrobcens.maths.weighted import free_directions, leverages, total, weighted, whitener
+from pyrobcens.solvers.far_rows import rows_on_plane
 from pyrobcens.solvers.lav import fit_lav
 from pyrobcens.solvers.least_squares import fit_least_squares
-from pyrobcens.solvers.m import MFit, exact_fit, has_lost_rank, robustness_weights
+from pyrobcens.solvers.m import MFit, collapsed_fit, has_lost_rank, robustness_weights
 
 _MAX_PASSES = 2000
 # Passes can cycle, because the scale is a median. After this many, half steps end that.
@@ -66,7 +67,7 @@ def _screen(problem: Problem, fit: MFit) -> Bools:
     X, r, p = problem.X, fit.residuals, len(fit.coef)
     n = total(fit.weights, problem.weights)
     variance = total(r * r, problem.weights) / (n - p)
-    if variance <= problem.rounding(fit.coef) ** 2:
+    if variance <= problem.rounding(fit.coef) ** 2 and rows_on_plane(problem, fit.coef).all():
         return np.ones(len(r), bool)
     h = leverages(X, whitener(X, problem.weights))
     # At a leverage of 1 the distance is 0 / 0: the row is alone in its level, or very far out.
@@ -86,9 +87,9 @@ def _passes(
     while fit.scale != 0:
         centre = median(fit.residuals, problem.weights)
         scale = median_size(fit.residuals - centre, problem.weights) / ROUNDED_QUARTILE
-        if scale <= problem.rounding(fit.coef):
-            shift = 0.0 if problem.constant is None else centre * problem.constant
-            return exact_fit(problem, fit.coef + shift), tuple(changes)
+        shift = 0.0 if problem.constant is None else centre * problem.constant
+        if exact := collapsed_fit(problem, fit.coef + shift, scale):
+            return exact, tuple(changes)
         weights = robustness_weights(loss, fit.residuals, scale)
         if len(changes) >= _FULL_PASSES:
             weights = (weights + fit.weights) / 2
