@@ -10,6 +10,14 @@ import numpy as np
 from pyrobcens.maths.arrays import Bools, Floats, Ints
 from pyrobcens.maths.conditioning import Problem
 
+# An objective this small is rounding error, which further steps could shrink without end.
+AS_GOOD_AS_ZERO = 1e-15
+
+
+def is_gain(objective: float, best: float) -> bool:
+    """Whether an objective is lower than the best so far by more than rounding error."""
+    return objective < best * (1 - 1e-13) - AS_GOOD_AS_ZERO
+
 
 class Criterion(Protocol):
     """What a search minimises. The objective is a scale: non-negative, in the units of y."""
@@ -58,8 +66,8 @@ class Effort:
     whole_up_to : int
         On more rows than this, only the polish sees them all.
     enumerated : int
-        If there are no more subsets of p rows than this, all of them are tried. Above 100 rows the
-        limit falls in proportion.
+        If there are no more subsets of p rows than this, all of them are tried. The limit falls above
+        100 rows or 10 columns.
     polished : int
         At most so many of the best optima are polished.
     """

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.maths.arrays import Floats, Ints, blocks
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import Batch, better_of, order_statistic
+from pyrobcens.solvers.candidates import Candidates, is_gain
 from pyrobcens.solvers.chebyshev import chebyshev_moves
 from pyrobcens.solvers.lts import TrimmedFit, is_exact, rows_kept
 from pyrobcens.solvers.search import Effort, best_fit
@@ -25,11 +27,18 @@ EFFORT = Effort(
     whole_up_to=20_000,
     polished=1,
 )
+# With so few columns, random subsets come close to the optimum by themselves.
+_FEW_COLUMNS = 4
 
 
 def fit_lms(problem: Problem, h: int, seed: int) -> TrimmedFit:
     """Search for the LMS fit of a problem without case weights."""
-    return TrimmedFit(*best_fit(partial(LmsCriterion, h=h), problem, seed, EFFORT))
+    n, p = problem.X.shape
+    effort = EFFORT
+    if p > _FEW_COLUMNS and 40 * p <= n <= 500:
+        # Here smoothing does nearly all the work, and one wide round does as well as several.
+        effort = replace(effort, starts=64, draws=3, finalists=24, patience=0)
+    return TrimmedFit(*best_fit(partial(LmsCriterion, h=h), problem, seed, effort))
 
 
 class LmsCriterion:
@@ -67,13 +76,13 @@ class LmsCriterion:
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
         """Alternate the best intercept and the minimax fit until neither narrows the strip."""
-        coefs, best = self._scanned(coef)[None], np.inf
+        coefs = self._scanned(coef)[None]
         while True:
-            coefs, (objective,) = self._minimax(self._centred(coefs)[0])
-            if not objective < best * (1 - 1e-12):
+            coefs, (before,) = self._centred(coefs)
+            coefs, (objective,) = self._minimax(coefs)
+            if not is_gain(objective, before):
                 exact = is_exact(self.problem, coefs[0], objective, self.h)
                 return coefs[0], 0.0 if exact else objective
-            best = objective
 
     def _scanned(self, coef: Floats) -> Floats:
         """The best of `coef` and fits scattered about it, ever more closely.
@@ -82,19 +91,17 @@ class LmsCriterion:
         random walk. With few slopes, trying many points there beats any descent.
         """
         n, p = self.problem.X.shape
-        rng = np.random.default_rng(0)
         best = self._centred(coef[None])
         if n > EFFORT.whole_up_to:
             best = better_of(best, self._centred(self._smoothed(best[0], 12)))
-        if p > 4 or n < 100:
-            return best[0][0]
-        at_once, rounds = max(1, min(64, 2**17 // n)), max(6, min(n // 1000, 64))
-        for reach in np.geomspace(3, 0.2, rounds) * n ** (-1 / 3):
-            moves = reach * best[1] * rng.standard_normal((at_once, p))
-            coefs, widths = self._centred(best[0] + moves)
-            winner = np.argsort(widths)[:1]
-            best = better_of(best, (coefs[winner], widths[winner]))
-        return best[0][0]
+        pool, rng = Candidates(*best), np.random.default_rng(0)
+        if 1 < p <= _FEW_COLUMNS and n >= 100:
+            count = min(max(2_000_000 // n, 16), 300)
+            for reach in np.geomspace(3, 0.1, 6) * n ** (-1 / 3) * best[1]:
+                coefs = np.resize(pool.coefs[:6], (count, p)) + rng.normal(0, reach, (count, p))
+                for part in blocks(count, 2**17 // n + 1):
+                    pool += Candidates(*self._centred(coefs[part]))
+        return pool.coefs[0]
 
     def _in_strips(self, coefs: Floats) -> tuple[Floats, Floats]:
         """The residuals, and their sizes in half-widths of each fit's strip."""

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from math import sqrt
+from operator import itemgetter
 
 import numpy as np
 
 from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import Batch, better_of, order_statistic, ridged, row_lengths
+from pyrobcens.solvers.candidates import is_gain
 from pyrobcens.solvers.far_rows import rows_on_plane
 from pyrobcens.solvers.search import Effort, best_fit
 
-EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000)
+EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000, polished=2)
 # On more rows than this, the polish works on a band of them at a time.
 _BAND_ROWS = 2500
 _BAND_SEARCHES = 3
@@ -125,20 +127,18 @@ class LtsCriterion:
             for _ in range(2):
                 coef = coef + inverse @ ((y[order[:h]] - inside @ coef) @ inside)
             residuals = y - X @ coef
-            total = float(np.square(residuals[order[:h]]).sum())
-            if not total < best[1] * (1 - 1e-13):
-                return best[0], sqrt(best[1] / h)
-            best = coef, total
+            objective = sqrt(np.square(residuals[order[:h]]).sum() / h)
+            if not is_gain(objective, best[1]):
+                return min(best, (coef, objective), key=itemgetter(1))
+            best = coef, objective
             sizes = self._sizes(residuals)
-            if h == len(y):
-                continue
-            if sizes[order[:h]].max() > sizes[order[h:]].min():
+            if sizes[order[:h]].max() > sizes[order[h:]].min(initial=np.inf):
                 order = np.argpartition(sizes, h - 1)
-            else:
-                self._exchange(order, residuals, inverse)
+            elif self.pinned < h < len(y) and not self._exchange(order, residuals, inverse):
+                return best
 
-    def _exchange(self, order: Ints, residuals: Floats, inverse: Floats) -> None:
-        """Swap the kept row i and the trimmed row j for which the sum of squares falls most.
+    def _exchange(self, order: Ints, residuals: Floats, inverse: Floats) -> bool:
+        """Swap the kept row i and the trimmed row j for which the sum of squares falls most, if any.
 
         With H the hat matrix of the kept rows, the change is (Atkinson and Weisberg 1991)
         ``e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij``
@@ -157,6 +157,7 @@ class LtsCriterion:
         a, b = np.unravel_index(np.argmin(np.where(change < 0, change, 0.0)), change.shape)
         if change[a, b] < 0:
             order[i[a, 0]], order[j[b]] = order[j[b]], order[i[a, 0]]
+        return bool(change[a, b] < 0)
 
     def _descend_in_bands(self, coef: Floats) -> tuple[Floats, float]:
         """Work on ever narrower bands of rows about the cut, and search the narrowest."""
@@ -172,7 +173,7 @@ class LtsCriterion:
             start = band._best_nearby(rng) if attempt < _BAND_SEARCHES else np.zeros(p)
             move, objective = band._descend(start)
             coef, objective = coef + move, objective * sqrt(band.h / self.h)
-            if not objective < best * (1 - 1e-12):
+            if not is_gain(objective, best * (1 - 1e-11)):
                 break
             best = objective
         return coef, objective

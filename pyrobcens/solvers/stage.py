@@ -11,7 +11,7 @@ from pyrobcens.maths.progress import Progress
 from pyrobcens.maths.scales import median
 from pyrobcens.solvers import starts
 from pyrobcens.solvers.batch import Batch, row_lengths
-from pyrobcens.solvers.candidates import Candidates, Criterion, Effort
+from pyrobcens.solvers.candidates import AS_GOOD_AS_ZERO, Candidates, Criterion, Effort
 from pyrobcens.solvers.levels import best_level_moves, level_starts, levels_along
 
 # The residuals of a batch stay in the processor's cache.
@@ -49,7 +49,7 @@ class Stage:
         """The distinct optima that the half-samples and a round of subsets lead to."""
         effort = self.effort
         halves = starts.half_sample_starts(self.batch, self._scaled(8 * effort.starts))
-        if comb(self.n, self.p) <= effort.enumerated * min(1, 100 / self.n):
+        if comb(self.n, self.p) <= effort.enumerated * min(1, 100 / self.n, 100 / self.p**2):
             every = starts.all_elemental_starts(self.problem)
             subsets = self._shortlist(every, self._scaled(3 * effort.starts))
         else:
@@ -87,10 +87,13 @@ class Stage:
         patience = rounds_left = round(self.effort.patience * min(max(roughness, 1), 5))
         for _ in range(_MOST_ROUNDS):
             best = pool.objectives[0]
-            if not rounds_left or best < 1e-14:
+            if not rounds_left or best < 10 * AS_GOOD_AS_ZERO:
                 break
-            fresh = self._finalists(self._random_starts())
-            pool = self._settle(np.vstack([pool.coefs[:4], self._neighbours(pool), fresh]), pool)
+            coefs = [pool.coefs[:4], self._neighbours(pool)]
+            # On many rows a rugged criterion's optima are dips in one basin: neighbours suffice.
+            if roughness > 1 or self.effort.is_smooth:
+                coefs.append(self._finalists(self._random_starts()))
+            pool = self._settle(np.vstack(coefs), pool)
             gained = pool.objectives[0] < best * (1 - self.effort.gain)
             rounds_left = patience if gained else rounds_left - 1
         return pool
