@@ -66,8 +66,8 @@ class Effort:
     whole_up_to : int
         On more rows than this, only the polish sees them all.
     enumerated : int
-        If there are no more subsets of p rows than this, all of them are tried. The limit falls above
-        100 rows or 10 columns.
+        If there are no more subsets of p rows than this, all of them are tried. The limit falls
+        above 100 rows or 10 columns.
     polished : int
         At most so many of the best optima are polished.
     """

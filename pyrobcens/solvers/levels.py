@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from pyrobcens.maths.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.linalg import pivot_rows
 from pyrobcens.solvers.batch import row_lengths
 from pyrobcens.solvers.starts import NEGLIGIBLE
 
@@ -44,7 +45,7 @@ def level_directions(X: Floats, rng: np.random.Generator) -> Floats:
     for attempt in range(8):
         if attempt == 3 and not found:
             break
-        basis = unit[_pivot_rows(unit * rng.random((n, 1)) ** 4)]
+        basis = unit[pivot_rows(unit * rng.random((n, 1)) ** 4)]
         _, _, inverse, singular = lapack.dgesv(basis, np.eye(p))
         if singular:
             continue
@@ -87,10 +88,10 @@ def spanning_rows(X: Floats, rows: Ints) -> Ints:
     others, loadings = [], []
     for block in blocks(len(X)):
         part = (missed @ X[block].T / row_lengths(X[block])).T
-        best = _pivot_rows(part)
+        best = pivot_rows(part)
         others.append(block.start + best)
         loadings.append(part[best])
-    return np.union1d(rows, np.concatenate(others)[_pivot_rows(np.vstack(loadings))])
+    return np.union1d(rows, np.concatenate(others)[pivot_rows(np.vstack(loadings))])
 
 
 def best_level_moves(
@@ -166,12 +167,3 @@ def _best_rival(
         )
         support = everywhere * [1, still_rival]
     return float(shifts[1]), float(support[0]), float(support[1])
-
-
-def _pivot_rows(A: Floats) -> Ints:
-    """The rows that Gaussian elimination with partial pivoting chooses, one for each column."""
-    swaps = lapack.dgetrf(A)[1]
-    order = np.arange(len(A))
-    for row, other in enumerate(swaps):
-        order[row], order[other] = order[other], order[row]
-    return order[: len(swaps)]

@@ -138,7 +138,7 @@ class LtsCriterion:
                 return best
 
     def _exchange(self, order: Ints, residuals: Floats, inverse: Floats) -> bool:
-        """Swap the kept row i and the trimmed row j for which the sum of squares falls most, if any.
+        """Swap the kept row i and the trimmed row j that lower the sum of squares most, if any.
 
         With H the hat matrix of the kept rows, the change is (Atkinson and Weisberg 1991)
         ``e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij``

@@ -59,9 +59,11 @@ def _search(
     assert pool is not None
     if rows is None:
         return _polished(criterion, stage.improve(pool).within(_POLISH_MARGIN)[: effort.polished])
-    pool = stage.rivals(pool)
+    # Near breakdown, a small change in the share of outliers moves a sample's objective a lot.
+    margin = 12 / len(rows) ** 0.5
+    pool = stage.rivals(pool, margin)
     if len(pool) > 1:
-        pool = stage.rivals(stage.inherit(pool, split=False))
+        pool = stage.rivals(stage.inherit(pool, split=False), margin)
     pool = _polished(criterion, pool[: effort.polished])
     return _with_best_levels(criterion, pool, stage)
 

@@ -68,13 +68,15 @@ class Stage:
             coefs = self._distinct(self._refine(coefs, 2).within(0.5)).coefs
         return self._settle(coefs)
 
-    def rivals(self, pool: Candidates) -> Candidates:
-        """The best fit on a sample, and those that could still beat it on all rows.
+    def rivals(self, pool: Candidates, margin: float) -> Candidates:
+        """The best fit, and those within the share `margin` of it that are other fits altogether.
 
-        Near breakdown, a small change in the share of outliers moves the objective a lot. A fit
-        that agrees with the best on most rows is no rival: it differs in a few factor levels.
+        A fit that agrees with the best on most rows differs in a few factor levels, which are
+        searched separately.
         """
-        pool = pool.within(12 / sqrt(self.n))
+        pool = pool.within(margin)
+        if len(pool) == 1:
+            return pool
         gaps = median(np.abs((pool.coefs - pool.coefs[0]) @ self.problem.X.T))
         gaps[0] = np.inf
         return pool[gaps > self.radius / 2 * pool.objectives[0]]
@@ -82,7 +84,7 @@ class Stage:
     def improve(self, pool: Candidates) -> Candidates:
         """Rounds of new starts, at random and near the best so far, until they stop helping."""
         roughness = _SMOOTH_FROM * max(self.p, 4) / self.n
-        if roughness <= 1 and len(pool.within(_RIVAL_MARGIN)) == 1 and self.effort.is_smooth:
+        if roughness <= 1 and self.effort.is_smooth and len(self.rivals(pool, _RIVAL_MARGIN)) == 1:
             return pool
         patience = rounds_left = round(self.effort.patience * min(max(roughness, 1), 5))
         for _ in range(_MOST_ROUNDS):

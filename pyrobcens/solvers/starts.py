@@ -34,7 +34,7 @@ def elemental_starts(problem: Problem, count: int, rng: np.random.Generator) -> 
             rows[dependent] = _draw_from(independent, rng)
         x = X[rows]
         pivot = np.vecdot(x, direction)
-        direction *= np.where(np.abs(pivot) < NEGLIGIBLE, 0.0, 1 / pivot)[:, None]
+        direction /= np.where(np.abs(pivot) < NEGLIGIBLE, np.inf, pivot)[:, None]
         coefs += (y[rows] - np.vecdot(x, coefs))[:, None] * direction
         free -= np.einsum("jkp,kp->jk", free, x)[..., None] * direction
     return coefs
