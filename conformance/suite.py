@@ -17,7 +17,7 @@ FAILED = "failed"
 # to reach our optimum where it merely samples, so those estimators have no least agreement.
 LEAST_COMPARED = 0.85
 LEAST_AGREEING = {"lav": 0.5, "lts": 0.2, "lms": 0.0, "clad": 0.1, "s": 0.6, "mm": 0.6}
-LEAST_AGREEING_ELSEWHERE = 0.75
+LEAST_AGREEING_ELSEWHERE = 0.8
 
 _COMMON = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
 # The same cases on every run, and a failure is shrunk.

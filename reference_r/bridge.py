@@ -7,6 +7,7 @@ crashes. After a crash, a time-out or Ctrl-C it is ended, and the next request s
 import atexit
 import os
 import pickle
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -49,17 +50,17 @@ class _Child:
 
     def __init__(self) -> None:
         command, variables = python_with_r()
-        self.folder = tempfile.TemporaryDirectory(prefix="pyrobcens-r-")
-        self.log = Path(self.folder.name) / "output.txt"
+        self.folder = tempfile.mkdtemp(prefix="pyrobcens-r-")
+        self.log = Path(self.folder) / "output.txt"
         with ExitStack() as on_failure, self.log.open("wb") as log:
-            on_failure.callback(self.folder.cleanup)
+            on_failure.callback(shutil.rmtree, self.folder)
             self.process = subprocess.Popen(
-                [*command, str(Path(__file__).with_name("worker.py"))],
+                [*command, str(Path(__file__).with_name("worker.py")), self.folder],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 # Messages are matched as text, so they must be in English.
-                env=variables | {"TMPDIR": self.folder.name, "LANGUAGE": "en"},
+                env=variables | {"TMPDIR": self.folder, "LANGUAGE": "en"},
                 # Ctrl-C reaches only the parent, which then ends the child itself.
                 start_new_session=True,
             )
@@ -102,7 +103,7 @@ class _Child:
         # Leaving the context closes the pipes and reaps the process.
         with suppress(OSError), self.process:
             pass
-        self.folder.cleanup()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Bridge:
@@ -149,7 +150,6 @@ class Bridge:
     def _forget_inherited(self) -> None:
         """A forked Python must neither talk to nor end the R of the process it was copied from."""
         if self._owner != os.getpid():
-            _INHERITED.append(self._child)
             self._child, self._lock, self._owner = None, threading.RLock(), os.getpid()
 
     def _living_child(self) -> _Child:
@@ -167,9 +167,6 @@ class Bridge:
             ) from None
         return child
 
-
-# Kept alive, because collecting an inherited child would delete its owner's scratch folder.
-_INHERITED: list[_Child | None] = []
 
 R = Bridge()
 atexit.register(R.close)

@@ -7,6 +7,7 @@ A value travels as a tuple (kind, content, detail), which `wire.py` writes and r
 import os
 import pickle
 import queue
+import shutil
 import sys
 import threading
 from typing import Any, BinaryIO
@@ -80,22 +81,23 @@ class Converter:
         return kind, numbers, detail
 
 
-def listen(source: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
+def listen(source: BinaryIO, requests: queue.SimpleQueue[Any], scratch: str) -> None:
     """Queue requests, and end the process as soon as the parent is gone, even while R is busy."""
     try:
         while True:
             requests.put(pickle.load(source))
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
 
-def main() -> None:
+def main(scratch: str) -> None:
     # R reads and prints on descriptors 0 and 1, so the conversation moves to private copies.
     source, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=listen, args=(source, requests), daemon=True).start()
+    threading.Thread(target=listen, args=(source, requests, scratch), daemon=True).start()
 
     from rpy2 import rinterface
     from rpy2.rinterface_lib import embedded
@@ -111,4 +113,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -25,6 +25,7 @@ class Run:
     answer: Answer
     error: str = ""
     warnings: tuple[str, ...] = ()
+    lost: bool = False  # whether it cost the R process
 
     @property
     def has_estimates(self) -> bool:
@@ -81,12 +82,19 @@ class Judge:
         verdict = self._explanation(run)
         if verdict is None:
             return self._conclude(Verdict.AGREES, self._compare(run))
-        return self._restart(verdict, run)
+        return self._restart(verdict, run if self.reference.objective else None)
 
     def _explanation(self, run: Run) -> Verdict | None:
         """What the objective shows about a difference. None leaves the rows to speak."""
+        same = Comparison(self.reference, run.answer).same_coefficients()
         if self.reference.objective is None:
-            return None
+            if same or not self.reference.may_tie:
+                return None
+            self.notes.append(
+                "These estimating equations can have several roots, and no objective ranks them. "
+                f"On its own R reached another, with coefficients {run.answer['coef'].tolist()}."
+            )
+            return Verdict.EQUALLY_GOOD
         reached = self._reached(run)
         tie = reached.verdict == Verdict.AGREES
         if not tie and not reached.ours < reached.r:
@@ -97,7 +105,6 @@ class Judge:
         if not tie:
             return Verdict.R_WORSE
         if self.reference.may_tie:
-            same = Comparison(self.reference, run.answer).same_coefficients()
             return None if same else Verdict.EQUALLY_GOOD
         self.notes.append("R reached our objective, but not all of our digits.")
         return Verdict.R_FAILED
@@ -105,7 +112,7 @@ class Judge:
     def _fit_alone(self) -> Run:
         """R's own fit: on the data as given unless rescaling helps it."""
         plain = self._run(f"{self.reference.fit}(d, o)", fragile=True)
-        if self._settles(plain):
+        if self._settles(plain) or plain.lost:
             return plain
         rescaled = self._run(f"rescaled({self.reference.fit}, d, o)", fragile=True)
         if self._settles(rescaled) or (plain.failure and not rescaled.failure):
@@ -129,7 +136,9 @@ class Judge:
                 return self._conclude(verdict, rows + proof)
             self.notes.append(f"Started from our answer, R {run.failure}.")
         if alone is None:
-            return self._conclude(verdict, [Row.unchecked("estimates", "R has none.")], False)
+            return self._conclude(
+                verdict, [Row.unchecked("estimates", "R could not confirm them.")], False
+            )
 
         rows = [
             replace(row, verdict=verdict)
@@ -189,6 +198,6 @@ class Judge:
         except RProcessError:
             if not impatient:
                 raise
-            run = Run(code, {}, error=f"crashed, or gave no answer in {limit:g} s")
+            run = Run(code, {}, error=f"crashed, or gave no answer in {limit:g} s", lost=True)
         self.runs.append(run)
         return run

@@ -39,7 +39,7 @@ class Reference:
     ours: Answer
     names: tuple[str, ...]
     scale_names: tuple[str, ...] = ()
-    # Whether different coefficients can be equally good: the criterion is not smooth.
+    # Whether different coefficients can be equally good: a flat optimum, or several roots.
     may_tie: bool = False
     # For an R function that can cycle or crash: the seconds after which it counts as failed.
     hangs_after: float | None = None

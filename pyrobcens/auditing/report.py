@@ -22,7 +22,7 @@ _HEADERS = ["quantity", "ours", "R", "difference", "tolerance", "verdict"]
 _ALIGNMENT = ["left", "right", "right", "right", "right", "left"]
 _MEANINGS = {
     Verdict.AGREES: "{} gives the same answer",
-    Verdict.EQUALLY_GOOD: "{} gives another answer with the same objective",
+    Verdict.EQUALLY_GOOD: "the solution is not unique, and {} gives another one",
     Verdict.R_WORSE: "evaluated in R, our objective is better than that of {}",
     Verdict.R_FAILED: "{} did not reach the optimum on its own",
     Verdict.NO_REFERENCE: "nothing was checked",
@@ -72,7 +72,7 @@ class AuditReport:
         outcome = "FAILED" if self.verdict == Verdict.DIFFERS else "not passed"
         meaning = _MEANINGS[self.verdict].format(self.reference.title if self.reference else "")
         unchecked = sum(row.verdict == Verdict.NO_REFERENCE for row in self.rows)
-        if self.verdict == Verdict.R_FAILED and not self.passed:
+        if not self.passed and self.verdict not in (Verdict.DIFFERS, Verdict.NO_REFERENCE):
             meaning += ", and could not confirm ours"
         elif unchecked and self.passed:
             meaning += f"; {unchecked} of {len(self.rows)} rows could not be checked"

@@ -79,11 +79,19 @@ assessed <- function(fit, objective, d, o, ours) {
   answer
 }
 
+# The coefficients that make a column of ones: an intercept, or all the levels of a factor.
+columns_of_one <- function(X) {
+  if (has_intercept(X)) return(c(1, numeric(ncol(X) - 1)))
+  coef <- round(qr.coef(qr(X, tol = 0), rep(1, nrow(X))))
+  if (isTRUE(all(X %*% coef == 1))) coef
+}
+
 # Run `fit` on centred, orthonormal columns and a standardised response, and convert its answer
 # back. Every estimator here is equivariant, so only R's rounding and stopping rules can change.
 rescaled <- function(fit, d, o, ours = NULL) {
   X <- d$X
   p <- ncol(X)
+  ones <- columns_of_one(X)
   centring <- diag(p)
   if (has_intercept(X) && p > 1) {
     centre <- c(0, apply(slopes(X), 2, median))
@@ -102,14 +110,13 @@ rescaled <- function(fit, d, o, ours = NULL) {
     values <- unlist(d[intersect(responses, c("y", "lower", "upper"))])
     values <- values[is.finite(values)]
     distance <- abs(values - median(values))
-    if (has_intercept(X)) shift <- median(values)
+    if (!is.null(ones)) shift <- median(values)
     if (any(distance > 0) && !isTRUE(o$keep_unit)) unit <- median(distance[distance > 0])
     for (name in responses) d[[name]] <- (d[[name]] - shift) / unit
     if (!is.null(d$offset)) d$offset <- d$offset / unit
     if (!is.null(o$fixed_scale)) o$fixed_scale <- o$fixed_scale / unit
   }
-  origin <- c(shift, numeric(p - 1))
-  # Log-scale coefficients move along the combination of columns that is constant.
+  origin <- if (shift == 0) 0 else shift * ones
   constant <- if (!is.null(d$S)) qr.solve(d$S, rep(1, nrow(d$S)))
 
   convert <- function(answer, coefficients, factor) {

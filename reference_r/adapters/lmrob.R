@@ -58,7 +58,8 @@ lmrob_cov <- function(fit, d, o, answer) {
   a <- drop(A %*% crossprod(d$X, psi(u, 1) * u)) / sum(chi(u0, 1) * u0)
   plain <- meat_of(influence - outer(chi(u0, 0) - mean(chi(u0, 0)), a), d, o)
   avar1 <- plain - length(u) * (control$bb^2 - mean(chi(u0, 0))^2) * outer(a, a)
-  if (!is.null(d$cluster) || inherits(try(chol(avar1), silent = TRUE), "try-error")) plain
+  variances <- eigen(avar1 / sqrt(outer(diag(plain), diag(plain))), TRUE, only.values = TRUE)$values
+  if (!is.null(d$cluster) || min(variances) < -1e-10) plain
   else if (control$bb == 0.5) unclass(fit$cov)[, , drop = FALSE]
   else avar1
 }

@@ -20,7 +20,8 @@ fit_ltsreg <- function(d, o) {
     else list(coef = coef(fit), scale = fit$scale, initial_coef = raw, initial_scale = fit$raw.scale,
               cov = summary(fit)$sigma^2 * summary(fit)$cov.unscaled,
               df = sum(fit$lts.wt) - length(raw))
-  c(answer, list(converged = TRUE, call = attr(fit, "text")))
+  # ltsReg takes a very good fit for an exact one.
+  c(answer, list(converged = o$exact || fit$raw.scale > 0, call = attr(fit, "text")))
 }
 
 objective_ltsreg <- function(d, o, answer) {

@@ -19,11 +19,19 @@ fit_rlm <- function(d, o, start = NULL) {
   y <- d$y
   w <- if (!is.null(d$w) || !is.null(d$mallows)) case_weights(d)
   psi <- rlm_psi(o)
-  # rlm's default test of convergence is on the residuals, where one huge outlier blinds it.
-  fit <- recorded("MASS::rlm", model_formula("y", d$X), weights = if (!is.null(w)) quote(w),
-                  wt.method = if (!is.null(w)) "case", psi = quote(psi),
-                  init = if (!is.null(start)) quote(start), test.vec = "w", acc = 1e-14, maxit = 5000)
-  answer <- list(coef = coef(fit), scale = fit$s, converged = fit$converged,
+  # rlm's default test of convergence is on the residuals, where one huge outlier blinds it. It is
+  # run in rounds, to stop once only rounding error is left, however large that is.
+  for (round in 1:50) {
+    fit <- suppressWarnings(recorded(
+      "MASS::rlm", model_formula("y", d$X), weights = if (!is.null(w)) quote(w),
+      wt.method = if (!is.null(w)) "case", psi = quote(psi), init = if (!is.null(start)) quote(start),
+      test.vec = "w", acc = 1e-14, maxit = 100))
+    changes <- c(median(head(fit$conv, 50)), median(tail(fit$conv, 50)))
+    converged <- fit$converged || (changes[2] < 1e-6 && changes[2] > 0.9 * changes[1])
+    if (converged) break
+    start <- coef(fit)
+  }
+  answer <- list(coef = coef(fit), scale = fit$s, converged = converged,
                  call = paste(attr(fit, "text"), "with the", o$psi, "psi"))
   if (o$exact) return(answer)
   answer <- finish_m(d, o, answer)

@@ -18,7 +18,7 @@ fit_rq <- function(d, o, ours = NULL) {
 
   # summary.rq has a fixed threshold of 2^-26 in the units of y. Unless our errors keep it too,
   # the units are changed so that it lies far below the residuals and far above their rounding.
-  unit <- if (o$keep_unit) 1 else 2^round(log2(spread_of(d, answer)) - 14)
+  unit <- if (o$keep_unit) 1 else 2^round(log2(spread_of(d, answer)) - 14 * (o$se == "nid"))
   if (unit != 1) fit <- solve_for(d$y / unit)
   if (!is.null(ours)) {
     fit$coefficients[] <- ours$coef / unit

@@ -15,7 +15,7 @@ from pyrobcens.auditing.reference import (
 )
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.loss_options import m_loss, mm_loss, s_loss
-from pyrobcens.maths.losses import Loss
+from pyrobcens.maths.losses import BoundedLoss, Loss
 from pyrobcens.maths.weighted import weighted
 from pyrobcens.results.base import Results
 from pyrobcens.results.linear import LeastSquaresResults
@@ -66,7 +66,7 @@ def m(fit: MResults) -> Reference:
         fit=f"fit_{name}",
         restart=f"restart_{name}",
         objective="objective_fixed_m" if fixed else None,
-        may_tie=fixed,
+        may_tie=fixed or isinstance(loss, BoundedLoss),
         data=data,
         options=options,
         ours=ours,

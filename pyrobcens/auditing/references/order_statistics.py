@@ -100,6 +100,8 @@ def lts(fit: RobustResults) -> Reference:
         restart="restart_ltsreg",
         objective="objective_ltsreg",
         may_tie=True,
+        # With rare levels ltsReg can draw singular subsets almost without end.
+        hangs_after=20 + n * p / 20_000,
         data=data,
         options=common_options(fit) | own,
         ours=ours,
