@@ -77,6 +77,8 @@ class Side:
         have, cannot hold a limit such as 0.1.
         """
         limit = np.asarray(self.values)
+        if not limit.ndim and (y == limit).any():
+            return limit  # it was read without error, so a value beside it is another value
         with np.errstate(over="ignore"):
             edge = limit * (1 - self.sign * np.sign(limit) * 2 * EPS)
             single = limit.astype(np.float32).astype(float)

@@ -62,9 +62,9 @@ def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
     exact = [part for part in data if part.status is Status.EXACT]
     gaussian = isinstance(problem.law, Gaussian)
     squares = Squares.of(exact if gaussian else exact[:1]) if exact else None
-    if not (squares and clearly_exists(squares, problem.basis)) and not _intervals_suffice(
-        problem, data
-    ):
+    if squares and not clearly_exists(squares, problem.basis):
+        squares = None  # their own fit may be too wild to expand about
+    if not squares and not _intervals_suffice(problem, data):
         check_existence(data, problem.basis, free_scale=problem.fixed_scale is None)
 
     def likelihood(parts: Sequence[Part]) -> Likelihood:

@@ -37,10 +37,12 @@ def clearly_exists(squares: Squares, basis: Basis, slack: float = 0.0) -> bool:
 
     A plane through every interval would leave their middles a sum of squares of at most `slack`.
     """
-    values, vectors = np.linalg.eigh(squares.gram)
-    if values[0] <= 1e-9 * values[-1]:
+    length = np.sqrt(squares.gram.diagonal())
+    length = np.maximum(length, 1e-3 * np.sqrt(squares.count))  # less may be only rounding error
+    values, vectors = np.linalg.eigh(squares.gram / length / length[:, None])
+    if values[0] <= 1e-9:
         return False
-    least = squares.total - (squares.cross @ vectors) ** 2 @ (1 / values)
+    least = squares.total - (squares.cross / length @ vectors) ** 2 @ (1 / values)
     doubt = 1e-4 * squares.total + squares.count * (100 * basis.rounding(squares.centre)) ** 2
     return bool(least > slack + doubt)
 

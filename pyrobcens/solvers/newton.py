@@ -57,17 +57,21 @@ def maximise(
         several = len(scale_coef) > 1
         precision = (abs(hessian[0, 0]) / count) ** 0.5 if several else np.exp(-scale_coef[0])
         rounding = 4 * EPS * (1 + float(abs(coef).sum())) * float(precision)
+        # A far row that the plane passes through feels the last digit of a coefficient.
+        grain = 4 * EPS * float(abs(coef) @ abs(at.hessian.diagonal()[: len(coef)]) ** 0.5)
 
         def move(length: float, origin: Floats = params, step: Floats = step) -> Floats:
             return _move(origin, length * step, power)
 
         stalled = 0.9 * previous <= decrement <= 1e-13 * count  # on rounding error alone
-        small = decrement <= count * max(tolerance, rounding) ** 2 or stalled
+        small = decrement <= count * max(tolerance, rounding) ** 2 + grain**2 or stalled
         # A far row on its way into a tail makes steps short, and shows in a falling curvature.
         if concave and small and (at.hessian.diagonal() <= 0.6 * curvature).all():
             # A truncated likelihood can be so flat that even this last step changes its Hessian.
             return Ascent(move(1), likelihood(move(1)) if power == 2 else at, step, True)
-        slack = (count + abs(at.value)) * (1e-14 + rounding)
+        slack = (count + abs(at.value)) * (1e-14 + rounding) + grain
+        if concave and decrement < 1e-7 * min(count, 100):  # the gradient keeps more digits
+            slack += 1e-8 * min(count, 100)
         found = _line_search(likelihood, move, at.value, decrement, slack)
         if found is None:
             break
