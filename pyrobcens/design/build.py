@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyrobcens.design.columns import Column, read_column, require_finite
 from pyrobcens.design.core import Design, Predictors
-from pyrobcens.design.encoding import learn_encoder
+from pyrobcens.design.encoding import Encoder, learn_encoder
 from pyrobcens.design.evaluation import Variables
 from pyrobcens.design.formula import Formula
 from pyrobcens.design.layout import check_layout
@@ -176,7 +176,7 @@ def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictor
     found = condition(X, robust=robust)
     if not len(found.kept):
         raise DataError(f"Every column of the model is zero: {quoted(names)}.")
-    _warn_of_dependences(found.dependences, names)
+    _warn_of_dependences([d for d in found.dependences if not _is_polynomial(d, encoder)], names)
     for expression, transform in encoder.transforms.items():
         if transform.kind == "factor" and len(transform.levels) == 1:
             warn(f"{expression.label!r} has only one level and is left out.", CollinearityWarning)
@@ -239,7 +239,15 @@ def _own_copy(variables: Variables, predictors: Predictors) -> Variables:
     return copies
 
 
-def _warn_of_dependences(dependences: tuple[Dependence, ...], names: tuple[str, ...]) -> None:
+def _is_polynomial(dependence: Dependence, encoder: Encoder) -> bool:
+    """Powers of a calendar year are nearly collinear by nature, and that does no harm."""
+    columns = {dependence.column, *dependence.on}
+    blocks = [block for block in encoder.blocks if columns.intersection(block.positions)]
+    variables = {name for block in blocks for name in block.variables}
+    return dependence.resolved and not dependence.exact and len(variables) == 1
+
+
+def _warn_of_dependences(dependences: list[Dependence], names: tuple[str, ...]) -> None:
     def describe(exact: bool) -> list[str]:
         return [
             f"{names[d.column]!r} ("

@@ -17,11 +17,15 @@ _NEAR_PAIR = 1e-5
 
 @dataclass(frozen=True)
 class Dependence:
-    """A column that is, exactly or very nearly, a combination of the columns `on`."""
+    """A column that is, exactly or very nearly, a combination of the columns `on`.
+
+    It is `resolved` if what sets it apart from them still has five digits above rounding error.
+    """
 
     column: int
     on: tuple[int, ...]
     exact: bool
+    resolved: bool
 
 
 def find_dependences(R: Floats, noise: Floats, first: Bools) -> tuple[Dependence, ...]:
@@ -45,10 +49,11 @@ def find_dependences(R: Floats, noise: Floats, first: Bools) -> tuple[Dependence
             U[:k, k] += projection
         left = np.linalg.norm(rest)
         share = np.abs(solve_triangular(U[:k, :k], U[:k, k])) if k else np.zeros(0)
-        exact = left <= _EXACT * length[j] + 4 * (noise[j] + share @ noise[kept])
+        rounding = noise[j] + share @ noise[kept]
+        exact = left <= _EXACT * length[j] + 4 * rounding
         on = [i for i, t in zip(kept, share, strict=True) if t * length[i] > 1e-4 * length[j]]
         if exact or left < (_NEAR_PAIR if len(on) == 1 else _NEAR) * length[j]:
-            found.append(Dependence(j, tuple(on), bool(exact)))
+            found.append(Dependence(j, tuple(on), bool(exact), bool(left > 1e5 * rounding)))
         if not exact:
             Q[k], U[k, k] = rest / left, left
             kept.append(j)
