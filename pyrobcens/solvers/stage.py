@@ -61,7 +61,7 @@ class Stage:
 
         With `split`, allow for outliers having been the majority in that sample.
         """
-        coefs = pool.coefs[: max(3, self._scaled(_POOL))]
+        coefs = self._diverse(pool, max(4, self._scaled(_POOL)))
         if split:
             coefs = np.vstack([coefs, starts.split_starts(self.batch, coefs[0])])
         if len(coefs) > 1:
@@ -114,13 +114,17 @@ class Stage:
         return coefs if len(coefs) <= count else self._refine(coefs, 0).coefs[:count]
 
     def _finalists(self, coefs: Floats) -> Floats:
-        """After two steps: the best fits, and the good ones that are furthest from any better.
+        count = max(self._scaled(self.effort.finalists), 6)
+        pool = self._refine(coefs, 2)
+        return self._diverse(pool[: max(count, len(pool) * 3 // 5)], count)
+
+    def _diverse(self, pool: Candidates, count: int) -> Floats:
+        """The best fits, and those that are furthest from any better one.
 
         The best are often all in one wide basin, while a deeper one is still being approached.
         """
-        count = max(self._scaled(self.effort.finalists), 6)
-        pool = self._refine(coefs, 2)
-        pool = pool[: max(count, len(pool) * 3 // 5)]
+        if len(pool) <= count:
+            return pool.coefs
         isolation = self._isolation(pool)
         isolation[: count * 2 // 5] = np.inf
         return pool.coefs[np.argsort(-isolation, kind="stable")[:count]]

@@ -75,17 +75,17 @@ def half_sample_starts(batch: Batch, most: int) -> Floats:
 
 
 def split_starts(batch: Batch, coef: Floats) -> Floats:
-    """Least-squares fits to the halves that lie below `coef`, above it, and furthest from it.
+    """Least-squares fits to parts of the rows that may lead to another optimum than `coef`.
 
-    A fit that runs between two groups of rows has one on each side, and a fit that follows one
-    group leaves the other far away.
+    A fit that runs between two groups has one in the half below it and one in the half above. A
+    fit that follows one group has the other in its far half. The half that is central in X lets
+    go of leverage points, and all rows together take them in.
     """
     residuals = batch.residuals(coef[None])
-    scores = np.vstack([residuals, -residuals, -np.abs(residuals)])
-    halves = (scores <= order_statistic(scores, len(batch.problem.y) // 2 + 1)[:, None]).astype(
-        float
-    )
-    return coef + batch.steps(halves, halves * residuals)
+    lengths = row_lengths(batch.problem.X)
+    scores = np.vstack([residuals, -residuals, -np.abs(residuals), lengths, np.zeros_like(lengths)])
+    parts = (scores <= order_statistic(scores, len(lengths) // 2 + 1)[:, None]).astype(float)
+    return coef + batch.steps(parts, parts * residuals)
 
 
 def neighbour_starts(batch: Batch, coefs: Floats, rng: np.random.Generator) -> Floats:
