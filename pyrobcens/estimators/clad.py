@@ -30,8 +30,6 @@ from pyrobcens.results.summary import number
 from pyrobcens.solvers.clad import fit_clad, refit_clad
 from pyrobcens.solvers.clad_objective import Powell
 
-_ROWS_PER_COLUMN = 4
-
 
 def clad(
     formula: str | None = None,
@@ -180,9 +178,7 @@ def _check_identified(design: Design, powell: Powell, inside: Bools) -> None:
             f"The {powell.quantile:g} quantile is censored in all the rows that could determine "
             f"{names}. {advice}, merge that level with another, or drop the term."
         )
-    if powell.weights @ inside < min(
-        _ROWS_PER_COLUMN * len(design.names), powell.weights.sum() / 3
-    ):
+    if powell.weights @ inside < powell.handful:
         warn(
             f"The fit rests on only {np.count_nonzero(inside):,} rows, whose {powell.quantile:g} "
             f"quantile it puts between the limits, and may be far off. {advice}, or use tobit.",

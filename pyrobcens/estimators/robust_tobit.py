@@ -30,10 +30,10 @@ from pyrobcens.results.robust_tobit import (
     latent_problem,
     sides,
 )
-from pyrobcens.solvers.distances import robust_distances
 from pyrobcens.solvers.existence import Separation, check_existence
 from pyrobcens.solvers.m import exact_fit
 from pyrobcens.solvers.robust_tobit import fit_robust_tobit
+from pyrobcens.solvers.robust_tobit_core import core_rows
 
 
 def robust_tobit(
@@ -115,7 +115,6 @@ def robust_tobit(
             left=left, right=right, left_censored=left_censored, right_censored=right_censored
         ),
         log=FAMILIES[dist].log,
-        robust=True,
     )
     choose_covariance(cov, design.sampling, ("robust",))
     return fit_robust_tobit_design(
@@ -136,10 +135,7 @@ def fit_robust_tobit_design(
     problem, side = latent_problem(design, family.log), sides(design)
     effective = _with_effective_size(problem, design)
     _check_observed_rows(design, effective, side, dist)
-    core = None
-    if leverage_guard:
-        distances = robust_distances(design.X, problem.weights)
-        core = distances.squared <= distances.cutoff()
+    core = core_rows(design.X, problem.weights) if leverage_guard else None
     solution = fit_robust_tobit(effective, side, core, seed=seed, false_censoring=false_censoring)
 
     notes: tuple[str, ...] = ()

@@ -115,7 +115,8 @@ class Scores:
     @cached_property
     def _grid(self) -> Floats:
         """Three points to a cell, from one cell below the rejection region to the far right."""
-        return np.arange(-3 * (_CELLS + 1), 3 * ceil(_FAR / self._step) + 1) * (self._step / 3)
+        thirds = np.arange(-3 * (_CELLS + 1), 3 * ceil(_FAR / self._step) + 1, dtype=np.float64)
+        return thirds * (self._step / 3)
 
     def _position(self, z: Floats) -> Floats:
         # fmax also sends the NaN of an overflowed start into the table.

@@ -104,7 +104,8 @@ def bootstrap_covariance(
 
 def conditioned_moves(basis: Basis, moves: Floats) -> Floats:
     """Changes in the user's coefficients, one to a row, as changes in the conditioned ones."""
-    return np.linalg.solve(basis.jacobian * basis.spread[:, None], (moves * basis.spread).T).T
+    balanced = basis.jacobian * basis.spread[:, None]
+    return np.asarray(np.linalg.solve(balanced, (moves * basis.spread).T).T, float)
 
 
 def _draw(design: Design, clusters: Ints | None, rng: np.random.Generator) -> Design:

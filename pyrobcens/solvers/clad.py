@@ -56,7 +56,8 @@ def refit_clad(objective: Powell, start: Floats) -> Floats:
     """The local minimum that a good `start` leads to, as a bootstrap draw needs."""
     if len(objective.y) <= 2 * _SEARCH_ROWS:
         tamed, starts = _tamed(objective, start), np.tile(start, (_FEWEST_STARTS, 1))
-        start = _best(tamed, tamed.kinks().descend(starts, np.random.default_rng(0))).coef
+        found = tamed.kinks().descend(starts, np.random.default_rng(0))
+        start = _best(tamed, found, start).coef
     return _settle(objective, start).coef
 
 
@@ -74,7 +75,7 @@ def _search(objective: Powell, rng: np.random.Generator) -> _Fit:
         near = _jolted(kinks, best.coef, count // 2, rng)
         with np.errstate(divide="ignore"):  # the uncensored rows may lack a level
             starts = np.vstack([plain, near, elemental_starts(pool, count // 2, rng)])
-        found = _best(tamed, kinks.descend(starts, rng))
+        found = _best(tamed, kinks.descend(starts, rng), best.coef)
         best, idle = (found, 0) if found.beats(best) else (best, idle + 1)
     return _settle(objective, best.coef)
 
@@ -87,7 +88,7 @@ def _search_nearby(objective: Powell, best: _Fit, rng: np.random.Generator) -> _
     for _ in range(min(int(3e5 / (size * p)), 12)):
         band = kinks.near(best.coef, size)
         starts = _jolted(band, best.coef, _starts_per_round(band) // 2, rng)
-        found = _best(objective, band.descend(starts, rng))
+        found = _best(objective, band.descend(starts, rng), best.coef)
         best, idle = (found, 0) if found.beats(best) else (best, idle + 1)
         if idle == _PATIENCE:
             break
@@ -127,16 +128,28 @@ def _settle(objective: Powell, coef: Floats, steps: int | None = None) -> _Fit:
 
 def _jolted(kinks: Kinks, coef: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Random fits near `coef`, from a tenth of a typical kink's distance away to twice that."""
-    T = whitener(kinks.X, None)
-    reach = typical_size(np.abs(kinks.at - kinks.X @ coef), 1e-14) * np.sqrt(len(kinks.at) / len(T))
+    reach = typical_size(np.abs(kinks.at - kinks.X @ coef), 1e-14) / np.sqrt(len(coef))
     sizes = reach * 2 * 0.05 ** rng.random((count, 1))
-    return coef + sizes * rng.standard_normal((count, T.shape[1])) @ T.T
+    return coef + sizes * rng.standard_normal((count, len(coef))) @ kinks.frame
 
 
-def _best(objective: Powell, coefs: Floats) -> _Fit:
+def _best(objective: Powell, coefs: Floats, present: Floats) -> _Fit:
+    """The lowest of `coefs`, or the `present` fit if none will do.
+
+    In a small sample the very lowest plane often fits a few large values and censors all other
+    rows. Where the quantile of the response as a whole is uncensored, that is no estimate of it.
+    """
     size = 2**18 // len(objective.y) + 1
     values = np.concatenate([objective(coefs[part]) for part in blocks(len(coefs), size)])
-    return _Fit(coefs[values.argmin()], float(values.min()))
+    y, q, share = objective.y, objective.quantile, objective.weights / objective.weights.sum()
+    uncensored = share @ (y <= objective.left) < q < share @ (y < objective.right)
+    fewest = objective.handful * (
+        uncensored and objective.informative(present) >= objective.handful
+    )
+    for k in np.argsort(values):
+        if not fewest or objective.informative(coefs[k]) >= fewest:
+            return _Fit(coefs[k], float(values[k]))
+    return _Fit(present, float(objective(present)))
 
 
 def _starts_per_round(kinks: Kinks) -> int:

@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from pyrobcens.maths.arrays import Floats, Ints, take_rows
+from pyrobcens.maths.weighted import whitener
+from pyrobcens.solvers.lav import just_below
 from pyrobcens.solvers.lav_programme import Programme
 
 
@@ -36,13 +38,24 @@ class Powell:
         under, over = self._parts_of_y
         return (np.maximum(under, fitted - over) - self.quantile * fitted) @ self.weights
 
+    def informative(self, coefs: Floats) -> Floats:
+        """The weight of the rows that are fitted between their limits."""
+        fitted = coefs @ self.X.T
+        return ((fitted > self.left + 1e-12) & (fitted < self.right - 1e-12)) @ self.weights
+
+    @property
+    def handful(self) -> float:
+        """A fit with less informative weight than this rests on too few rows to be trusted."""
+        return min(4 * self.X.shape[1], float(self.weights.sum()) / 3)
+
     @cached_property
     def _parts_of_y(self) -> tuple[Floats, Floats]:
         return np.minimum(self.y, 0), np.maximum(self.y, 0)
 
     def bound(self, fitted: Floats) -> Programme:
         """The convex bound that touches the objective at `fitted`: concave kinks made straight."""
-        q, at_left, at_right = self.quantile, self.y <= self.left, self.y >= self.right
+        q = just_below(self.quantile, self.weights)
+        at_left, at_right = self.y <= self.left, self.y >= self.right
         shift = (1 - q) * ((fitted > self.right) & ~at_right) - q * (
             (fitted < self.left) & ~at_left
         )
@@ -77,7 +90,7 @@ class Kinks:
         if 2 * count > len(self.at):
             return self
         gaps = self.at - self.X @ coef
-        rows = np.argpartition(np.abs(gaps), count)[:count]
+        rows = np.sort(np.argpartition(np.abs(gaps), count)[:count])
         pull = np.sign(gaps) * self.jump / 2
         pull[rows] = 0.0
         tilt = self.tilt + pull @ self.X
@@ -91,11 +104,11 @@ class Kinks:
         kink that is reached; after p moves the fit is a vertex.
         """
         count, p = coefs.shape
-        coefs, edges = coefs.copy(), rng.standard_normal((count, p, p))
+        coefs, edges = coefs.copy(), rng.standard_normal((count, p, p)) @ self.frame
         active, idle = np.arange(count), np.zeros(count, int)
         for step in range(sweeps * p):
             edge = edges[:, step % p]
-            edge /= np.sqrt(np.square(edge).sum(axis=1, keepdims=True))
+            edge /= np.sqrt(np.square(edge).sum(axis=1, keepdims=True)) + 1e-300
             length, kink, gain = self._best_on_lines(coefs[active], edge)
             moves = np.isfinite(gain) & ((gain > 0) | (step < p))
             coefs[active] += np.where(moves, length, 0.0)[:, None] * edge
@@ -130,6 +143,19 @@ class Kinks:
         values[jumps <= 0] = np.inf
         lines, best = np.arange(len(order)), values.argmin(axis=1)
         return steps[lines, best], order[lines, best], -values[lines, best]
+
+    @cached_property
+    def frame(self) -> Floats:
+        """p directions that each move the fitted values by one in root mean square, orthogonally.
+
+        They come from the rows, so a random mix of them does not depend on how X is coded.
+        """
+        T = whitener(self.X, None)
+        n, p = self.X.shape
+        axes, R = np.linalg.qr(T.T @ self.X.T @ np.random.default_rng(0).standard_normal((n, p)))
+        frame = np.zeros((p, p))
+        frame[: len(R)] = np.sqrt(n) * (T @ axes * np.sign(R.diagonal())).T
+        return frame
 
     @cached_property
     def _negligible(self) -> Floats:

@@ -31,7 +31,8 @@ class LavFit:
     """A regression quantile.
 
     The plane passes through the rows of `basis`. `dual` proves it optimal: ``X'dual = 0``, and
-    ``dual / weights`` lies in [q - 1, q], at the end that the sign of a non-zero residual sets.
+    ``dual / weights`` lies in [q - 1, q], at the end that the sign of a non-zero residual sets,
+    for q `just_below` the quantile.
     `objective` is ``sum(weights * r * (q - (r < 0)))``, half the sum of |r| at the median.
     """
 
@@ -46,11 +47,21 @@ class LavFit:
 def fit_lav(problem: Problem, quantile: float = 0.5) -> LavFit:
     """Minimise the check loss of Koenker and Bassett (1978), Econometrica 46, 33-50."""
     weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
-    lp = Programme(problem.X, problem.y, quantile * weights, (1 - quantile) * weights)
+    q = just_below(quantile, weights)
+    lp = Programme(problem.X, problem.y, q * weights, (1 - q) * weights)
     best = solve(lp)
     residuals = lp.y - lp.X @ best.coef
     residuals[best.basis] = 0.0
-    return LavFit(best.coef, residuals, lp.objective(residuals), best.unique, best.basis, best.dual)
+    objective = float((weights * (quantile - (residuals < 0))) @ residuals)
+    return LavFit(best.coef, residuals, objective, best.unique, best.basis, best.dual)
+
+
+def just_below(quantile: float, weights: Floats) -> float:
+    """A quantile so little lower that it only chooses among equally good fits: the lowest.
+
+    That choice depends neither on the order of the rows nor on how the columns are coded.
+    """
+    return quantile - 2e-8 * min(quantile, 1 - quantile) * float(weights.min() / weights.sum())
 
 
 def solve(lp: Programme, guess: Floats | None = None) -> Vertex:

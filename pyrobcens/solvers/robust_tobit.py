@@ -69,12 +69,12 @@ def fit_robust_tobit(
         return RobustTobitFit(start.coef, 0.0)
     best = _finish(Equations(((split, FINAL),)), start, seed)
     if core is not None:
-        observed = np.count_nonzero(core & (side == 0))
-        inside, outside = split.cut(observed, np.count_nonzero(core) - observed)
+        observed = int(np.count_nonzero(side[core] == 0))
+        inside, outside = split.cut(observed, int(core.sum()) - observed)
         best = _guarded(inside, outside, best, seed)
     if best is not None and false_censoring:
         best = _allow_false_censoring(best)
-    root = best and best.equations.solve(best.root, _EXACT)
+    root = None if best is None else best.equations.solve(best.root, _EXACT)
     if best is None or root is None or not _has_support(split, root):
         raise NoEstimateError(
             f"The {count(split.observed):,g} uncensored observations do not support a robust fit "
@@ -193,7 +193,7 @@ def _false_share(equations: Equations, root: Root) -> float:
     below = np.concatenate([ndtr(root.standardised(split.censored)) for split in splits])
     above = 1 - below
     if splits[0].censored.weights is not None:
-        above *= np.concatenate([split.censored.weights for split in splits])  # type: ignore[arg-type]
+        above *= np.concatenate([split.censored.weights for split in splits])
     observed, odds = sum(count(split.observed) for split in splits), 1e-12
     for _ in range(100):
         inverse = 1 / (below + odds)

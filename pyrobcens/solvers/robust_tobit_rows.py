@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.maths.arrays import Bools, Floats, Ints
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.solvers.batch import subproblem
 from pyrobcens.solvers.levels import levels_along
@@ -89,7 +89,7 @@ def count(problem: Problem) -> float:
     return len(problem.y) if problem.weights is None else float(problem.weights.sum())
 
 
-def total(values: Floats, problem: Problem) -> Floats:
+def total(values: Floats | Bools, problem: Problem) -> Floats:
     """The sum over a problem's observations, along the last axis."""
     return values.sum(axis=-1) if problem.weights is None else values @ problem.weights
 

@@ -12,14 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.errors import ConvergenceError
 from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.censored_scores import SScores
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import Bisquare
-from pyrobcens.maths.scales import NORMAL_QUARTILE
+from pyrobcens.maths.scales import NORMAL_QUARTILE, median
 from pyrobcens.solvers.batch import Batch, order_statistic, solve_batch
-from pyrobcens.solvers.far_rows import along_axes, far_axes
 from pyrobcens.solvers.robust_tobit_equations import Equations, Root
 from pyrobcens.solvers.robust_tobit_rows import Split, count, total
 from pyrobcens.solvers.search import Effort, search
@@ -31,12 +29,16 @@ _EFFORT = Effort(starts=64, finalists=10, steps=4, patience=0, polished=2)
 
 def censored_s(split: Split, seed: int, tolerance: float = 1e-2) -> Root:
     """Search for the censored S-estimate. Its scale is 0 if most observed rows lie on a plane."""
-    n, p = count(split.observed), split.observed.X.shape[1]
-    criterion = CensoredS(split.beside(split.observed), (n - p) / (2 * n), tolerance)
-    best = search(criterion, seed, _EFFORT)
-    if not len(best):
-        raise ConvergenceError("The censored S-estimator found no start with a finite scale.")
-    return Root(best.coefs[0], float(best.objectives[0]))
+    criterion = CensoredS.of(split, tolerance)
+    found = search(criterion, seed, _EFFORT)
+    best = Root(found.coefs[0], float(found.objectives[0]))
+    if best.scale == 0 or not len(split.censored.y):
+        return best
+    with np.errstate(all="ignore"):
+        (coef,), (scale,) = criterion.refine(criterion.steeper(best)[None], _EFFORT.steps)
+        if scale < best.scale:
+            coef, scale = criterion.polish(coef, scale)
+    return Root(coef, float(scale)) if scale < best.scale else best
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,32 @@ class CensoredS:
     target: float
     tolerance: float
 
+    @classmethod
+    def of(cls, split: Split, tolerance: float = 1e-2) -> CensoredS:
+        n, p = count(split.observed), split.observed.X.shape[1]
+        return cls(split.beside(split.observed), (n - p) / (2 * n), tolerance)
+
     @property
     def problem(self) -> Problem:
         return self.split.observed
 
     def on(self, sample: Problem, rows: Ints) -> CensoredS:
-        # Given all the rows, the search has turned the axes, and the censored rows must follow.
-        T = far_axes(self.problem.X) if len(rows) == len(self.problem.y) else None
-        if T is None:
-            return replace(self, split=self.split.beside(sample))
-        return replace(self, split=Split(sample, along_axes(self.split.censored, T)))
+        return replace(self, split=self.split.beside(sample))
 
     def cost(self, u: Floats) -> Floats:
         return S_SCORES.loss.chi(u)
+
+    def steeper(self, root: Root) -> Floats:
+        """The fit to the observed rows that `root` accepts, with its slopes doubled.
+
+        Truncation flattens every fit to observed rows alone. From such starts, censored leverage
+        points look plausible and are absorbed; from a steep one they are rejected.
+        """
+        problem, z = self.problem, root.standardised(self.problem)[None]
+        weights = Bisquare().weight(z)
+        coef = root.coef + root.scale * self._batches[0].steps(weights, weights * z)[0]
+        level = 0.0 if problem.constant is None else problem.constant * median(problem.X @ coef)
+        return 2 * coef - level
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """S-steps: move the scale towards its root, then the coefficients by reweighting."""

@@ -1,0 +1,104 @@
+"""The bootstrap of any fit."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pyrobcens as rc
+from tests.every_estimator import every, simulate
+
+
+@every()
+def test_every_estimator_keeps_its_estimates_and_gains_errors(estimator):
+    fit = estimator("a + b", simulate(0, 80))
+    drawn = pickle.loads(pickle.dumps(rc.bootstrap(fit, 8)))
+    assert type(drawn) is type(fit)
+    assert drawn.params.equals(fit.params)
+    assert_allclose(drawn.cov_params(), drawn.covariance.draws.cov(), atol=1e-12)
+    assert (drawn.bse > 0).all()
+    assert "bootstrap (8 draws of rows; 0 failed)" in str(drawn.summary())
+
+
+@pytest.mark.parametrize("options", [{}, {"scale_formula": "~ b"}, {"scale": 1.0}], ids=str)
+def test_it_agrees_with_the_sandwich_through_the_scale_and_the_margins(options):
+    fit = rc.tobit("y ~ a + b", simulate(1, 600), left=0, cov="robust", **options)
+    drawn = rc.bootstrap(fit, 150)
+    assert_allclose(*(np.diag(f.cov_params(full=True)) ** 0.5 for f in (drawn, fit)), rtol=0.2)
+    assert_allclose(*(f.marginal_effects().std_error for f in (drawn, fit)), rtol=0.2)
+
+
+def test_the_seed_alone_decides_the_draws(sixty):
+    fit = rc.ols("ys ~ x", sixty)
+    first, again, other = (rc.bootstrap(fit, 10, seed=seed).bse for seed in (1, 1, 2))
+    assert first.equals(again)
+    assert not first.equals(other)
+    assert fit.covariance.description == "classical"
+
+
+def test_clusters_are_drawn_whole():
+    frame = simulate(2, 100).assign(id=range(100))
+    copies = pd.concat([frame] * 5, ignore_index=True)
+    copies.loc[0, "y"] = np.nan
+    clustered = rc.ols("y ~ a + b", copies, cluster="id")
+    drawn = rc.bootstrap(clustered, 300)
+    assert_allclose(drawn.bse, clustered.bse, rtol=0.15)
+    assert "100 clusters" in drawn.covariance.description
+    for cluster in (copies.id, copies.id.to_numpy()[1:]):
+        assert_allclose(
+            rc.bootstrap(rc.ols("y ~ a + b", copies), 300, cluster=cluster).bse, drawn.bse
+        )
+
+
+@pytest.mark.parametrize("weight_type", ["frequency", "sampling", "precision"])
+def test_weights_keep_their_meaning(weight_type):
+    weights = np.resize([3, 9], 300)
+    fit = rc.ols("y ~ a", simulate(3, 300), weights=weights, weight_type=weight_type, cov="robust")
+    assert_allclose(rc.bootstrap(fit, 300).bse, fit.bse, rtol=0.15)
+
+
+def with_rare_levels(sizes):
+    levels = np.repeat(np.arange(len(sizes) + 1), [60 - sum(sizes), *sizes])
+    return rc.ols("y ~ a + C(level)", simulate(4).assign(level=levels))
+
+
+def test_failed_draws_are_counted_and_reported():
+    covariance = rc.bootstrap(with_rare_levels([3])).covariance
+    assert 0 < covariance.failed == 200 - len(covariance.draws)
+    assert f"{covariance.failed} failed" in covariance.description
+    assert list(covariance.failures.values()) == [covariance.failed]
+    with pytest.warns(rc.DataWarning, match="of 200 bootstrap draws had no estimate.*level"):
+        rc.bootstrap(with_rare_levels([1]))
+    with pytest.raises(rc.NoEstimateError, match="no standard errors"):
+        rc.bootstrap(with_rare_levels([1, 1, 1, 1]))
+
+
+def test_draws_do_not_repeat_warnings(sixty):
+    with pytest.warns(rc.ExactFitWarning) as caught:  # noqa: PT031
+        fit = rc.lav("z ~ x", sixty.assign(z=sixty.ys.clip(lower=2.5)))
+        rc.bootstrap(fit, 10)
+    assert len(caught) == 1
+
+
+def test_percentile_intervals(sixty):
+    drawn = rc.bootstrap(rc.ols("ys ~ x", sixty), 400)
+    assert_allclose(drawn.covariance.percentile_interval(0.1), drawn.conf_int(0.1), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"draws": 1}, "draws"),
+        ({"draws": 2.5}, "draws"),
+        ({"seed": None}, "seed"),
+        ({"cluster": "g"}, r"data\['g'\]"),
+        ({"cluster": [1, 2]}, "2 values"),
+        ({"cluster": np.ones(60)}, "one cluster"),
+        ({"cluster": pd.Series(range(59))}, "missing in row 59"),
+    ],
+)
+def test_bad_options_are_refused(sixty, options, message):
+    with pytest.raises(rc.DataError, match=message):
+        rc.bootstrap(rc.ols("ys ~ x", sixty), **options)
