@@ -176,7 +176,7 @@ def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictor
     found = condition(X, robust=robust)
     if not len(found.kept):
         raise DataError(f"Every column of the model is zero: {quoted(names)}.")
-    _warn_of_dependences([d for d in found.dependences if not _is_polynomial(d, encoder)], names)
+    _warn_of_dependences([d for d in found.dependences if not _is_harmless(d, encoder)], names)
     for expression, transform in encoder.transforms.items():
         if transform.kind == "factor" and len(transform.levels) == 1:
             warn(f"{expression.label!r} has only one level and is left out.", CollinearityWarning)
@@ -239,12 +239,14 @@ def _own_copy(variables: Variables, predictors: Predictors) -> Variables:
     return copies
 
 
-def _is_polynomial(dependence: Dependence, encoder: Encoder) -> bool:
-    """Powers of a calendar year are nearly collinear by nature, and that does no harm."""
-    columns = {dependence.column, *dependence.on}
-    blocks = [block for block in encoder.blocks if columns.intersection(block.positions)]
-    variables = {name for block in blocks for name in block.variables}
-    return dependence.resolved and not dependence.exact and len(variables) == 1
+def _is_harmless(dependence: Dependence, encoder: Encoder) -> bool:
+    """Powers and products of a year or timestamp are nearly collinear through its origin alone."""
+    if dependence.exact or not dependence.resolved:
+        return False
+    block_of = {j: block for block in encoder.blocks for j in block.positions}
+    own = block_of[dependence.column]
+    is_product = len(own.parts) > 1 or len(own.variables) == 1
+    return is_product and all(block_of[j].variables <= own.variables for j in dependence.on)
 
 
 def _warn_of_dependences(dependences: list[Dependence], names: tuple[str, ...]) -> None:

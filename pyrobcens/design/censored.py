@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyrobcens.design.build import RowOptions, Sample, assemble, choose_rows, encode
 from pyrobcens.design.censoring import Censoring, Limit
-from pyrobcens.design.columns import require_finite
+from pyrobcens.design.columns import opened, require_finite
 from pyrobcens.design.core import Design
 from pyrobcens.design.formula import Formula, parse
 from pyrobcens.design.labtext import read_lab_cells
@@ -174,7 +174,7 @@ def _end(end: Response, when_open: float, index: pd.Index) -> Floats:
     rows = np.arange(len(index)) if blank is None else np.flatnonzero(~blank)
     values = np.full(len(index), when_open)
     values[rows] = end.values(rows, index if blank is None else index[rows])
-    return values
+    return opened(values)
 
 
 def _check_truncated(y: Floats, name: str, sides: tuple[Side, Side], index: pd.Index) -> None:

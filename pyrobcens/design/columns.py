@@ -145,6 +145,11 @@ def check_thousands(name: str, cells: list[Any]) -> None:
         )
 
 
+def opened(limits: Floats) -> Floats:
+    """A copy in which a number that can only mean "no limit", such as 1.8e308, is infinite."""
+    return np.where(np.abs(limits) > LARGEST, np.copysign(np.inf, limits), limits)
+
+
 def require_finite(values: Floats, name: str, index: pd.Index) -> None:
     """Refuse infinities, numbers whose squares overflow, and the NaN that a transform can make."""
     if not (np.vdot(values, values) <= LARGEST**2 or (np.abs(values) <= LARGEST).all()):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.design.censoring import Limit
-from pyrobcens.design.columns import Column, distinct_cells
+from pyrobcens.design.columns import Column, distinct_cells, opened
 from pyrobcens.design.messages import in_rows, quoted
 from pyrobcens.design.source import numbers_per_row
 from pyrobcens.design.table import PerRow, Table, label
@@ -112,8 +112,8 @@ def read_side(
     if np.ndim(limit) == 0 and not isinstance(limit, str):
         if not isinstance(limit, int | float | np.number) or np.isnan(limit):
             raise DataError(f"{name} must be a number, an array or a column's name, not {limit!r}.")
-        return replace(side, values=float(limit))
-    values = numbers_per_row(table, name, limit).copy()
+        return replace(side, values=float(opened(np.asarray(limit, float))))
+    values = opened(numbers_per_row(table, name, limit))
     # Where each row says whether it is censored, a detected value needs no limit.
     gaps = {label(name, limit): Column(values).missing()} if side.marked is None else side.gaps
     return replace(side, values=values, column=limit if isinstance(limit, str) else None, gaps=gaps)

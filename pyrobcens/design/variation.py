@@ -88,7 +88,8 @@ class Varied:
         # A variable that keeps its sign may be under a logarithm, so its step shrinks near zero.
         keeps_sign = fitted.min() > 0 or fitted.max() < 0
         size = np.where(x == 0, spread, np.minimum(np.abs(x), spread)) if keeps_sign else spread
-        step = np.maximum(_STEP * size, 1e-8 * np.abs(x))
+        # Far from zero, as a calendar year is, its powers are rounded coarsely and need a long one.
+        step = np.clip(_STEP * np.abs(x), _STEP * size, 3e-3 * size) + 4 * np.spacing(np.abs(x))
         ends = [replace(self.variables[name], values=x + sign * step) for sign in (1, -1)]
         up, down = (self._evaluate(e, name, end).values for end in ends)
         return ((up - down).T / (ends[0].values - ends[1].values)).T
