@@ -145,8 +145,8 @@ class _Schedule:
         if self.wait:
             self.wait -= 1
             return None
-        # On many rows the Hessian is most of a step's cost, and near the end it hardly changes.
-        last, large = self.last, len(fit.residuals) > 1000
+        # A large Hessian is much of a step's cost, and near the end it hardly changes.
+        last, large = self.last, len(fit.residuals) * len(fit.coef) ** 2 > 1e6
         steady = last and large and last.weight_change < 0.05 and (self.rate or 0) < 0.02
         step = self.steps.newton(fit, gradient, last.inverse_hessian if last and steady else None)
         if step is None:  # Each refusal puts the next attempt off for longer.
