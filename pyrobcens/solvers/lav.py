@@ -44,6 +44,13 @@ class LavFit:
     dual: Floats
 
 
+@dataclass(eq=False)
+class _FloodedError(Exception):
+    """So many rows tie with a pilot fit that no band can hold them."""
+
+    typical_residual: float
+
+
 def fit_lav(problem: Problem, quantile: float = 0.5) -> LavFit:
     """Minimise the check loss of Koenker and Bassett (1978), Econometrica 46, 33-50."""
     weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
@@ -68,7 +75,11 @@ def solve(lp: Programme, guess: Floats | None = None) -> Vertex:
     """The optimal vertex. A `guess` at the coefficients saves steps on small programmes."""
     if not _is_large(lp):
         return _solve_whole(lp, guess)
-    return _solve_by_bands(lp, leverages(lp.X, whitener(lp.X, None)) + 1e-30)
+    hats = leverages(lp.X, whitener(lp.X, None)) + 1e-30
+    try:
+        return _solve_by_bands(lp, hats, jittered=False)
+    except _FloodedError as flood:
+        return _solve_jittered(lp, hats, _JITTER * flood.typical_residual)
 
 
 def _is_large(lp: Programme) -> bool:
@@ -88,7 +99,7 @@ def _order_ties(walk: Simplex) -> None:
     That takes one fit, where pivoting through the ties would take many times p steps.
     """
     lp, tied = walk.lp, walk.tied
-    if len(tied) < 50 + 4 * lp.X.shape[1] or np.count_nonzero(walk.residuals[tied]) == 0:
+    if len(tied) < 50 + 4 * lp.X.shape[1]:
         return
     slopes = lp.slopes(walk.residuals)
     basis = solve(lp.restricted(tied, walk.residuals[tied] / TIE, slopes, _REACH)).basis
@@ -96,7 +107,7 @@ def _order_ties(walk: Simplex) -> None:
         walk.rebase(tied[basis])
 
 
-def _solve_by_bands(lp: Programme, hats: Floats, jittered: bool = False) -> Vertex:
+def _solve_by_bands(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
     """Solve on the rows near a pilot fit, and widen the band until no other row changes side."""
     n, p = lp.X.shape
     pilot = _pilot(lp, hats, jittered)
@@ -104,7 +115,7 @@ def _solve_by_bands(lp: Programme, hats: Floats, jittered: bool = False) -> Vert
     slopes, distance = lp.slopes(residuals), np.abs(residuals)
     size, tie = int(_BAND * np.sqrt(n * p)), 1e-13 * (1 + np.abs(pilot.coef).sum())
     if not jittered and np.count_nonzero(distance <= tie) > size / 2:
-        return _solve_jittered(lp, hats, _JITTER * typical_size(distance, 100 * tie))
+        raise _FloodedError(typical_size(distance, 100 * tie))
     distance /= np.sqrt(hats)
     distance[pilot.basis] = 0.0
 

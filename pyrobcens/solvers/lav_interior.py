@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from pyrobcens.maths.arrays import Floats, Ints
 from pyrobcens.maths.linalg import gram, pivot_rows, solve_positive
+from pyrobcens.maths.weighted import inverse_root
 from pyrobcens.solvers.lav_programme import Programme, typical_size
 
 _APPROACH_STEPS = 3
@@ -25,6 +26,28 @@ def likely_basis(lp: Programme, residuals: Floats) -> Ints:
     """p independent rows on or next to the optimal plane, from the residuals of any first guess."""
     for _ in range(_APPROACH_STEPS):
         residuals = _approach(lp, residuals)
+    basis = _basis_among_nearest(lp, residuals)
+    return _closest_rows(lp, residuals) if basis is None else basis
+
+
+def _basis_among_nearest(lp: Programme, residuals: Floats) -> Ints | None:
+    """The basis from the nearest quarter of the rows, if that leaves the others on their sides."""
+    n, p = lp.X.shape
+    count, sizes = max(n // 4, 30 * p), np.abs(residuals)
+    if 2 * count >= n:
+        return None
+    rows = np.argpartition(sizes, count)[:count]
+    near = lp.restricted(rows, residuals[rows], lp.slopes(residuals), 1e3 * sizes[rows].max())
+    if near.y[-1] < 1e5 * _NOTHING or inverse_root(gram(near.X[:-1])) is None:
+        return None
+    basis = _closest_rows(near, near.y)
+    *_, step, singular = lapack.dgesv(near.X[basis], near.y[basis])
+    crossed = (lp.X @ step) * np.sign(residuals) > sizes
+    crossed[rows] = False
+    return None if singular or basis.max() == count or crossed.sum() > 2 else rows[basis]
+
+
+def _closest_rows(lp: Programme, residuals: Floats) -> Ints:
     with np.errstate(all="ignore"):
         closeness = np.sqrt(_follow_central_path(lp, residuals))
     if not np.isfinite(closeness).all():
