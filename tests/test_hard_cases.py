@@ -53,3 +53,11 @@ def test_a_record_of_missing_value_codes_is_fitted_or_named():
     np.testing.assert_allclose(coded(1e12), coded(1e7), atol=1e-3)
     with pytest.raises(rc.DataError, match=r"'a', 'b' are over 1e\+19 times .* rows 0, 1, 2"):
         coded(9.97e36)
+
+
+@pytest.mark.parametrize("code", [1e4, 999999])
+def test_t_errors_reach_the_higher_peak_that_ignores_a_leverage_point(code):
+    frame = simulate(1, 300).assign(y=lambda d: d.y + 2 * d.a)
+    frame.loc[0, ["a", "y"]] = code, 1
+    clean, fit = (rc.tobit("y ~ a + b", rows, left=0, dist="t") for rows in (frame[1:], frame))
+    assert (abs(fit.params - clean.params) < clean.bse).all()

@@ -90,9 +90,14 @@ def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
         )
         start = rough.params if rough.converged and rough.params[-1] < widest else start
     ascent = maximise(likelihood(parts), start, count=count, power=power, widest=widest)
-    # Heavy tails can write off the rows that contradict a plane, which the checks above rely on.
-    heavy = power and isinstance(problem.law, StudentT)
-    if heavy and np.exp(ascent.params[-1]) < problem.basis.rounding(ascent.params[:p]):
+    # Heavy tails can write rows off. That gives leverage points a second peak, at which they are
+    # ignored, and lets the scale collapse onto a plane that some rows contradict.
+    heavy = isinstance(problem.law, StudentT)
+    if heavy and _has_leverage_points(data):
+        start = _least_squares_start(problem, [_without_leverage(part) for part in data])
+        other = maximise(likelihood(parts), start, count=count, power=power, widest=widest)
+        ascent = max(ascent, other, key=lambda climb: (climb.converged, climb.at.value))
+    if heavy and power and np.exp(ascent.params[-1]) < problem.basis.rounding(ascent.params[:p]):
         raise NoEstimateError(
             "No estimate exists: so many rows lie on one plane that a t likelihood grows without "
             "bound as the scale goes to zero. Look for tied responses, or use more degrees of "
@@ -143,6 +148,17 @@ def _intervals_suffice(problem: CensoredProblem, parts: Sequence[Part]) -> bool:
             slack = np.average(part.span.width**2 / 4, weights=part.weights) * part.count
             return clearly_exists(Squares.of([part]), problem.basis, slack)
     return False
+
+
+def _has_leverage_points(parts: Sequence[Part]) -> bool:
+    """Whether a few rows make up most of a column's size, which is about 1 in a typical row."""
+    squares = np.sum([np.einsum("ij,ij->j", part.X, part.X) for part in parts], axis=0)
+    return bool(squares.max() > 25 * sum(len(part.y) for part in parts))
+
+
+def _without_leverage(part: Part) -> Part:
+    discount = np.maximum(np.abs(part.X).max(axis=1) / 4, 1) ** -4
+    return replace(part, weights=discount if part.weights is None else discount * part.weights)
 
 
 def _least_squares_start(problem: CensoredProblem, parts: Sequence[Part]) -> Floats:
