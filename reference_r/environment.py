@@ -46,8 +46,13 @@ def install() -> Path:
     target = prefix()
     if is_installed():
         return target
+    if " " in str(target):
+        raise RUnavailableError(
+            f"R cannot run from {str(target.parent)!r}, because the path has a space. Set the "
+            "environment variable PYROBCENS_CACHE to a folder without one, and keep it set."
+        )
     if not (find_spec("rattler") and find_spec("filelock")):
-        raise RUnavailableError(f"Installing R needs {_EXTRA}.")
+        raise RUnavailableError(f"The installer needs {_EXTRA}.")
     from filelock import FileLock
 
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -61,6 +61,13 @@ def test_without_r_an_audit_gives_the_command_and_downloads_nothing(cache, monke
     assert not cache.exists()
 
 
+def test_a_path_that_r_cannot_run_from_is_refused(downloads, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYROBCENS_CACHE", str(tmp_path / "my cache"))
+    with pytest.raises(rc.RUnavailableError, match="has a space"):
+        environment.install()
+    assert not downloads
+
+
 def test_a_damaged_environment_is_named(downloads):
     folder = environment.install()
     with pytest.raises(rc.RUnavailableError, match="could not be started") as raised:

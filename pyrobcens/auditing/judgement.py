@@ -11,7 +11,9 @@ import numpy as np
 
 from pyrobcens.auditing.comparison import Comparison, Row, Verdict
 from pyrobcens.auditing.reference import Answer, Reference
+from pyrobcens.errors import RUnavailableError
 from reference_r.bridge import R, RError, RProcessError
+from reference_r.environment import INSTALL_COMMAND
 
 _REPORTED = "objective as reported"
 _REACHED = "objective at each answer"
@@ -194,6 +196,10 @@ class Judge:
             reply = R.run(code, values, timeout=limit if impatient else self.timeout)
             run = Run(code, reply.value, warnings=reply.warnings)
         except RError as error:
+            if "there is no package called" in str(error):
+                raise RUnavailableError(
+                    f"In your R, {error}. Install it there, or run `{INSTALL_COMMAND}`."
+                ) from None
             run = Run(code, {}, f"stopped with the error {str(error).strip()!r}", error.warnings)
         except RProcessError:
             if not impatient:
