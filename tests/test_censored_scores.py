@@ -70,8 +70,8 @@ def test_rows_beyond_the_rejection_point_score_exactly_zero():
     far = np.array([-np.inf, -1e300, -40, -3.19])
     assert not np.any(FINAL.censored(far))
     assert not np.any(FINAL.censored_weight(far))
-    assert_allclose(FINAL.observed(np.append(far, -far)), 0, atol=1e-13)
-    assert_allclose(FINAL.censored(-far[:3])[:4], 0, atol=1e-12)
+    assert not np.any(FINAL.observed(np.append(far, -far)))
+    assert not np.any(FINAL.censored(-far[:3]))
 
 
 def test_a_distant_rejection_point_gives_tobit():

@@ -218,6 +218,14 @@ def test_the_hausman_test_sees_one_gross_outlier_and_keeps_its_size():
     assert 0.35 < np.mean(p < 0.5) < 0.65
 
 
+@pytest.mark.parametrize("code", [-1e12, 1e12])
+def test_records_of_missing_value_codes_add_nothing(code):
+    frame = simulate(100)
+    frame.loc[:2, ["a", "y"]] = code * np.array([1, 3])
+    fit, base = (rc.robust_tobit("y ~ a + I(a + b)", rows, left=0) for rows in (frame, frame[3:]))
+    assert_allclose([fit.params, fit.bse], [base.params, base.bse], rtol=1e-3)
+
+
 def test_an_exact_fit_is_reported():
     frame = simulate(60).assign(y=lambda d: 0.5 + d.a - d.b + 20 * (d.index < 5))
     with pytest.warns(rc.ExactFitWarning, match="uncensored observations lie on the fitted plane"):

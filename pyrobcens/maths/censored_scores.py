@@ -21,8 +21,9 @@ from pyrobcens.maths.loss_base import BoundedLoss
 
 # Cells between zero and the rejection point. A multiple of 3 puts the losses' knots on cell edges.
 _CELLS = 768
-# The normal law has no mass beyond this, to rounding error.
-_FAR = 9.0
+# A row this far beyond its limit is certain to be censored. It scores exactly zero, since even
+# rounding error would matter at a distant enough x. The tables end a little further on.
+_CERTAIN, _FAR = 8.5, 9.0
 _CUBIC_THROUGH_THIRDS = np.linalg.inv(np.vander(np.arange(4) / 3, increasing=True))
 
 
@@ -58,7 +59,7 @@ class Scores:
         return mean(lambda e: e * e * weight(e)) / mean(weight)
 
     def observed(self, z: Floats) -> Terms:
-        z = np.minimum(np.maximum(z, -self.rejection), self.rejection)
+        z = np.minimum(np.maximum(z, -2 * self.rejection), 2 * self.rejection)
         w, slope = self.loss.weight(z), self.loss.psi_prime(z)
         u2, d2 = self._scale_score(z, w, slope)
         return Terms(z * w, u2, slope, d2, w)
@@ -132,9 +133,8 @@ class Scores:
 
     @cached_property
     def _values(self) -> Floats:
-        return np.array(
-            [self._expected(self.loss.psi), self._expected(lambda e: self.observed(e).u2)]
-        )
+        values = [self._expected(self.loss.psi), self._expected(lambda e: self.observed(e).u2)]
+        return np.array(values) * (self._grid < _CERTAIN)
 
     @cached_property
     def _cubics(self) -> Floats:
@@ -147,7 +147,7 @@ class Scores:
     def _nodes(self) -> Floats:
         z, (u1, u2) = self._grid[::3], self._values[:, ::3]
         ratio = mills_ratio(z)
-        working = self._weights[::3] * ratio * (ratio + z)
+        working = self._weights[::3] * ratio * (ratio + z) * (z < _CERTAIN)
         return np.array([u1, u2, ratio * (self.observed(z).u2 - u2), working])
 
 
@@ -176,7 +176,7 @@ class LikelihoodScores:
         return Terms(z, z * z - 1, one, 2 * z, one.copy())
 
     def censored(self, z: Floats) -> Terms:
-        z = np.clip(z, -self.limit, _FAR)
+        z = np.clip(z, -self.limit, 40)
         ratio = mills_ratio(z)
         slope = ratio * (ratio + z)
         return Terms(-ratio, -z * ratio, slope, z * slope - ratio, slope)
