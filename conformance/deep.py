@@ -32,7 +32,7 @@ CASES = {
 }
 OUTCOMES = [
     *(Verdict.AGREES, Verdict.EQUALLY_GOOD, Verdict.R_WORSE, Verdict.R_FAILED),
-    *(suite.UNCONFIRMED, suite.NO_ESTIMATE, suite.FAILED),
+    *(suite.UNCONFIRMED, suite.NO_ESTIMATE, suite.PASSED_OVER, suite.FAILED),
 ]
 
 

@@ -12,6 +12,7 @@ from pyrobcens.auditing import Verdict
 
 NO_ESTIMATE = "no estimate exists"
 UNCONFIRMED = "R could not check"
+PASSED_OVER = "passed over"
 FAILED = "failed"
 # Below these shares of all cases, the suite would be passing by discarding. R cannot be expected
 # to reach our optimum where it merely samples, so those estimators have no least agreement.
@@ -45,6 +46,9 @@ class Tally:
             self.outcomes[NO_ESTIMATE] += 1
             return
         report = rc.audit(fit, timeout=120)
+        if fit.estimator == "clad" and _passed_over(report):
+            self.outcomes[PASSED_OVER] += 1
+            return
         assert report.verdict != Verdict.DIFFERS, report
         self.outcomes[str(report.verdict) if report.passed else UNCONFIRMED] += 1
         if report.reference and report.reference.title not in self.references:
@@ -61,6 +65,18 @@ class Tally:
         least = LEAST_AGREEING.get(self.estimator, LEAST_AGREEING_ELSEWHERE)
         assert compared >= LEAST_COMPARED * cases > 0, f"too few compared: {self.outcomes}"
         assert self.outcomes[Verdict.AGREES] >= least * cases, f"too few agree: {self.outcomes}"
+
+
+def _passed_over(report):
+    """Whether R beat `clad` only by a plane that censors nearly every row, which clad refuses."""
+    table, data = report.table, report.reference.data
+    if "R's answer has a better objective than ours." not in report.notes:
+        return False
+    theirs = table.loc[table.index.str.startswith("coefficient"), "r"].to_numpy()
+    fitted = data["X"] @ theirs + data.get("offset", 0.0)
+    inside = (data["left"] < fitted) & (fitted < data["right"])
+    honest = table.loc["objective as reported", "verdict"] == Verdict.AGREES
+    return honest and inside.sum() < min(4 * len(theirs), len(fitted) / 3)
 
 
 def run(estimator, profile=CI):
