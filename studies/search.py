@@ -20,7 +20,7 @@ BEST_KNOWN = Path(__file__).parents[1] / "tests" / "cases" / "best_known.json"
 SIZES = [(100, 5), (100, 10), (150, 20), (200, 30), (300, 50), (3000, 20), (3000, 50)]
 SHARES = [0.1, 0.2, 0.3, 0.35]
 COLUMNS = ["plain", "rotated", "correlated and rotated"]
-REPLICATIONS = 3
+REPLICATIONS = 2
 
 _READ = """
 found <- new.env()

@@ -203,6 +203,15 @@ def test_the_scale_is_zero_just_when_enough_rows_lie_on_a_plane(n):
     np.testing.assert_allclose(coef, 1, rtol=1e-10)
 
 
+@pytest.mark.parametrize("n", [13, 701])
+def test_as_many_gross_outliers_as_the_scale_can_bear(n):
+    rng = np.random.default_rng(n)
+    X, y = regression(rng, n, 1)
+    y[: n // 2] += 1e12 * rng.choice([-1, 1], n // 2) * rng.uniform(1, 2, n // 2)
+    coef, scale = s_estimate(X, y)
+    assert LOSS.chi((y - X @ coef) / scale).sum() == pytest.approx(B * (n - 1), rel=1e-10)
+
+
 def test_a_missing_value_code_in_a_level_of_its_own_is_no_exact_fit():
     X, y, _ = with_factor(np.random.default_rng(12), [30, 30, 1])
     expected = s_estimate(X, y)[1]

@@ -5,12 +5,12 @@ With ``u = r / s``, the coefficients and the scale solve ``sum psi(u) x = 0`` an
 """
 
 from dataclasses import dataclass, replace
-from math import exp, inf, sqrt
+from math import exp, sqrt
 
 import numpy as np
 
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.arrays import EPS, Floats, blocks
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.linalg import block_gram, solve_positive
 from pyrobcens.maths.loss_base import BoundedLoss
@@ -43,7 +43,11 @@ class _Point:
     @property
     def correction(self) -> float:
         """The log of the M-scale over `scale`, to first order."""
-        return self.excess / self.slope if self.slope > 0 else inf
+        return self.scale_change(self.excess)
+
+    def scale_change(self, excess: float) -> float:
+        """The change in the log of the scale, at most 1, that removes an excess of mean rho."""
+        return excess / max(self.slope, abs(excess), 1e-300)
 
 
 def descend(
@@ -60,9 +64,9 @@ def descend(
             return equations.origin + point.coef, 0.0
         move = solve_positive(point.hessian, point.gradient - point.correction * point.cross)
         if move is not None:
-            growth = point.correction - float(point.gradient @ move) / (2 * point.slope)
+            growth = point.scale_change(point.excess - float(point.gradient @ move) / 2)
             coef = point.coef + point.scale * move
-            scale = point.scale * exp(min(max(growth, -1.0), 1.0))
+            scale = point.scale * exp(growth)
             size = sqrt(abs(move @ point.hessian @ move)) + abs(point.correction)
             if _has_converged(size, last_size):
                 return equations.origin + coef, scale
@@ -177,5 +181,8 @@ class _Equations:
                 hessian += block_gram(columns, curvature)
         n = len(y) if case_weights is None else case_weights.sum()
         excess = rho_sum / n - self.target * self.loss.rho_max
+        # With just as many gross outliers as it can bear, the equation is flat to rounding error.
+        if abs(excess) < 16 * EPS * self.loss.rho_max:
+            excess = 0.0
         hessian = ridged(hessian / n) if known is None else known
         return _Point(coef, scale, excess, slope / n, gradient / n, cross / n, hessian)
