@@ -18,10 +18,12 @@ from reference_r.bridge import R
 SEEDS = 100
 BEST_KNOWN = Path(__file__).parents[1] / "tests" / "cases" / "best_known.json"
 SIZES = [(100, 5), (100, 10), (150, 20), (200, 30), (300, 50), (3000, 20), (3000, 50)]
-SHARES = [0.1, 0.2, 0.3, 0.35]
-COLUMNS = ["plain", "rotated", "correlated and rotated"]
+SHARES = [0.2, 0.3, 0.35]
+COLUMNS = ["plain", "rotated", "correlated and rotated", "mixed"]
 REPLICATIONS = 2
+MOST_ROWS_FOR_R = 300
 
+_LMROB = "set.seed(seed); unname(residuals(robustbase::lmrob(y ~ X)))"
 _READ = """
 found <- new.env()
 data(list = name, package = package, envir = found)
@@ -52,12 +54,16 @@ def leverage_data(
     if "correlated" in columns:
         lags = np.abs(np.subtract.outer(np.arange(p - 1), np.arange(p - 1)))
         X = X @ np.linalg.cholesky(0.8**lags).T
+    if columns == "mixed":
+        X = 0.45 * X + 0.9 * rng.normal(size=(n, 1))
     y = 1 + X.sum(axis=1) + rng.normal(size=n)
     bad = rng.permutation(n) < share * n
     X[bad, 0] += 10
     y[bad] += 110
     if "rotated" in columns:
         X = X @ np.linalg.qr(rng.normal(size=(p - 1, p - 1)))[0]
+    if columns == "mixed":
+        X = X @ rng.normal(size=(p - 1, p - 1))
     return X, y, bad
 
 
@@ -70,9 +76,9 @@ def leverage_row(n: int, p: int) -> list[str]:
     rng, failures = np.random.default_rng([n, p]), []
     for share, columns, seed in product(SHARES, COLUMNS, range(REPLICATIONS)):
         X, y, bad = leverage_data(rng, n, p, share, columns)
-        code = "set.seed(seed); unname(residuals(robustbase::lmrob(y ~ X)))"
-        residuals = [estimator(X=X, y=y, seed=seed).resid for estimator in (rc.mm, rc.lts, rc.lms)]
-        residuals.append(R.run(code, {"X": X, "y": y, "seed": seed}).value)
+        residuals = [estimator(X=X, y=y, seed=seed).resid for estimator in (rc.mm, rc.lts)]
+        if n <= MOST_ROWS_FOR_R:
+            residuals.append(R.run(_LMROB, {"X": X, "y": y, "seed": seed}).value)
         failures.append([follows(r, bad) for r in residuals])
     return [f"{n:,} x {p}", str(len(failures)), *map(str, np.sum(failures, axis=0))]
 
@@ -82,8 +88,8 @@ def main() -> None:
     known = json.loads(BEST_KNOWN.read_text())
     headers = ["Data", "Size", "`s`", "`lmrob`", "`lts`", "`ltsReg`"]
     print(tabulate([classic_row(*item) for item in known.items()], headers, "github"), end="\n\n")
-    headers = ["Size", "Samples", "`mm`", "`lts`", "`lms`", "`lmrob`"]
-    print(tabulate([leverage_row(n, p) for n, p in SIZES], headers, "github"))
+    headers = ["Size", "Samples", "`mm`", "`lts`", "`lmrob`"]
+    print(tabulate([leverage_row(n, p) for n, p in SIZES], headers, "github", missingval="not run"))
 
 
 if __name__ == "__main__":

@@ -133,15 +133,17 @@ def test_no_subset_of_a_small_problem_leads_to_a_smaller_scale(seed):
     assert fit_s(problem, LOSS, B, seed).scale <= best * (1 + 1e-9)
 
 
-@pytest.mark.parametrize(("n", "p"), [(150, 20), (300, 50), (3000, 30)])
-def test_rotated_and_correlated_leverage_points_are_not_followed(n, p):
+@pytest.mark.parametrize(("n", "p"), [(150, 20), (300, 50), (3000, 50)])
+@pytest.mark.parametrize("is_orthogonal", [True, False])
+def test_leverage_points_in_correlated_and_mixed_columns_are_not_followed(n, p, is_orthogonal):
     rng = np.random.default_rng(p)
     Z = 0.6 * rng.normal(size=(n, p - 1)) + 0.8 * rng.normal(size=(n, 1))
     y = 1 + Z.sum(axis=1) + rng.normal(size=n)
     bad = np.arange(n) < 0.35 * n
     Z[bad, 0] += 10
     y[bad] += 110
-    X = np.column_stack([np.ones(n), Z @ np.linalg.qr(rng.normal(size=(p - 1, p - 1)))[0]])
+    mixing = rng.normal(size=(p - 1, p - 1))
+    X = np.column_stack([np.ones(n), Z @ (np.linalg.qr(mixing)[0] if is_orthogonal else mixing)])
     residuals = y - X @ s_estimate(X, y)[0]
     assert residuals[bad].min() > 50
     assert np.abs(residuals[~bad]).max() < 15

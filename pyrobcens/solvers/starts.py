@@ -11,6 +11,8 @@ from pyrobcens.solvers.batch import Batch, order_statistic, row_lengths
 
 # A row whose cosine with a direction is below this does not move when the fit does.
 NEGLIGIBLE = 1e-8
+# With so few columns, random subsets are often enough free of outliers.
+_FEW_COLUMNS = 6
 
 
 def elemental_starts(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
@@ -59,7 +61,8 @@ def half_sample_starts(batch: Batch, most: int) -> Floats:
 
     A random subset of many rows is rarely free of outliers, but outliers that act together lie
     to one side in some direction. The halves are the rows nearest the centre, and the lowest and
-    the highest along y, the first and last principal components of (X, y), and each column.
+    the highest along y, the projections of (X, y) most like two groups, its first and last
+    principal components, and each column.
     Compare Hubert, Rousseeuw and Verdonck (2012).
     """
     X, y = batch.problem.X, batch.problem.y
@@ -68,7 +71,10 @@ def half_sample_starts(batch: Batch, most: int) -> Floats:
     components = np.linalg.eigh(Z @ Z.T)[1].T
     if len(components) > 6:
         components = components[[-1, 0, -2, 1, -3, 2]]
-    sides = np.vstack([y, components @ Z, Z[1:]])[: most // 2]
+    sides = np.vstack([y, components @ Z, Z[1:]])
+    if len(Z) > _FEW_COLUMNS:
+        sides = np.vstack([sides[:1], _two_group_projections(Z, sides), sides[1:]])
+    sides = sides[: most // 2]
     scores = np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides])
     halves = (scores <= order_statistic(scores, (n + p + 1) // 2)[:, None]).astype(float)
     return batch.steps(halves, halves * y)
@@ -117,6 +123,35 @@ def _draw_from(allowed: Bools, rng: np.random.Generator) -> Ints:
     positions = np.append(np.flatnonzero(allowed), 0)
     picks = np.cumsum(counts) - counts + (rng.random(len(counts)) * counts).astype(np.intp)
     return positions[picks] % allowed.shape[1]
+
+
+def _two_group_projections(Z: Floats, seeds: Floats) -> Floats:
+    """The projections of the columns Z that look most like two groups, sought from `seeds`.
+
+    Correlated columns can hide a group that is far from the rest in a narrow direction. After
+    whitening, its projection is skewed if the group is small and flat-topped if it is large, and
+    the fixed-point iteration of Hyvarinen (1999) finds such projections in any coordinates.
+    """
+    centred = Z - Z.mean(axis=1, keepdims=True)
+    n = centred.shape[1]
+    variances, axes = np.linalg.eigh(centred @ centred.T / n)
+    spanned = variances > 1e-12 * variances[-1]
+    white = (axes[:, spanned] / np.sqrt(variances[spanned])).T @ centred
+    seeds = seeds[:8]
+    k = len(seeds)
+    directions = np.tile(seeds.clip(-30, 30) @ white.T, (2, 1))
+    for _ in range(8):
+        directions /= row_lengths(directions)[:, None]
+        t = directions @ white
+        flattened = np.tanh(1.5 * t[k:])
+        pull = np.vstack([t[:k] * t[:k], flattened]) @ white.T / n
+        pull[k:] -= 1.5 * (1 - np.vecdot(flattened, flattened) / n)[:, None] * directions[k:]
+        directions = pull
+    t = (directions / row_lengths(directions)[:, None]) @ white
+    # Kurtosis exceeds squared skewness by at least 1, and by just 1 for two points.
+    squares = t * t
+    spread_within = np.vecdot(squares, squares) / n - (np.vecdot(squares, t) / n) ** 2
+    return t[np.argsort(spread_within)[:3]]
 
 
 def _standardised(columns: Floats) -> Floats:
