@@ -128,25 +128,23 @@ def _draw_from(allowed: Bools, rng: np.random.Generator) -> Ints:
 def _two_group_projections(Z: Floats, seeds: Floats) -> Floats:
     """The projections of the columns Z that look most like two groups, sought from `seeds`.
 
-    Correlated columns can hide a group that is far from the rest in a narrow direction. After
-    whitening, its projection is skewed if the group is small and flat-topped if it is large, and
-    the fixed-point iteration of Hyvarinen (1999) finds such projections in any coordinates.
+    Correlated columns can hide a group that is far from the rest in a narrow direction. In
+    whitened columns, each step labels the rows softly by their side of the gap, and regresses the
+    labels on the columns: a fixed-point iteration like Hyvarinen's (1999). If a projection has
+    mean 0, variance 1 and just two values, the middle of its gap is at half of its skewness.
     """
     centred = Z - Z.mean(axis=1, keepdims=True)
     n = centred.shape[1]
     variances, axes = np.linalg.eigh(centred @ centred.T / n)
     spanned = variances > 1e-12 * variances[-1]
     white = (axes[:, spanned] / np.sqrt(variances[spanned])).T @ centred
-    seeds = seeds[:8]
-    k = len(seeds)
-    directions = np.tile(seeds.clip(-30, 30) @ white.T, (2, 1))
-    for _ in range(8):
+    directions = seeds[:8].clip(-30, 30) @ white.T
+    for _ in range(12):
         directions /= row_lengths(directions)[:, None]
         t = directions @ white
-        flattened = np.tanh(1.5 * t[k:])
-        pull = np.vstack([t[:k] * t[:k], flattened]) @ white.T / n
-        pull[k:] -= 1.5 * (1 - np.vecdot(flattened, flattened) / n)[:, None] * directions[k:]
-        directions = pull
+        labels = np.tanh(t - np.vecdot(t * t, t)[:, None] / (2 * n))
+        slopes = 1 - np.vecdot(labels, labels) / n
+        directions = labels @ white.T / n - 0.9 * slopes[:, None] * directions
     t = (directions / row_lengths(directions)[:, None]) @ white
     # Kurtosis exceeds squared skewness by at least 1, and by just 1 for two points.
     squares = t * t
