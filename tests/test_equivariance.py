@@ -23,11 +23,15 @@ few = settings(
 )
 
 
-def figures(fit, new, unit=1.0, origin=0.0, *, same_rows=True):
+def has_exact_errors(fit):
+    """CLAD's come from a bootstrap, in which rounding can send a draw to another local optimum."""
+    return fit.estimator != "clad" and fit.covariance.matrix is not None
+
+
+def figures(fit, new, unit=1.0, origin=0.0):
     """The scale and what the fit says of new rows, where the response was ``unit (y + origin)``."""
     options = {"kind": "linear"} if hasattr(fit, "family") else {}
-    resampled = fit.estimator == "clad" and not same_rows  # its errors depend on the draws
-    if resampled or fit.covariance.matrix is None:
+    if not has_exact_errors(fit):
         table = fit.predict(new, **options).to_frame("estimate")
     else:
         table = fit.predict(new, interval="confidence", **options)[["estimate", "std_error"]]
@@ -57,10 +61,11 @@ def test_units_and_origins(estimator, seed, unit, origin, a_unit, a_origin, b_un
     moved[RESPONSES] = (plain[RESPONSES] + origin) * unit
     base, fit = estimator("a + b", plain), estimator("a + b", moved)
     assert_same(figures(fit, moved, unit, origin), figures(base, plain))
-    slopes, factors = fit.tidy().iloc[1:], np.array([a_unit, b_unit]) / unit
-    assert_same(slopes.estimate * factors, base.params.iloc[1:])
-    assert_same(slopes.std_error * np.abs(factors), base.tidy().std_error.iloc[1:])
     assert_same(fit.resid / unit, base.resid)
+    factors = np.array([a_unit, b_unit]) / unit
+    assert_same(fit.params.iloc[1:] * factors, base.params.iloc[1:])
+    if has_exact_errors(fit):
+        assert_same(fit.bse.iloc[1:] * np.abs(factors), base.bse.iloc[1:])
 
 
 @pytest.mark.parametrize("dist", ["lognormal", "loglogistic", "weibull", "exponential"])
@@ -115,7 +120,8 @@ def test_cubic_in_the_calendar_year(estimator, seed, first):
     frame["t"] = (frame.year - 2018) / 8
     base, fit = (estimator(f"a + {v} + I({v}^2) + I({v}^3)", frame) for v in ("t", "year"))
     assert_same(figures(fit, frame), figures(base, frame))
-    assert_same(fit.tidy().statistic.iloc[-1], base.tidy().statistic.iloc[-1])
+    if has_exact_errors(fit):
+        assert_same(fit.tvalues.iloc[-1], base.tvalues.iloc[-1])
 
 
 @every(ALL)
@@ -169,7 +175,7 @@ def test_a_code_that_makes_a_censored_row_certain_adds_nothing(estimator, column
 def test_row_order(estimator, seed):
     frame = simulate(seed, 41)
     base, fit = estimator("a + b", frame), estimator("a + b", frame.sample(frac=1, random_state=0))
-    assert_same(*(figures(f, frame, same_rows=False) for f in (fit, base)))
+    assert_same(figures(fit, frame), figures(base, frame))
     assert_same(fit.resid.sort_index(), base.resid)
 
 
@@ -182,7 +188,7 @@ def test_frequency_weights_are_repeated_rows(estimator, seed):
     base = estimator("a + b", frame.loc[frame.index.repeat(frame.w)])
     fit = estimator("a + b", frame, weights="w", weight_type="frequency")
     assert fit.nobs == base.nobs
-    assert_same(*(figures(f, frame, same_rows=False) for f in (fit, base)))
+    assert_same(figures(fit, frame), figures(base, frame))
 
 
 @every(ALL)
