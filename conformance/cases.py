@@ -94,7 +94,7 @@ class Case:
         """Call the estimator, and check that it fitted the very response that was simulated."""
         frame = self.data.frame()
         frame["y"] = self._in_units(frame["latent"])
-        response, limits = self._censor(frame) if self.censoring else ("y", {})
+        frame, response, limits = self._censor(frame) if self.censoring else (frame, "y", {})
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             warnings.simplefilter("ignore", rc.PyrobcensWarning)
@@ -109,7 +109,7 @@ class Case:
         return values * self.data.unit + self.data.origin
 
     def _censor(self, frame):
-        """Censor `y`, record the true bounds, and return the response's name and the options."""
+        """The censored frame with its true bounds, the response's name, and the limits."""
         side, rate, stated = self.censoring.side, self.censoring.rate, self.censoring.stated
         latent, y = frame["latent"], frame["y"]
         tail = rate / 2 if side == "both" else rate
@@ -132,7 +132,7 @@ class Case:
                 frame[name] = limit
             limits = {name: name for name in limits}
         if self.estimator == "truncreg":
-            frame.drop(frame.index[below | above], inplace=True)
+            frame = frame[~(below | above)]
         elif stated == "flags":
             limits = {"left_censored": below.to_numpy(), "right_censored": above.to_numpy()}
         elif stated == "text":
@@ -146,8 +146,8 @@ class Case:
             frame.loc[binned, "lower"] = self._in_units(floor)
             frame.loc[binned, "upper"] = self._in_units(floor + width)
             frame["low"] = frame["lower"].mask(below)
-            return "low + upper", {}
-        return "y", limits
+            return frame, "low + upper", {}
+        return frame, "y", limits
 
     def _check_rows(self, design, frame):
         """The audit gives R the fit's own rows, so a fault in reading them must be caught here."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 from random import Random
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -20,11 +21,13 @@ LEAST_COMPARED = 0.85
 LEAST_AGREEING = {"lav": 0.5, "lts": 0.2, "lms": 0.0, "clad": 0.1, "s": 0.6, "mm": 0.6}
 LEAST_AGREEING_ELSEWHERE = 0.8
 
-_COMMON = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
-# The same cases on every run, and a failure is shrunk.
-CI = settings(_COMMON, derandomize=True, max_examples=100)
-# Fresh cases from a seed. Failures are collected, since shrinking would stop at the first.
-DEEP = settings(_COMMON, derandomize=False, phases=[Phase.generate])
+_DRAWING = settings(
+    database=None, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+)
+# The same cases on every run.
+CI = settings(_DRAWING, derandomize=True)
+# Other cases for each seed.
+DEEP = settings(_DRAWING, derandomize=False)
 
 
 @dataclass
@@ -79,34 +82,38 @@ def _passed_over(report):
     return honest and inside.sum() < min(4 * len(theirs), len(fitted) / 3)
 
 
-def run(estimator, profile=CI):
-    """Raise AssertionError at the first case that differs, or if too few were compared."""
-    tally = Tally(estimator)
+@cache
+def draw_cases(estimator, count, start=None):
+    """`count` distinct cases: those of CI or, given the seed `start`, those of a deep run."""
+    cases = {}
 
-    @profile
+    @settings(CI if start is None else DEEP, max_examples=max(2 * count, 300))
     @given(STRATEGIES[estimator])
-    def conforms(case):
-        tally.audit(case)
+    def draw(case):
+        cases[repr(case)] = case
 
-    conforms()
+    (draw if start is None else seed(start)(draw))()
+    # Hypothesis draws runs of near copies, so a sample of many is more varied than the first few.
+    return Random(start or 0).sample(list(cases.values()), count)
+
+
+def run(estimator):
+    """Raise at the first case that differs from R, or if too few were compared."""
+    tally = Tally(estimator)
+    for case in draw_cases(estimator, 100):
+        try:
+            tally.audit(case)
+        except Exception as error:
+            error.add_note(f"To repeat it, with the names in conformance.cases: {case!r}.fit()")
+            raise
     tally.assert_enough_compared()
     return tally
 
 
 def run_deep(estimator, count, start):
-    """Audit `count` distinct cases from the seed `start`, recording failures without stopping."""
-    cases = {}
-
-    @seed(start)
-    @settings(DEEP, max_examples=2 * count)
-    @given(STRATEGIES[estimator])
-    def draw(case):
-        cases[repr(case)] = case
-
-    draw()
+    """Audit many cases, and record the failures without stopping."""
     tally = Tally(estimator)
-    # Hypothesis draws runs of near copies, so a sample of many is more varied than the first few.
-    for case in Random(start).sample(list(cases.values()), count):
+    for case in draw_cases(estimator, count, start):
         try:
             tally.audit(case)
         except Exception as error:

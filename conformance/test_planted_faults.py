@@ -5,15 +5,12 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from hypothesis import Phase, settings
 
 import pyrobcens as rc
 from conformance import suite
 from pyrobcens.maths import loss_options
 from pyrobcens.maths.contributions import Status
 from pyrobcens.maths.scales import m_scale
-
-UNSHRUNK = settings(suite.CI, phases=[Phase.generate], report_multiple_bugs=False)
 
 
 @pytest.fixture
@@ -30,7 +27,7 @@ def plant(monkeypatch):
 
 def assert_red(estimator, symptom):
     with pytest.raises(AssertionError, match=symptom):
-        suite.run(estimator, UNSHRUNK)
+        suite.run(estimator)
 
 
 def least_squares(X, y):
@@ -56,7 +53,7 @@ def test_n_for_n_less_p_in_the_degrees_of_freedom(plant):
 
 @pytest.mark.parametrize(
     ("estimator", "defaults", "name"),
-    [("mm", "_MM", "bisquare"), ("s", "_S", "bisquare"), ("m", "_M", "huber")],
+    [("mm", "_MM", "optimal"), ("s", "_S", "bisquare"), ("m", "_M", "huber")],
 )
 def test_a_constant_off_by_1e_4(monkeypatch, estimator, defaults, name):
     table = getattr(loss_options, defaults)
