@@ -99,7 +99,9 @@ class Basis:
         if self.constant is None:
             return None
         scaled = self.constant * self.spread
-        return scaled if self.rotation is None else np.linalg.solve(self.rotation, scaled)
+        if self.rotation is None:
+            return scaled
+        return np.asarray(np.linalg.solve(self.rotation, scaled), float)
 
     def coefficients(self, coef: Floats) -> Floats:
         """Conditioned coefficients in the user's coordinates."""

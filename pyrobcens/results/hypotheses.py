@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -42,7 +43,7 @@ def restrictions(
 
 def _numbers(given: Any, what: str) -> Floats:
     cells = np.asarray(given, object)
-    if cells.ndim > 2 or not all(isinstance(c, Real) and np.isfinite(c) for c in cells.flat):
+    if cells.ndim > 2 or not all(isinstance(c, Real) and isfinite(c) for c in cells.flat):
         raise DataError(f"{what} must be finite numbers, in rows of one length.")
     return cells.astype(float)
 

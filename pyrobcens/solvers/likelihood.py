@@ -168,7 +168,8 @@ class Squares:
         ridged.flat[:: len(G) + 1] = (1 + 1e-12) * G.diagonal() + 1e-300
         cross, total = np.zeros(len(G)), 0.0
         centre = solve_positive(ridged, moment)
-        centre = np.linalg.lstsq(ridged, moment)[0] if centre is None else centre
+        if centre is None:
+            centre = np.asarray(np.linalg.lstsq(ridged, moment)[0], float)
         for part in parts:
             r = part.middle - part.X @ centre
             cross += weighted(part, r) @ part.X
