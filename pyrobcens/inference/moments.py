@@ -135,9 +135,13 @@ def _hidden_moments(window: Window) -> tuple[Floats, Floats]:
     ``E[He_k]`` is minus the change in ``He_(k-1) phi`` across the window, over its probability.
     """
     expected = np.ones((2 * _ORDERS + 1, len(window.a)))
-    expected[1:] = -window.at_ends(lambda _, z: hermite_e.hermevander(z, 2 * _ORDERS - 1).T)
+    expected[1:] = -window.at_ends(_polynomials)
     means = expected[1 : _ORDERS + 1]
     return means, _products() @ expected - means * means[:, None]
+
+
+def _polynomials(side: int, z: Floats) -> Floats:
+    return np.asarray(hermite_e.hermevander(z, 2 * _ORDERS - 1).T)
 
 
 @cache

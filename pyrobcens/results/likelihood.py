@@ -215,7 +215,8 @@ class LikelihoodResults(CensoredResults):
         limits = (censoring.left.values, censoring.right.values)
         left, right = (None if limit is None else conditioned(limit) for limit in limits)
         ends = censoring.brackets()
-        return Limits(left, right, ends and [(conditioned(a), conditioned(b)) for a, b in ends])
+        brackets = None if ends is None else [(conditioned(a), conditioned(b)) for a, b in ends]
+        return Limits(left, right, brackets)
 
 
 def _check_nested(smaller: LikelihoodResults, larger: LikelihoodResults) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -59,62 +60,75 @@ def fit_censored(problem: CensoredProblem) -> CensoredFit:
 def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
     n, p = problem.X.shape
     data = _data(parts)
-    exact = [part for part in data if part.status is Status.EXACT]
-    gaussian = isinstance(problem.law, Gaussian)
-    squares = Squares.of(exact if gaussian else exact[:1]) if exact else None
-    if squares and not clearly_exists(squares, problem.basis):
-        squares = None  # their own fit may be too wild to expand about
-    if not squares and not _intervals_suffice(problem, data):
-        check_existence(data, problem.basis, free_scale=problem.fixed_scale is None)
-
-    def likelihood(parts: Sequence[Part]) -> Likelihood:
-        if not (gaussian and squares):
-            return Likelihood(problem.law, parts, p, problem.fixed_scale)
-        others = [part for part in parts if part.status is not Status.EXACT]
-        return Likelihood(problem.law, [squares, *others], p, problem.fixed_scale)
-
+    squares = _establish_existence(problem, data)
+    count = sum(part.count for part in data)
     power = 0 if problem.fixed_scale is not None else 1 if problem.truncation is None else 2
-    count, pilot_rows = sum(part.count for part in data), 1000 + 30 * p
+    widest = _widest_scale(problem, data, power)
+
+    def climb(parts: Sequence[Part], start: Floats, **limits: Any) -> Ascent:
+        terms: Sequence[Part | Squares] = parts
+        if squares and isinstance(problem.law, Gaussian):
+            terms = [squares, *(part for part in parts if part.status is not Status.EXACT)]
+        likelihood = Likelihood(problem.law, terms, p, problem.fixed_scale)
+        return maximise(likelihood, start, count=count, power=power, widest=widest, **limits)
+
     # Fits to growing samples leave about four passes to make over all the rows.
-    sizes = [size for size in (pilot_rows, min(n // 10, 10**5)) if pilot_rows <= size < n / 4]
-    pilots = [problem.parts(size) for size in sizes]
+    least = 1000 + 30 * p
+    pilots = [problem.parts(size) for size in (least, min(n // 10, 10**5)) if least <= size < n / 4]
     start = _least_squares_start(problem, _data(pilots[0]) if pilots else data)
-    # Without exact or interval rows, or under truncation, the best scale may be infinite.
-    one_sided = all(part.status in (Status.LEFT, Status.RIGHT) for part in data)
-    widest = np.inf
-    if power and (one_sided or problem.truncation is not None):
-        widest = _least_squares_start(problem, data)[-1] + np.log(_BOUNDLESS) / power**0.5
     for pilot in pilots:
-        rough = maximise(
-            likelihood(pilot), start, count=count, power=power, tolerance=0.03, steps=12
-        )
-        start = rough.params if rough.converged and rough.params[-1] < widest else start
-    ascent = maximise(likelihood(parts), start, count=count, power=power, widest=widest)
-    # Heavy tails can write rows off. That gives leverage points a second peak, at which they are
-    # ignored, and lets the scale collapse onto a plane that some rows contradict.
+        rough = climb(pilot, start, tolerance=0.03, steps=12)
+        start = rough.params if rough.converged else start
+    ascent = climb(parts, start)
+    # Heavy tails can write rows off, which gives leverage points a second peak.
+    if isinstance(problem.law, StudentT) and _has_leverage_points(data):
+        other = climb(parts, _least_squares_start(problem, list(map(_without_leverage, data))))
+        ascent = max(ascent, other, key=lambda found: (found.converged, found.at.value))
+    if power:
+        _check_scale(problem, ascent.params, widest)
+    return ascent
+
+
+def _establish_existence(problem: CensoredProblem, data: Sequence[Part]) -> Squares | None:
+    """Raise unless a maximum exists. Return the exact rows' squares, if those alone showed it."""
+    exact = [part for part in data if part.status is Status.EXACT]
+    if exact:
+        squares = Squares.of(exact if isinstance(problem.law, Gaussian) else exact[:1])
+        if clearly_exists(squares, problem.basis):
+            return squares
+    if not _intervals_suffice(problem, data):
+        check_existence(data, problem.basis, free_scale=problem.fixed_scale is None)
+    return None
+
+
+def _widest_scale(problem: CensoredProblem, data: Sequence[Part], power: int) -> float:
+    """The log scale that counts as infinite. Only one-sided or truncated data can reach it."""
+    one_sided = all(part.status in (Status.LEFT, Status.RIGHT) for part in data)
+    if not power or not (one_sided or problem.truncation is not None):
+        return np.inf
+    return float(_least_squares_start(problem, data)[-1] + np.log(_BOUNDLESS) / power**0.5)
+
+
+def _check_scale(problem: CensoredProblem, params: Floats, widest: float) -> None:
+    """Refuse a climb whose scale ran off to zero or to infinity."""
     heavy = isinstance(problem.law, StudentT)
-    if heavy and _has_leverage_points(data):
-        start = _least_squares_start(problem, [_without_leverage(part) for part in data])
-        other = maximise(likelihood(parts), start, count=count, power=power, widest=widest)
-        ascent = max(ascent, other, key=lambda climb: (climb.converged, climb.at.value))
-    if heavy and power and np.exp(ascent.params[-1]) < problem.basis.rounding(ascent.params[:p]):
+    if heavy and np.exp(params[-1]) < problem.basis.rounding(params[:-1]):
         raise NoEstimateError(
             "No estimate exists: so many rows lie on one plane that a t likelihood grows without "
             "bound as the scale goes to zero. Look for tied responses, or use more degrees of "
             "freedom, fewer terms or another distribution."
         )
-    if power and ascent.params[-1] > widest:
+    if params[-1] > widest:
         cause = (
             "whether a row lies above its limit does not fall as the limit rises. Fix the scale "
             "with scale=, or add rows that are observed"
-            if one_sided
+            if problem.truncation is None
             else "the response thins out from its limit no faster than an exponential law, which "
             "no truncated Gaussian does. Check the limits, or model the logarithm of the response"
         )
         raise NoEstimateError(
             f"No estimate exists: the likelihood keeps rising as the scale grows, because {cause}."
         )
-    return ascent
 
 
 def _fit_scale_model(

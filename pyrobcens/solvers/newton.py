@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,11 +23,10 @@ _MOST_SHRINKAGE = 0.9
 
 @dataclass(frozen=True)
 class Ascent:
-    """Where the climb ended, and the step that it would have taken next."""
+    """Where the climb ended."""
 
     params: Floats
     at: Evaluation
-    step: Floats
     converged: bool
 
 
@@ -46,29 +46,21 @@ def maximise(
     to step, or 0 to step in (b, log sigma). The climb gives up once log sigma exceeds `widest`.
     """
     params, at = _widen(likelihood, params, count) if power else (params, likelihood(params))
-    previous, step, curvature = np.inf, np.zeros_like(params), at.hessian.diagonal()
+    previous, curvature = np.inf, at.hessian.diagonal()
     for _ in range(steps):
         if not np.isfinite(at.hessian).all() or (power and params[-1] > widest):
             break
         gradient, hessian = _natural(at, params, power) if power else (at.gradient, at.hessian)
         step, concave = _direction(gradient, hessian, bounded=bool(power))
         decrement = float(gradient @ step)
-        coef, scale_coef = likelihood.split(params)
-        several = len(scale_coef) > 1
-        precision = (abs(hessian[0, 0]) / count) ** 0.5 if several else np.exp(-scale_coef[0])
-        rounding = 4 * EPS * (1 + float(abs(coef).sum())) * float(precision)
-        # A far row that the plane passes through feels the last digit of a coefficient.
-        grain = 4 * EPS * float(abs(coef) @ abs(at.hessian.diagonal()[: len(coef)]) ** 0.5)
-
-        def move(length: float, origin: Floats = params, step: Floats = step) -> Floats:
-            return _move(origin, length * step, power)
-
+        rounding, grain = _noise(likelihood, params, at, count)
+        move = partial(_move, params, step, power)
         stalled = 0.9 * previous <= decrement <= 1e-13 * count  # on rounding error alone
         small = decrement <= count * max(tolerance, rounding) ** 2 + grain**2 or stalled
         # A far row on its way into a tail makes steps short, and shows in a falling curvature.
         if concave and small and (at.hessian.diagonal() <= 0.6 * curvature).all():
             # A truncated likelihood can be so flat that even this last step changes its Hessian.
-            return Ascent(move(1), likelihood(move(1)) if power == 2 else at, step, True)
+            return Ascent(move(1), likelihood(move(1)) if power == 2 else at, True)
         slack = (count + abs(at.value)) * (1e-14 + rounding) + grain
         if concave and decrement < 1e-7 * min(count, 100):  # the gradient keeps more digits
             slack += 1e-8 * min(count, 100)
@@ -76,7 +68,21 @@ def maximise(
         if found is None:
             break
         curvature, (params, at), previous = at.hessian.diagonal(), found, decrement
-    return Ascent(params, at, step, False)
+    return Ascent(params, at, False)
+
+
+def _noise(
+    likelihood: Likelihood, params: Floats, at: Evaluation, count: float
+) -> tuple[float, float]:
+    """The rounding error of a residual in scales, and of the coefficients in standard errors.
+
+    The second matters when the plane passes through a far row, which feels their last digit.
+    """
+    coef, scale_coef = likelihood.split(params)
+    size, root_information = abs(coef), abs(at.hessian.diagonal()[: len(coef)]) ** 0.5
+    several = len(scale_coef) > 1
+    precision = root_information[0] / count**0.5 if several else np.exp(-scale_coef[0])
+    return 4 * EPS * float((1 + size.sum()) * precision), 4 * EPS * float(size @ root_information)
 
 
 def _widen(likelihood: Likelihood, params: Floats, count: float) -> tuple[Floats, Evaluation]:
@@ -100,7 +106,8 @@ def _natural(at: Evaluation, params: Floats, power: int) -> tuple[Floats, Floats
     return gradient, hessian
 
 
-def _move(params: Floats, step: Floats, power: int) -> Floats:
+def _move(params: Floats, direction: Floats, power: int, length: float) -> Floats:
+    step = length * direction
     if not power:
         return params + step
     moved = params + step * (np.exp(params[-1]) / (1 + step[-1]))
