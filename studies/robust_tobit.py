@@ -1,4 +1,4 @@
-"""Robust Tobit beside its rivals, on clean and contaminated data. It takes about six minutes.
+"""Robust Tobit beside its rivals, on clean and contaminated data. It takes about seven minutes.
 
 Name some of the parts to run only those: ``python -m studies.robust_tobit clean hausman``.
 """
@@ -70,6 +70,8 @@ class Model:
         options: dict[str, Any] = {"left": 0.0}
         if self.twist == "t3 errors":
             e = rng.standard_t(3, n)
+        elif self.twist == "lognormal predictors":
+            X = (np.exp(X) - np.e**0.5) / (np.e**2 - np.e) ** 0.5
         elif self.twist == "uneven variance":
             e *= np.exp(0.3 * X @ v)
         elif self.twist == "clusters of 10":
@@ -166,7 +168,9 @@ def rivals() -> Iterator[list[Any]]:
 def clean() -> Iterator[list[Any]]:
     yield ["n, p, r", "Efficiency", "Coverage", "Guarded", "Hausman at 5%", "at 1%"]
     for model in (Model(n, p, r) for n in (200, 1000) for p in (3, 6) for r in (0.2, 0.4, 0.6)):
-        robust = run(rc.robust_tobit, model, CLEAN, 400 if model.n == 200 else 300)
+        # Few uncensored rows make the efficiency noisy, and so need more samples.
+        count = 300 if model.n == 1000 else 1200 if model.r == 0.6 else 400
+        robust = run(rc.robust_tobit, model, CLEAN, count)
         guarded = sum(fit.guarded for fit in robust.fits)
         sizes = robust.rejections(0.05), robust.rejections(0.01)
         yield [model, efficiency(robust, model), robust.coverage, guarded, *sizes]
@@ -220,6 +224,13 @@ def assumptions() -> Iterator[list[Any]]:
         yield [model, *errors, robust.error, robust.coverage]
 
 
+def thin() -> Iterator[list[Any]]:
+    yield ["n, p, r", "Efficiency", "Coverage", "Hausman at 5%"]
+    for model in (Model(50, 3, 0.4), Model(200, 3, 0.4, "lognormal predictors")):
+        robust = run(rc.robust_tobit, model, CLEAN, 300)
+        yield [model, efficiency(robust, model), robust.coverage, robust.rejections(0.05)]
+
+
 def losses() -> Iterator[list[Any]]:
     """Is the search to blame? Only if a start at the truth reaches a smaller S-scale than it."""
     yield ["n, p, r", "Scenario", "Samples", "Lost (error above 1)", "of which by the search"]
@@ -249,7 +260,7 @@ def clad() -> Iterator[list[Any]]:
         yield [model, record.error, record.coverage]
 
 
-PARTS = (rivals, clean, designs, false_censoring, hausman, assumptions, losses, clad)
+PARTS = (rivals, clean, designs, false_censoring, hausman, assumptions, thin, losses, clad)
 
 if __name__ == "__main__":
     # MM finds the censored rows an exact fit, and fits that have broken down draw warnings.

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import log, sqrt
 
 import numpy as np
 
 from pyrobcens.inference.m_covariance import Influence
-from pyrobcens.inference.sandwich import Covariance, Sampling, sandwich
-from pyrobcens.inference.tests import wald_statistic
+from pyrobcens.inference.sandwich import Covariance, Sampling, meat, sandwich
 from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.censored_scores import (
     LikelihoodScores,
@@ -21,9 +20,13 @@ from pyrobcens.maths.censored_scores import (
     truly_censored,
 )
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.weighted import total, weighted
+from pyrobcens.maths.weighted import inverse_root, total, weighted
 from pyrobcens.solvers.robust_tobit import FINAL, OUTSIDE_CORE, RobustTobitFit
 from pyrobcens.solvers.robust_tobit_equations import block_sums
+
+# The variance of the difference between the fits, about 0.05 of the robust fit's, comes from the
+# few residuals beyond two scales. A sample with none of them puts it near zero, and would reject.
+_LEAST_VARIANCE = 0.002
 
 
 @dataclass(frozen=True)
@@ -112,19 +115,23 @@ class RobustTobitEstimate:
 
 
 def hausman_statistic(
-    estimate: RobustTobitEstimate, tobit_coef: Floats, sampling: Sampling
-) -> float:
-    """The Wald statistic of the difference between Tobit's coefficients and the robust ones.
+    estimate: RobustTobitEstimate, covariance: Floats, tobit_coef: Floats, sampling: Sampling
+) -> float | None:
+    """The Wald statistic of Tobit's coefficients less the robust ones, whose `covariance` is given.
 
-    Its covariance is the sandwich of the difference in influence, at the robust fit. Residuals are
+    The difference has the sandwich of the difference in influence, at the robust fit. Residuals are
     clipped where Gaussian samples of this size end: otherwise one gross outlier would inflate the
-    variance as much as the difference, and never be detected.
+    variance as much as the difference, and never be detected. None if `covariance` is singular.
     """
     p, limit = len(tobit_coef), sqrt(2 * log(sampling.nobs)) + 0.5
+    T = inverse_root(covariance[:p, :p])
+    if T is None:
+        return None
     difference = estimate.influence(LikelihoodScores(limit)) - estimate.influence()
-    matrix = replace(difference, bread=difference.bread[:p]).covariance(sampling).matrix
-    assert matrix is not None
-    return wald_statistic(tobit_coef - estimate.fit.coef, np.eye(p), matrix)
+    bread = T.T @ difference.bread[:p]
+    variances, axes = np.linalg.eigh(bread @ meat(difference.scores, sampling) @ bread.T)
+    gaps = (tobit_coef - estimate.fit.coef) @ T @ axes
+    return float((gaps**2 / np.maximum(variances, _LEAST_VARIANCE)).sum())
 
 
 def _row_terms(scores: Scores | LikelihoodScores, z: Floats, side: Floats, share: float) -> Terms:

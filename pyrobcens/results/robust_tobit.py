@@ -68,17 +68,16 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         A small p-value says that they differ by more than Gaussian errors would explain. Heavy
         tails or an uneven variance can cause that too.
         """
-        self._require_errors()
+        matrix = self._require_errors()
         if self.options["false_censoring"]:
             raise DataError("The Hausman test is for a fit without false_censoring.")
         tobit = self.tobit_fitter(self.design, self.options["dist"])
-        try:
-            statistic = hausman_statistic(self._estimate(), tobit.coef, self.design.sampling)
-        except NoEstimateError as error:
+        statistic = hausman_statistic(self._estimate(), matrix, tobit.coef, self.design.sampling)
+        if statistic is None:
             raise NoEstimateError(
-                "The Hausman test does not exist here: the difference between the fits has a "
-                "singular covariance, as it has with a one-row level or with very few clusters."
-            ) from error
+                "The Hausman test does not exist here: the fit's covariance is singular, as it is "
+                "with a one-row level or with fewer clusters than coefficients."
+            )
         null = "outliers do not bias the Tobit coefficients"
         name = "Hausman test of Tobit against robust Tobit"
         return HypothesisTest(name, null, statistic, len(self.coef))

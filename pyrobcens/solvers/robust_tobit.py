@@ -130,9 +130,7 @@ def _usable_core(problem: Problem, side: Floats, core: Bools | None) -> Bools | 
         return None
     observed, p = np.flatnonzero(side == 0), problem.X.shape[1]
     inside = np.flatnonzero(core[observed])
-    if (
-        len(inside) if problem.weights is None else problem.weights[observed[inside]].sum()
-    ) < 5 * p:
+    if total(core & (side == 0), problem) < 5 * p:
         return None
     core = core.copy()
     probe = inside[:: len(inside) // (50 * p) + 1]
