@@ -45,7 +45,7 @@ def table(tallies):
     rows = [
         [
             f"`{tally.estimator}`",
-            ", ".join(sorted(tally.references)),
+            "; ".join(sorted(tally.references)),
             tally.outcomes.total(),
             *(tally.outcomes[outcome] for outcome in OUTCOMES),
             f"{tally.largest_difference:.0e} ({tally.largest_share_of_tolerance:.0%})",

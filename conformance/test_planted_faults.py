@@ -11,6 +11,7 @@ from conformance import suite
 from pyrobcens.maths import loss_options
 from pyrobcens.maths.contributions import Status
 from pyrobcens.maths.scales import m_scale
+from pyrobcens.solvers.design_scale import TAU_CONSTANTS
 
 
 @pytest.fixture
@@ -53,11 +54,14 @@ def test_n_for_n_less_p_in_the_degrees_of_freedom(plant):
 
 @pytest.mark.parametrize(
     ("estimator", "defaults", "name"),
-    [("mm", "_MM", "optimal"), ("s", "_S", "bisquare"), ("m", "_M", "huber")],
+    [("mm", "_MM", "bisquare"), ("s", "_S", "bisquare"), ("m", "_M", "huber")],
 )
 def test_a_constant_off_by_1e_4(monkeypatch, estimator, defaults, name):
     table = getattr(loss_options, defaults)
-    monkeypatch.setitem(table, name, replace(table[name], tuning=table[name].tuning + 1e-4))
+    mistyped = replace(table[name], tuning=table[name].tuning + 1e-4)
+    monkeypatch.setitem(table, name, mistyped)
+    # Otherwise setting="KS2014" would refuse the loss, and the suite be red for that reason.
+    monkeypatch.setitem(TAU_CONSTANTS, mistyped, TAU_CONSTANTS[rc.Bisquare()])
     assert_red(estimator, r"FAILED \(differs\)")
 
 

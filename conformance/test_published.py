@@ -129,6 +129,13 @@ def test_what_follows_an_mm_fit():
         np.testing.assert_allclose(ours[key], theirs, rtol=1e-8, err_msg=key)
 
 
+@pytest.mark.parametrize("psi", LOSSES)
+@pytest.mark.parametrize("estimator", [rc.m, rc.s, rc.mm])
+def test_every_default_constant_is_rs(estimator, psi):
+    fit = estimator("light ~ temperature", rc.datasets.stars(), psi=psi)
+    assert rc.audit(fit).verdict == "agrees"
+
+
 @pytest.mark.parametrize("psi", ["huber", *LOSSES])
 def test_solved_constants_meet_their_targets_by_rs_integration(psi):
     """An audit hands R any constants that are not its defaults, so they are checked here."""

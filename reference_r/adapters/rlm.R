@@ -13,7 +13,7 @@ rlm_psi <- function(o) {
 
 case_weights <- function(d) weights_of(d) * (if (is.null(d$mallows)) 1 else d$mallows)
 
-fit_rlm <- function(d, o, start = NULL) {
+fit_rlm <- function(d, o, start = NULL, acc = 1e-14) {
   d <- whitened(d)
   x <- slopes(d$X)
   y <- d$y
@@ -25,9 +25,9 @@ fit_rlm <- function(d, o, start = NULL) {
     fit <- suppressWarnings(recorded(
       "MASS::rlm", model_formula("y", d$X), weights = if (!is.null(w)) quote(w),
       wt.method = if (!is.null(w)) "case", psi = quote(psi), init = if (!is.null(start)) quote(start),
-      test.vec = "w", acc = 1e-14, maxit = 100))
+      test.vec = "w", acc = acc, maxit = 100))
     changes <- c(median(head(fit$conv, 50)), median(tail(fit$conv, 50)))
-    converged <- fit$converged || (changes[2] < 1e-6 && changes[2] > 0.9 * changes[1])
+    converged <- fit$converged || (changes[2] < 1e-6 && abs(log(changes[2] / changes[1])) < 0.1)
     if (converged) break
     start <- coef(fit)
   }
@@ -39,7 +39,8 @@ fit_rlm <- function(d, o, start = NULL) {
   answer
 }
 
-restart_rlm <- function(d, o, ours) fit_rlm(d, o, ours$coef)
+# A root can repel rlm's iteration, so the test must pass before rounding error has time to grow.
+restart_rlm <- function(d, o, ours) fit_rlm(d, o, ours$coef, acc = 1e-9)
 
 # rlm cannot hold its scale fixed, so this is its iteration from rq's fit, without the update.
 fit_fixed_m <- function(d, o) {
