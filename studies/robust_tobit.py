@@ -1,4 +1,4 @@
-"""Robust Tobit beside its rivals, on clean and contaminated data. It takes about seven minutes.
+"""Robust Tobit beside its rivals, on clean and contaminated data. It takes about eight minutes.
 
 Name some of the parts to run only those: ``python -m studies.robust_tobit clean hausman``.
 """
@@ -184,6 +184,7 @@ def designs() -> Iterator[list[Any]]:
         Model(400, 3, 0.4, "plus a 5-level factor"),
         Model(1000, 15, 0.4),
         Model(400, 3, 0.4, "two row limits"),
+        Model(1500, 3, 0.4, "two row limits"),
         Model(600, 3, 0.4, "clusters of 10"),
     ):
         robust = run(rc.robust_tobit, model, CLEAN, 250)

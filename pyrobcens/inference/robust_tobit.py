@@ -24,9 +24,10 @@ from pyrobcens.maths.weighted import inverse_root, total, weighted
 from pyrobcens.solvers.robust_tobit import FINAL, OUTSIDE_CORE, RobustTobitFit
 from pyrobcens.solvers.robust_tobit_equations import block_sums
 
-# The variance of the difference between the fits, about 0.05 of the robust fit's, comes from the
-# few residuals beyond two scales. A sample with none of them puts it near zero, and would reject.
-_LEAST_VARIANCE = 0.002
+# The difference between the fits varies only through the few residuals beyond two scales. A sample
+# with none of them puts that variance near zero, and would reject. So the scale's score gets the
+# square of one more such residual's, and no direction has under this share of the fit's variance.
+_ONE_MORE_RESIDUAL, _LEAST_VARIANCE = 15.0, 0.002
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ def hausman_statistic(
         return None
     difference = estimate.influence(LikelihoodScores(limit)) - estimate.influence()
     bread = T.T @ difference.bread[:p]
-    variances, axes = np.linalg.eigh(bread @ meat(difference.scores, sampling) @ bread.T)
+    middle = meat(difference.scores, sampling)
+    middle[p, p] += _ONE_MORE_RESIDUAL
+    variances, axes = np.linalg.eigh(bread @ middle @ bread.T)
     gaps = (tobit_coef - estimate.fit.coef) @ T @ axes
     return float((gaps**2 / np.maximum(variances, _LEAST_VARIANCE)).sum())
 
