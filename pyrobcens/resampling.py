@@ -13,12 +13,14 @@ from pyrobcens.design.table import PerRow, from_frame
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.estimators.m_family import checked_seed
 from pyrobcens.maths.arrays import Ints
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.base import Results
 from pyrobcens.results.bootstrap import DRAWS, bootstrap_covariance, checked_draws
 
 Fit = TypeVar("Fit", bound=Results)
 
 
+@one_blas_thread
 def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int = 0) -> Fit:
     """The same fit, with standard errors from refitting it to resampled rows or clusters.
 

@@ -19,6 +19,7 @@ from pyrobcens.estimators.robust_tobit import undetermined
 from pyrobcens.inference.sandwich import Covariance
 from pyrobcens.maths.arrays import Bools, Floats
 from pyrobcens.maths.scales import median
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.bootstrap import (
     DRAWS,
     bootstrap_covariance,
@@ -31,6 +32,7 @@ from pyrobcens.solvers.clad import fit_clad, refit_clad
 from pyrobcens.solvers.clad_objective import Powell
 
 
+@one_blas_thread
 def clad(
     formula: str | None = None,
     data: Frame = None,

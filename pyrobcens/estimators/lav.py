@@ -15,6 +15,7 @@ from pyrobcens.inference.sandwich import Covariance, WeightType
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.scales import NORMAL_QUARTILE, upper_median
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.quantile import LavResults
 from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.summary import number
@@ -27,6 +28,7 @@ _COVARIANCES = ("robust", "nid", "kernel", "iid", "classical")
 _GUARD = 2.0**-26
 
 
+@one_blas_thread
 def lav(
     formula: str | None = None,
     data: Frame = None,

@@ -22,6 +22,7 @@ from pyrobcens.inference.sandwich import Covariance
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.distributions import FAMILIES
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.maths.weighted import free_directions, total, weighted
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.robust_tobit import (
@@ -36,6 +37,7 @@ from pyrobcens.solvers.robust_tobit import fit_robust_tobit
 from pyrobcens.solvers.robust_tobit_core import core_rows
 
 
+@one_blas_thread
 def robust_tobit(
     formula: str | None = None,
     data: Frame = None,

@@ -15,6 +15,7 @@ from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.contributions import Status
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.outliers import OutlierResults
 from pyrobcens.results.summary import Facts, number
@@ -62,6 +63,7 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         """The estimated share of all rows that are censored at random; 0 without that option."""
         return self.solution.false_share
 
+    @one_blas_thread
     def hausman_test(self) -> HypothesisTest:
         """Do outliers drive the Tobit fit? Compare its coefficients with these.
 
