@@ -61,6 +61,6 @@ def warn(message: str, category: type[PyrobcensWarning] = PyrobcensWarning) -> N
     if _MUTED.get():
         return
     frame, level = currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pyrobcens."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("pyrobcens.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

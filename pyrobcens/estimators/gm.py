@@ -10,10 +10,12 @@ from pyrobcens.estimators.m import SCALE_RULES, m_fields
 from pyrobcens.inference.sandwich import WeightType
 from pyrobcens.maths.loss_options import Tuning, m_loss
 from pyrobcens.maths.losses import Loss
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.robust_m import GMResults
 from pyrobcens.solvers.distances import robust_distances
 
 
+@one_blas_thread
 def gm(
     formula: str | None = None,
     data: Frame = None,

@@ -12,9 +12,11 @@ from pyrobcens.estimators.likelihood import (
     choose_family,
     fit_likelihood,
 )
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.likelihood import LikelihoodResults
 
 
+@one_blas_thread
 def intreg(
     formula: str | None = None,
     data: Frame = None,

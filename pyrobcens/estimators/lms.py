@@ -18,6 +18,7 @@ from pyrobcens.estimators.trimmed import (
 )
 from pyrobcens.inference.sandwich import Covariance, WeightType
 from pyrobcens.inference.trimming import central_quantile
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.robust import RobustResults, report_exact_fit
 from pyrobcens.results.summary import number
 from pyrobcens.solvers.lms import fit_lms
@@ -28,6 +29,7 @@ _NO_ERRORS = (
 )
 
 
+@one_blas_thread
 def lms(
     formula: str | None = None,
     data: Frame = None,

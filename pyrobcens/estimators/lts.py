@@ -29,6 +29,7 @@ from pyrobcens.inference.trimming import (
 )
 from pyrobcens.maths.arrays import Bools, Floats
 from pyrobcens.maths.conditioning import Problem
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.maths.weighted import total, weighted, whitener
 from pyrobcens.results.robust import RobustResults, report_exact_fit
 from pyrobcens.results.summary import number
@@ -42,6 +43,7 @@ _NO_ERRORS = (
 )
 
 
+@one_blas_thread
 def lts(
     formula: str | None = None,
     data: Frame = None,

@@ -20,6 +20,7 @@ from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.loss_options import Tuning, m_loss
 from pyrobcens.maths.losses import Loss
 from pyrobcens.maths.scales import NORMAL_QUARTILE, upper_median
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.maths.weighted import weighted
 from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.robust_m import MResults
@@ -30,6 +31,7 @@ from pyrobcens.solvers.m import MFit, collapsed_fit, fit_m, has_lost_rank, objec
 SCALE_RULES = ("updated", "fixed")
 
 
+@one_blas_thread
 def m(
     formula: str | None = None,
     data: Frame = None,

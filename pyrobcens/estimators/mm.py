@@ -27,6 +27,7 @@ from pyrobcens.inference.m_covariance import (
 from pyrobcens.inference.sandwich import WeightType
 from pyrobcens.maths.loss_options import Tuning, mm_loss, s_loss
 from pyrobcens.maths.losses import BoundedLoss
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.robust_m import HighBreakdownResults
 from pyrobcens.solvers.design_scale import TAU_CONSTANTS, design_scale, residual_spreads
@@ -34,6 +35,7 @@ from pyrobcens.solvers.m import fit_m, objective
 from pyrobcens.solvers.s import fit_s
 
 
+@one_blas_thread
 def mm(
     formula: str | None = None,
     data: Frame = None,

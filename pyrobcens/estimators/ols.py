@@ -10,10 +10,12 @@ from pyrobcens.design.core import Design
 from pyrobcens.design.table import Frame, PerRow
 from pyrobcens.errors import ExactFitWarning, warn
 from pyrobcens.inference.sandwich import Covariance, WeightType, sandwich
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.linear import LeastSquaresResults
 from pyrobcens.solvers.least_squares import fit_least_squares
 
 
+@one_blas_thread
 def ols(
     formula: str | None = None,
     data: Frame = None,

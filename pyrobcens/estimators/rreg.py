@@ -16,12 +16,14 @@ from pyrobcens.inference.m_covariance import (
     pseudo_value_covariance,
 )
 from pyrobcens.maths.losses import Bisquare
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.robust_m import RregResults
 from pyrobcens.solvers.m import objective
 from pyrobcens.solvers.rreg import fit_rreg
 
 
+@one_blas_thread
 def rreg(
     formula: str | None = None,
     data: Frame = None,

@@ -14,11 +14,13 @@ from pyrobcens.inference.sandwich import Covariance, WeightType
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.loss_options import Tuning, s_loss
 from pyrobcens.maths.losses import BoundedLoss
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.robust import report_exact_fit
 from pyrobcens.results.robust_m import HighBreakdownResults
 from pyrobcens.solvers.s import SFit, fit_s
 
 
+@one_blas_thread
 def s(
     formula: str | None = None,
     data: Frame = None,

@@ -6,9 +6,11 @@ from pyrobcens.design.build import RowOptions, choose_covariance
 from pyrobcens.design.censored import LimitOptions, build_truncated_design
 from pyrobcens.design.table import Frame, PerRow
 from pyrobcens.estimators.likelihood import COVARIANCES, WEIGHT_TYPES, fit_likelihood
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.likelihood import LikelihoodResults
 
 
+@one_blas_thread
 def truncreg(
     formula: str | None = None,
     data: Frame = None,

@@ -22,6 +22,7 @@ from pyrobcens.inference.tests import (
     wald_statistic,
 )
 from pyrobcens.maths.arrays import Floats, blocks
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, Summary
 from pyrobcens.results.tabular import Tabular
@@ -106,11 +107,13 @@ class Results(Tabular):
         object.__setattr__(self, "scale", float(self.scale))
         self.coef.flags.writeable = False
 
+    @one_blas_thread
     def refit(self, design: Design) -> Self:
         """The same estimator with the same options on other rows, such as ``design.take(rows)``."""
         return self.fitter(design, **self.options)
 
     @cached_property
+    @one_blas_thread
     def covariance(self) -> Covariance:
         return self.errors(self) if callable(self.errors) else self.errors
 
@@ -195,6 +198,7 @@ class Results(Tabular):
             return HypothesisTest("Wald test", null, statistic / len(R), len(R), self.covariance.df)
         return HypothesisTest("Wald test", null, statistic, len(R))
 
+    @one_blas_thread
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit at a glance. It prints as text, and shows as a table in a notebook."""
         design, covariance = self.design, self.covariance
@@ -213,7 +217,7 @@ class Results(Tabular):
         return Summary(self.title, facts, self._summary_table(alpha), notes, statistic, alpha)
 
     def plot(self, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None = None) -> Figure:
-        """Four diagnostic plots that suit the estimator. See `pyrobcens.plots.panel`."""
+        """Diagnostic plots that suit the estimator. See `pyrobcens.plots.panel`."""
         from pyrobcens.plots import panel
 
         return panel(self, labels=labels, ax=ax)
@@ -262,6 +266,7 @@ class Results(Tabular):
             raise NoEstimateError(self.covariance.description)
         return self.covariance.matrix
 
+    @one_blas_thread
     def _centred_linear(self, X: Floats) -> Floats:
         """``X b`` less the centre of y, which keeps the digits that a large centre would take."""
         basis, result = self.design.basis, np.empty(len(X))

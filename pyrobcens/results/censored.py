@@ -18,6 +18,7 @@ from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import critical_value, delta_errors
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.distributions import Family
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.base import Results, tidy_table
 from pyrobcens.results.linear import Interval, interval_table
 from pyrobcens.results.margins import effects, evaluation_rows
@@ -123,6 +124,7 @@ class CensoredResults(Results):
         alpha: float = 0.05,
     ) -> pd.DataFrame: ...
 
+    @one_blas_thread
     def predict(
         self,
         new: Frame = None,
@@ -178,6 +180,7 @@ class CensoredResults(Results):
                 low, high = self._confidence_interval(kind, estimate, error, alpha)
         return interval_table(rows, estimate, error, low, high)
 
+    @one_blas_thread
     def marginal_effects(
         self,
         kind: Kind = "observed",

@@ -20,6 +20,7 @@ from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import condition
 from pyrobcens.maths.contributions import Status
 from pyrobcens.maths.distributions import Family, Gaussian
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, number
@@ -80,6 +81,7 @@ class LikelihoodResults(CensoredResults):
         """McFadden's pseudo-R2, ``1 - llf / llnull``, as Stata prints it."""
         return 1 - self.llf / self.llnull
 
+    @one_blas_thread
     def lr_test(self, restricted: Any = None) -> HypothesisTest:
         """The likelihood-ratio test against a smaller model.
 
@@ -111,6 +113,7 @@ class LikelihoodResults(CensoredResults):
         gain = self.llf - self._llf_with(np.asfortranarray(design.X[:, kept]))
         return HypothesisTest("Likelihood-ratio test", null, 2 * gain, int((~kept).sum()))
 
+    @one_blas_thread
     def residuals(
         self, kind: Literal["response", "deviance", "generalised"] = "response"
     ) -> pd.Series:
@@ -131,11 +134,13 @@ class LikelihoodResults(CensoredResults):
         values = rowwise.generalised_residuals(self._problem(), self._params)
         return self._by_row(values * self.design.basis.y_unit, kind)
 
+    @one_blas_thread
     def normality_test(self) -> HypothesisTest:
         """A conditional-moment test that the errors have Gaussian skewness and kurtosis."""
         statistic, df = normality_statistic(self._gaussian_problem(), self._params, self._limits())
         return HypothesisTest("Conditional-moment test", "the errors are Gaussian", statistic, df)
 
+    @one_blas_thread
     def heteroscedasticity_test(self) -> HypothesisTest:
         """A conditional-moment test that the error variance does not change with the predictors."""
         if self.scale_coef is not None:
@@ -164,6 +169,7 @@ class LikelihoodResults(CensoredResults):
     def _problem(self) -> CensoredProblem:
         return censored_problem(self.design, self.family)
 
+    @one_blas_thread
     def _llf_with(self, X: Floats) -> float:
         """The maximum with other columns in the linear predictor."""
         basis, own = condition(X).basis, self.design.basis

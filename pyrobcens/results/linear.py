@@ -15,6 +15,7 @@ from pyrobcens.design.table import Frame, PerRow
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import critical_value
 from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.base import Results
 from pyrobcens.results.summary import Facts, number
 
@@ -49,6 +50,7 @@ class LinearResults(Results):
         weights: PerRow = None,
     ) -> pd.DataFrame: ...
 
+    @one_blas_thread
     def predict(
         self,
         new: Frame = None,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pyrobcens.design.messages import between
 from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.base import Results
 
 # Rousseeuw and Leroy's (1987) cut-off, which 1.2% of Gaussian errors pass.
@@ -19,15 +20,18 @@ class OutlierResults(Results, ABC):
     """A fit that gives each row a standardised residual and a robustness weight."""
 
     @property
+    @one_blas_thread
     def robustness_weights(self) -> pd.Series:
         """How far the fit trusts each row, from 0 (ignored) to 1, before any weights of yours."""
         return self._by_row(self._robustness_weights(), "robustness_weight")
 
     @property
+    @one_blas_thread
     def standardized_resid(self) -> pd.Series:
         """Residuals over the robust scale. In an exact fit they are zero or infinite."""
         return self._by_row(self._standardized(), "standardized_resid")
 
+    @one_blas_thread
     def outliers(self, cutoff: float = OUTLIER_CUTOFF) -> pd.Index:
         """The labels of the rows that lie more than `cutoff` scales from the fit.
 

@@ -21,6 +21,7 @@ from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.losses import LQQ, Bisquare, BoundedLoss, Hampel, Loss, Optimal, Welsh
 from pyrobcens.maths.scales import NORMAL_QUARTILE, median, upper_median
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.maths.weighted import total, weighted
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.robust import RobustResults
@@ -44,6 +45,7 @@ class MResults(RobustResults):
     loss: Loss
 
     @property
+    @one_blas_thread
     def rsquared(self) -> float:
         """lmrob's robust R2, which estimates the population R2 (Renaud and Victoria-Feser 2010)."""
         loss, (whole, left) = self.loss, self._weighted_squares
@@ -59,12 +61,14 @@ class MResults(RobustResults):
         return 1 - (1 - self.rsquared) * (self.nobs - centred) / self.df_resid
 
     @property
+    @one_blas_thread
     def rsquared_w(self) -> float:
         """robreg's R2 (w): that of least squares with the robustness weights."""
         whole, left = self._weighted_squares
         return 1 - left / whole if whole else np.nan
 
     @cached_property
+    @one_blas_thread
     def rsquared_rho(self) -> float:
         """robreg's R2 (rho): the share of the loss that is saved over a fit of a constant alone."""
         if self.scale == 0:
@@ -82,6 +86,7 @@ class MResults(RobustResults):
         whole = objective(null, self.loss, deviations, self.scale)
         return 1 - objective(null, self.loss, self._standardized(), 1.0) / whole
 
+    @one_blas_thread
     def deviance_test(self, hypothesis: Any = None, value: Any = None) -> HypothesisTest:
         """Test linear restrictions by how much the loss rises under them (Ronchetti 1982).
 
@@ -152,6 +157,7 @@ class GMResults(MResults):
     mallows_weights: Floats
 
     @property
+    @one_blas_thread
     def leverage_weights(self) -> pd.Series:
         """Each row's Mallows weight, which multiplies its robustness weight in the fit."""
         return self._by_row(self.mallows_weights, "leverage_weight")
@@ -195,6 +201,7 @@ class HighBreakdownResults(MResults):
     breakdown: float
     initial: HighBreakdownResults | None = None
 
+    @one_blas_thread
     def hausman_test(self) -> HypothesisTest:
         """Test whether outliers bias a more efficient fit (Dehon, Gassner and Verardi 2012).
 

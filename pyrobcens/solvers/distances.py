@@ -14,6 +14,7 @@ from scipy.special import chdtri
 from pyrobcens.maths.arrays import Bools, Floats, Ints, blocks, take_rows
 from pyrobcens.maths.linalg import triangular_factor
 from pyrobcens.maths.scales import NORMAL_QUARTILE, median, median_size
+from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.maths.weighted import weighted
 
 _CONCENTRATION_STEPS = 20
@@ -43,6 +44,7 @@ class Distances:
         return cutoff / np.maximum(self.squared, cutoff)
 
 
+@one_blas_thread
 def robust_distances(X: Floats, weights: Floats | None = None) -> Distances:
     """Distances for a design in the user's coordinates, where dummies can be recognised.
 
