@@ -20,6 +20,9 @@ def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n, size))
 
 
-def take_rows(X: Floats, rows: Ints) -> Floats:
-    """``X[rows]``, keeping the column-major layout that design matrices have."""
-    return X.T.take(rows, axis=1).T
+def take_rows(X: Floats, rows: Ints, storage: Floats | None = None) -> Floats:
+    """``X[rows]`` in the column-major layout of design matrices, in `storage` if that is given."""
+    if storage is None:
+        return X.T.take(rows, axis=1).T
+    # The default mode would copy through a buffer.
+    return X.T.take(rows, axis=1, out=storage.reshape(-1, len(rows)), mode="wrap").T

@@ -17,6 +17,8 @@ from pyrobcens.maths.arrays import Bools, Floats
 
 # Stands in for an infinite z: every law's mass beyond it is negligible, and its powers are finite.
 FAR = 1e15
+# Below this, f / F + z cancels and F soon underflows, so Laplace's continued fraction gives both.
+_GAUSSIAN_TAIL = -6.0
 
 
 class Jet(NamedTuple):
@@ -74,21 +76,18 @@ class Gaussian(Law):
         return Jet(-0.5 * (z * z + np.log(2 * np.pi)), -z, np.full_like(z, -1.0))
 
     def log_cdf(self, z: Floats) -> Jet:
-        # Below zero, exp(-z^2 / 2) is kept out of both F and f, where it would underflow.
-        size = np.abs(z) * 0.5**0.5
-        above, half_square = z > 0, size * size
-        exponent = half_square * above
-        kernel = np.exp(-exponent)
-        cdf = np.abs(above - special.erfcx(size) * kernel * 0.5)
-        ratio = kernel / cdf * (2 * np.pi) ** -0.5
+        near = np.maximum(z, _GAUSSIAN_TAIL)
+        cdf = special.ndtr(near)
+        value, ratio = np.log(cdf), np.exp(-0.5 * near * near) / cdf * (2 * np.pi) ** -0.5
         excess = ratio + z
-        if len(z) and z.min() < -6:  # the sum cancels, so use Laplace's continued fraction
-            far = z < -6
+        if len(z) and z.min() < _GAUSSIAN_TAIL:
+            far = z < _GAUSSIAN_TAIL
             x = tail = -z[far]
             for k in range(24, 1, -1):
                 tail = x + k / tail
-            excess[far] = 1 / tail
-        return Jet(np.log(cdf) - (half_square - exponent), ratio, -ratio * excess)
+            excess[far], ratio[far] = 1 / tail, x + 1 / tail
+            value[far] = self.log_density(x).value - np.log(ratio[far])
+        return Jet(value, ratio, -ratio * excess)
 
     def quantile(self, q: float) -> float:
         return float(special.ndtri(q))

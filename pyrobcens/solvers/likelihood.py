@@ -55,26 +55,31 @@ class CensoredProblem:
 
     def parts(self, at_most: int | None = None) -> list[Part]:
         """The rows in blocks of one status, or an evenly spaced sample of each status."""
-        return list(self.each_part(at_most))
+        return list(self.each_part(at_most, kept=True))
 
-    def each_part(self, at_most: int | None = None) -> Iterator[Part]:
+    def each_part(self, at_most: int | None = None, *, kept: bool = False) -> Iterator[Part]:
         """The same one at a time, for a single pass that need not hold a copy of X."""
-        yield from self._parts(self.bounds, 1.0, at_most)
+        yield from self._parts(self.bounds, 1.0, at_most, kept)
         # Truncation divides by the probability of the range: a censored row of negative weight.
         if self.truncation is not None:
-            yield from self._parts(self.truncation, -1.0, at_most)
+            yield from self._parts(self.truncation, -1.0, at_most, kept)
 
-    def _parts(self, bounds: Bounds, sign: float, at_most: int | None) -> Iterator[Part]:
+    def _parts(
+        self, bounds: Bounds, sign: float, at_most: int | None, kept: bool
+    ) -> Iterator[Part]:
         for status in Status:
             (found,) = (bounds.status == status.value).nonzero()
             chosen = found if at_most is None else found[:: len(found) // at_most + 1].copy()
+            # The system hands over one large array much faster than many small ones.
+            storage = np.empty((len(chosen), self.X.shape[1])) if kept else None
             for block in blocks(len(chosen)):
                 rows, factor = chosen[block], sign * len(found) / len(chosen)
                 weights = None if self.weights is None else factor * self.weights[rows]
+                X = take_rows(self.X, rows, None if storage is None else storage[block])
                 yield Part(
                     status,
                     rows,
-                    self.basis.columns(take_rows(self.X, rows), overwrite=True),
+                    self.basis.columns(X, overwrite=True),
                     bounds.y[rows],
                     bounds.span.take(rows) if bounds.span and status is Status.INTERVAL else None,
                     np.full(len(rows), factor) if weights is None and factor != 1 else weights,
