@@ -23,7 +23,6 @@ HEADER = [
 _SURVREG = """
 fit <- survival::survreg(as.formula(text), d, dist = dist); sqrt(diag(vcov(fit))); coef(fit)
 """
-_LEFT = "survival::Surv(y, y > 1, type = 'left')"
 _INTERVAL = "survival::Surv(low, high, type = 'interval2')"
 
 
@@ -32,7 +31,11 @@ def rows(n: int, seed: int) -> Iterator[list[str]]:
     y = np.exp(case.frame.censored / 4)
     frame = case.frame.assign(y=y, low=np.floor(10 * y) / 10, high=np.floor(10 * y + 1) / 10)
     R.run("d <<- list2DF(frame); NULL", {"frame": frame})
-    fits = [(dist, partial(rc.tobit, case.formula("y"), left=1), _LEFT) for dist in FAMILIES]
+    fits = []
+    for dist, family in FAMILIES.items():
+        name, limit = ("y", 1) if family.log else ("censored", 0)
+        response = f"survival::Surv({name}, {name} > {limit}, type = 'left')"
+        fits.append((dist, partial(rc.tobit, case.formula(name), left=limit), response))
     intervals = partial(rc.intreg, case.formula("low + high"))
     fits += [(dist, intervals, _INTERVAL) for dist in ("gaussian", "weibull")]
     for dist, estimator, response in fits:
@@ -42,7 +45,12 @@ def rows(n: int, seed: int) -> Iterator[list[str]]:
         fit = call()
         agree = (np.abs(answer - fit.params) < 0.1 * errors).all()
         yield [
-            *(dist, "left-censored" if response == _LEFT else "intervals", ms(ours), ms(theirs)),
+            *(
+                dist,
+                "intervals" if response == _INTERVAL else "left-censored",
+                ms(ours),
+                ms(theirs),
+            ),
             f"{theirs / ours:.1f}" if agree else "DIFFERS",
             f"{seconds(fit.marginal_effects)[0] / ours:.1f}",
         ]

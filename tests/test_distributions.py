@@ -84,7 +84,7 @@ LIMITS = [(0.8, np.inf), (-np.inf, 2.0), (0.8, 2.0), (3.0, 9.0), (-np.inf, np.in
 def outcome(kind, family, left, right, eta=0.3, sigma=0.6):
     with np.errstate(all="ignore"):
         found = kind(family, *(np.atleast_1d(v) for v in (eta, sigma, left, right)), 0.8)
-        return np.array([found.value, found.d_eta, found.d_t]).squeeze()
+        return np.array([found.value, found.d_eta, found.d_t, found.d_eta_eta]).squeeze()
 
 
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
@@ -112,9 +112,10 @@ def test_prediction_derivatives_with_each_row_its_own_limits(family, kind):
     eta, h = np.full(len(left), 0.3), 1e-5
 
     def value(shift, stretch):
-        return outcome(kind, family, left, right, eta + shift, 0.6 * np.exp(stretch))[0]
+        return outcome(kind, family, left, right, eta + shift, 0.6 * np.exp(stretch))
 
-    slopes = [(value(h, 0) - value(-h, 0)) / (2 * h), (value(0, h) - value(0, -h)) / (2 * h)]
+    in_eta, in_t = (value(h, 0) - value(-h, 0)) / (2 * h), (value(0, h) - value(0, -h)) / (2 * h)
+    slopes = [in_eta[0], in_t[0], in_eta[1]]
     together = outcome(kind, family, left, right, eta)
     assert_allclose(together[1:], slopes, rtol=1e-6, atol=1e-8)
     assert_allclose(together[0], [outcome(kind, family, *ends)[0] for ends in LIMITS], rtol=1e-12)

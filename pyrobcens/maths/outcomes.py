@@ -113,6 +113,15 @@ class Outcome:
         return np.zeros_like(self.eta)
 
     @cached_property
+    def d_eta_eta(self) -> Floats:
+        return np.zeros_like(self.eta)
+
+    def limit(self, side: int) -> Floats:
+        """The limit on one side. An open one is given as zero: no mass reaches it."""
+        limit = self.left if side < 0 else self.right
+        return np.where(np.isfinite(limit), limit, 0)
+
+    @cached_property
     def window(self) -> Window:
         ends = (self.family.transform(limit) for limit in (self.left, self.right))
         a, b = (
@@ -147,6 +156,10 @@ class Quantile(Outcome):
         return self.value if self.family.log else np.ones_like(self.eta)
 
     @cached_property
+    def d_eta_eta(self) -> Floats:
+        return self.family.log * self.d_eta
+
+    @cached_property
     def d_t(self) -> Floats:
         return self.d_eta * self.sigma * self.family.law.quantile(self.q)
 
@@ -161,6 +174,11 @@ class Probability(Outcome):
     @cached_property
     def d_eta(self) -> Floats:
         return -self.value * self.window.at_ends(lambda side, z: 1.0) / self.sigma
+
+    @cached_property
+    def d_eta_eta(self) -> Floats:
+        turn = self.window.at_ends(lambda side, z: self.family.law.log_density(z).slope)
+        return self.value * turn / self.sigma**2
 
     @cached_property
     def d_t(self) -> Floats:
@@ -195,14 +213,23 @@ class Uncensored(Outcome):
         return self.value * rise / (2 * step)
 
     def _beyond(self, side: int) -> Floats:
-        gap = (self.left if side < 0 else self.right) - self.value
-        return np.where(np.isfinite(gap), gap, 0)
+        return self.limit(side) - self.value
 
     @cached_property
     def d_eta(self) -> Floats:
         return (
             self.within_eta - self.window.at_ends(lambda side, z: self._beyond(side)) / self.sigma
         )
+
+    @cached_property
+    def d_eta_eta(self) -> Floats:
+        window, inflow = self.window, self.window.at_ends(lambda side, z: 1.0)
+
+        def change(side: int, z: Floats) -> Floats:
+            growth = (inflow - window.law.log_density(z).slope) / self.sigma  # of the density there
+            return growth * self._beyond(side) - self.d_eta
+
+        return self.family.log * self.d_eta - window.at_ends(change) / self.sigma
 
     @cached_property
     def d_t(self) -> Floats:
@@ -225,14 +252,26 @@ class Observed(Outcome):
         window = self.inside.window
         total = self.probability * self.inside.value
         for side, z in window.ends:
-            limit = self.left if side < 0 else self.right
-            beyond = np.exp(window.law.log_tail(z, side > 0).value)
-            total += np.where(np.isfinite(limit), limit, 0) * beyond
+            alone = len(window.ends) == 1
+            beyond = (
+                -np.expm1(window.log_mass)
+                if alone
+                else np.exp(window.law.log_tail(z, side > 0).value)
+            )
+            total += self.limit(side) * beyond
         return total
 
     @cached_property
     def d_eta(self) -> Floats:
         return self.probability * self.inside.within_eta
+
+    @cached_property
+    def d_eta_eta(self) -> Floats:
+        def slope_at_limit(side: int, z: Floats) -> Floats | float:
+            return self.limit(side) if self.family.log else 1.0
+
+        across = self.probability * self.inside.window.at_ends(slope_at_limit) / self.sigma
+        return self.family.log * self.d_eta - across
 
     @cached_property
     def d_t(self) -> Floats:

@@ -114,13 +114,14 @@ class _Surface:
 
     @cached_property
     def curvatures(self) -> tuple[Floats, Floats, Floats]:
-        """m_eta, with its derivatives in eta and t by central differences."""
-        centre, step = self.at(), 1e-5
-        unit = np.minimum(centre.sigma, 1) if self.target.family.log else centre.sigma
-        reach = np.maximum(step * unit, 4 * np.spacing(np.abs(centre.eta).max()))
-        up, down = self.at(reach), self.at(-reach)
-        in_t = (self.at(0, step).d_eta - self.at(0, -step).d_eta) / (2 * step)
-        return (up.d_eta + down.d_eta) / 2, (up.d_eta - down.d_eta) / (up.eta - down.eta), in_t
+        """m_eta and its derivatives in eta and t, from a slightly wider and narrower scale."""
+        step = 1e-5
+        wide, narrow = self.at(0, step), self.at(0, -step)
+        in_eta, in_t = (
+            (wide.d_eta_eta + narrow.d_eta_eta) / 2,
+            (wide.d_eta - narrow.d_eta) / (2 * step),
+        )
+        return (wide.d_eta + narrow.d_eta) / 2, in_eta, in_t
 
     @cached_property
     def scale_curvatures(self) -> tuple[Floats, Floats]:

@@ -67,7 +67,8 @@ def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
 
     def climb(parts: Sequence[Part], start: Floats, **limits: Any) -> Ascent:
         terms: Sequence[Part | Squares] = parts
-        if squares and isinstance(problem.law, Gaussian):
+        # A sample's corrections for truncation must meet that sample's own rows.
+        if squares and isinstance(problem.law, Gaussian) and not (limits and problem.truncation):
             terms = [squares, *(part for part in parts if part.status is not Status.EXACT)]
         likelihood = Likelihood(problem.law, terms, p, problem.fixed_scale)
         return maximise(likelihood, start, count=count, power=power, widest=widest, **limits)
