@@ -164,11 +164,20 @@ def test_lab_text_flags_limits_and_logarithms_agree():
     frame["value"] = np.exp(frame.y.mask(below, frame.low))
     frame["text"] = np.where(below, "<", "") + frame.value.map(repr)
     base = rc.robust_tobit("y ~ a + b", frame, left="low")
-    for response, options in (("text", {}), ("value", {"left_censored": below})):
+    statistics = []
+    ways = (
+        ("value", {"left": np.exp(frame.low)}),
+        ("text", {}),
+        ("value", {"left_censored": below}),
+    )
+    for response, options in ways:
         fit = rc.robust_tobit(f"{response} ~ a + b", frame, dist="lognormal", **options)
         assert_allclose(fit.tidy(), base.tidy(), rtol=1e-7)
         assert fit.outliers().equals(base.outliers())
-        assert_allclose(fit.hausman_test().statistic, base.hausman_test().statistic, rtol=1e-6)
+        statistics.append(fit.hausman_test().statistic)
+    assert_allclose(statistics[:2], [base.hausman_test().statistic, statistics[2]], rtol=1e-6)
+    # Text and flags hide the limits of uncensored rows, so the test estimates those.
+    assert statistics[1] == pytest.approx(statistics[0], rel=0.05)
 
 
 def test_offsets_weights_and_clusters():

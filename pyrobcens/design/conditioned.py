@@ -1,9 +1,12 @@
 """A censored design in the conditioned coordinates that its solvers work in."""
 
+from functools import partial
+
 import numpy as np
 
 from pyrobcens.design.censoring import Censoring
 from pyrobcens.design.core import Design
+from pyrobcens.inference.limits import Limits
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.contributions import Span, Status
 from pyrobcens.maths.distributions import Family
@@ -36,11 +39,26 @@ def censored_problem(design: Design, family: Family) -> CensoredProblem:
     )
 
 
-def _bounds(design: Design, family: Family, censoring: Censoring) -> Bounds:
-    def conditioned(values: Floats) -> Floats:
-        values = family.transform(values)
-        return design.basis.response(values if design.offset is None else values - design.offset)
+def conditioned_limits(design: Design, family: Family) -> Limits:
+    censoring = censoring_of(design)
 
+    def of(limit: Floats | float) -> Floats:
+        return _conditioned(design, family, np.broadcast_to(limit, len(design.y)))
+
+    left, right = (
+        None if v is None else of(v) for v in (censoring.left.values, censoring.right.values)
+    )
+    ends = censoring.brackets()
+    return Limits(left, right, None if ends is None else [(of(a), of(b)) for a, b in ends])
+
+
+def _conditioned(design: Design, family: Family, values: Floats) -> Floats:
+    values = family.transform(values)
+    return design.basis.response(values if design.offset is None else values - design.offset)
+
+
+def _bounds(design: Design, family: Family, censoring: Censoring) -> Bounds:
+    conditioned = partial(_conditioned, design, family)
     lower, upper, status = censoring.lower, censoring.upper, censoring.status
     if censoring is design.censoring and not censoring.counts["interval"]:
         return Bounds(conditioned(design.y), status)

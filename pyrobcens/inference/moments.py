@@ -10,13 +10,13 @@ own: the variance with complete data, less what each row's limits are expected t
 
 from functools import cache
 from math import factorial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import hermite_e
 
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.maths.arrays import Bools, Floats
+from pyrobcens.inference.limits import Limits
+from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.contributions import Status
 from pyrobcens.maths.distributions import Gaussian
 from pyrobcens.maths.linalg import solve_positive
@@ -26,14 +26,6 @@ from pyrobcens.solvers.likelihood import CensoredProblem
 _ORDERS = 4
 # An interval narrower than this many scales hides nothing that the tests could notice.
 _NARROW = 1e-3
-
-
-class Limits(NamedTuple):
-    """How every row would have been censored, in conditioned units; None where that is unknown."""
-
-    left: Floats | None
-    right: Floats | None
-    brackets: list[tuple[Floats, Floats]] | None
 
 
 def normality_statistic(
@@ -82,12 +74,7 @@ def _statistic(
             lost[:, :, hidden] = spread * ~(left | right)[hidden]
         for low, high in limits.brackets or ():
             lost += _expected_loss((low - eta) / sigma, (high - eta) / sigma)
-        floors = _likely_limits(bounds.y, left, weights) if limits.left is None else [limits.left]
-        ceilings = (
-            [-c for c in _likely_limits(-top, right, weights)]
-            if limits.right is None
-            else [limits.right]
-        )
+        floors, ceilings = limits.likely(bounds.y, top, left, right, weights)
         for floor in floors:
             lost += _expected_loss(np.full(n, -np.inf), (floor - eta) / sigma) / len(floors)
         for ceiling in ceilings:
@@ -102,22 +89,6 @@ def _statistic(
     if solution is None:
         raise NoEstimateError("Too little of the response is observed to test these moments.")
     return float(moments @ solution)
-
-
-def _likely_limits(y: Floats, censored: Bools, weights: Floats) -> list[Floats]:
-    """Four equally likely left limits for each row. An uncensored row's lies below its value.
-
-    They are quantiles of the product-limit estimate of the limits' distribution.
-    """
-    limits, position = np.unique(y[censored], return_inverse=True)
-    order = np.argsort(y)
-    at_or_below = weights[order].cumsum()[np.searchsorted(y[order], limits, "right") - 1]
-    passes = 1 - np.bincount(position, weights[censored]) / at_or_below
-    # cdf[k] is the chance of a limit of at most candidates[k].
-    candidates, cdf = np.append(-np.inf, limits), np.append(passes[::-1].cumprod()[::-1], 1)
-    below = cdf[np.searchsorted(limits, y)]
-    quantiles = (candidates[np.searchsorted(cdf, u * below)] for u in (1 / 8, 3 / 8, 5 / 8, 7 / 8))
-    return [np.where(censored, y, limit) for limit in quantiles]
 
 
 def _expected_loss(a: Floats, b: Floats) -> Floats:

@@ -1,15 +1,15 @@
-"""The influence of each row on a robust Tobit fit, and the test of Tobit against it."""
+"""The influence of each row on a robust Tobit fit."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import log, sqrt
+from math import sqrt
 
 import numpy as np
 
 from pyrobcens.inference.m_covariance import Influence
-from pyrobcens.inference.sandwich import Covariance, Sampling, meat, sandwich
+from pyrobcens.inference.sandwich import Covariance, Sampling, sandwich
 from pyrobcens.maths.arrays import Floats, blocks
 from pyrobcens.maths.censored_scores import (
     LikelihoodScores,
@@ -20,14 +20,9 @@ from pyrobcens.maths.censored_scores import (
     truly_censored,
 )
 from pyrobcens.maths.conditioning import Problem
-from pyrobcens.maths.weighted import inverse_root, total, weighted
+from pyrobcens.maths.weighted import total, weighted
 from pyrobcens.solvers.robust_tobit import FINAL, OUTSIDE_CORE, RobustTobitFit
 from pyrobcens.solvers.robust_tobit_equations import block_sums
-
-# The difference between the fits varies only through the few residuals beyond two scales. A sample
-# with none of them puts that variance near zero, and would reject. So the scale's score gets the
-# square of one more such residual's, and no direction has under this share of the fit's variance.
-_ONE_MORE_RESIDUAL, _LEAST_VARIANCE = 15.0, 0.002
 
 
 @dataclass(frozen=True)
@@ -78,10 +73,10 @@ class RobustTobitEstimate:
         slope, u1, u2 = np.zeros((p + 1, p + 1)), np.empty(n), np.empty(n)
         for rows in blocks(n):
             z, side = self.z[rows], self.side[rows]
-            terms = _row_terms(likelihood or FINAL, z, side, self.fit.false_share)
+            terms = row_terms(likelihood or FINAL, z, side, self.fit.false_share)
             if likelihood is None and self.fit.core is not None:
                 out = np.flatnonzero(~self.fit.core[rows])
-                strict = _row_terms(OUTSIDE_CORE, z[out], side[out], self.fit.false_share)
+                strict = row_terms(OUTSIDE_CORE, z[out], side[out], self.fit.false_share)
                 _overwrite(terms, out, strict)
             if likelihood is not None:
                 z = np.clip(z, -likelihood.limit, likelihood.limit)
@@ -115,29 +110,7 @@ class RobustTobitEstimate:
         return np.vstack([np.column_stack([slope, column]), row]), 1 - tau - share
 
 
-def hausman_statistic(
-    estimate: RobustTobitEstimate, covariance: Floats, tobit_coef: Floats, sampling: Sampling
-) -> float | None:
-    """The Wald statistic of Tobit's coefficients less the robust ones, whose `covariance` is given.
-
-    The difference has the sandwich of the difference in influence, at the robust fit. Residuals are
-    clipped where Gaussian samples of this size end: otherwise one gross outlier would inflate the
-    variance as much as the difference, and never be detected. None if `covariance` is singular.
-    """
-    p, limit = len(tobit_coef), sqrt(2 * log(sampling.nobs)) + 0.5
-    T = inverse_root(covariance[:p, :p])
-    if T is None:
-        return None
-    difference = estimate.influence(LikelihoodScores(limit)) - estimate.influence()
-    bread = T.T @ difference.bread[:p]
-    middle = meat(difference.scores, sampling)
-    middle[p, p] += _ONE_MORE_RESIDUAL
-    variances, axes = np.linalg.eigh(bread @ middle @ bread.T)
-    gaps = (tobit_coef - estimate.fit.coef) @ T @ axes
-    return float((gaps**2 / np.maximum(variances, _LEAST_VARIANCE)).sum())
-
-
-def _row_terms(scores: Scores | LikelihoodScores, z: Floats, side: Floats, share: float) -> Terms:
+def row_terms(scores: Scores | LikelihoodScores, z: Floats, side: Floats, share: float) -> Terms:
     """The terms of rows of any status. A right-censored row mirrors a left-censored one."""
     terms, rows = scores.observed(z), np.flatnonzero(side)
     sign = -side[rows]

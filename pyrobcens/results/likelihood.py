@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pyrobcens.design.conditioned import censored_problem, censoring_of
+from pyrobcens.design.conditioned import censored_problem, censoring_of, conditioned_limits
 from pyrobcens.design.core import Design
 from pyrobcens.design.messages import one_of
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference import likelihood as rowwise
-from pyrobcens.inference.moments import Limits, constant_variance_statistic, normality_statistic
+from pyrobcens.inference.moments import constant_variance_statistic, normality_statistic
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import condition
@@ -137,7 +137,9 @@ class LikelihoodResults(CensoredResults):
     @one_blas_thread
     def normality_test(self) -> HypothesisTest:
         """A conditional-moment test that the errors have Gaussian skewness and kurtosis."""
-        statistic, df = normality_statistic(self._gaussian_problem(), self._params, self._limits())
+        statistic, df = normality_statistic(
+            self._gaussian_problem(), self._params, conditioned_limits(self.design, self.family)
+        )
         return HypothesisTest("Conditional-moment test", "the errors are Gaussian", statistic, df)
 
     @one_blas_thread
@@ -146,7 +148,7 @@ class LikelihoodResults(CensoredResults):
         if self.scale_coef is not None:
             raise DataError("Test a scale formula with lr_test() against the fit without it.")
         statistic, df = constant_variance_statistic(
-            self._gaussian_problem(), self._params, self._limits()
+            self._gaussian_problem(), self._params, conditioned_limits(self.design, self.family)
         )
         return HypothesisTest("Conditional-moment test", "the variance is constant", statistic, df)
 
@@ -210,19 +212,6 @@ class LikelihoodResults(CensoredResults):
                 "This test is for gaussian and lognormal censored fits with a free scale."
             )
         return self._problem()
-
-    def _limits(self) -> Limits:
-        design, censoring = self.design, censoring_of(self.design)
-        shift = np.zeros(len(design.y)) if design.offset is None else design.offset
-
-        def conditioned(limit: Floats | float) -> Floats:
-            return design.basis.response(self.family.transform(np.asarray(limit)) - shift)
-
-        limits = (censoring.left.values, censoring.right.values)
-        left, right = (None if limit is None else conditioned(limit) for limit in limits)
-        ends = censoring.brackets()
-        brackets = None if ends is None else [(conditioned(a), conditioned(b)) for a, b in ends]
-        return Limits(left, right, brackets)
 
 
 def _check_nested(smaller: LikelihoodResults, larger: LikelihoodResults) -> None:

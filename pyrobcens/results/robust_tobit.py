@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyrobcens.design.conditioned import censoring_of
+from pyrobcens.design.conditioned import censoring_of, conditioned_limits
 from pyrobcens.design.core import Design
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.inference.robust_tobit import RobustTobitEstimate, hausman_statistic
+from pyrobcens.inference.robust_tobit import RobustTobitEstimate
 from pyrobcens.inference.tests import HypothesisTest
+from pyrobcens.inference.tobit_hausman import hausman_statistic
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.contributions import Status
@@ -74,7 +75,8 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         if self.options["false_censoring"]:
             raise DataError("The Hausman test is for a fit without false_censoring.")
         tobit = self.tobit_fitter(self.design, self.options["dist"])
-        statistic = hausman_statistic(self._estimate(), matrix, tobit.coef, self.design.sampling)
+        limits, sampling = conditioned_limits(self.design, self.family), self.design.sampling
+        statistic = hausman_statistic(self._estimate(), matrix, tobit.coef, sampling, limits)
         if statistic is None:
             raise NoEstimateError(
                 "The Hausman test does not exist here: the fit's covariance is singular, as it is "
