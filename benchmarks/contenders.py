@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 import pyrobcens as rc
 from benchmarks.data import Case
@@ -20,7 +21,7 @@ class Contest:
     """`r` holds code in `f` and `d` that ends in the coefficients; its fastest entry counts.
 
     A search or a linear programme is judged by the `objective` of the residuals, and anything else
-    by its coefficients. MM's objective is the scale that R reports last.
+    by its coefficients. If those differ, `is_worse` judges them with one more number from R.
     """
 
     ours: Callable[[str, pd.DataFrame], Any]
@@ -28,6 +29,7 @@ class Contest:
     response: str = "contaminated"
     with_errors: bool = True
     objective: Callable[[Any, np.ndarray], float] | None = None
+    is_worse: Callable[[Any, np.ndarray, float], bool] | None = None
     peers: dict[str, Peer] = field(default_factory=dict)
 
     def run(self, case: Case) -> Any:
@@ -36,8 +38,8 @@ class Contest:
         return fit
 
 
-def _with_errors(call: str) -> str:
-    return f"fit <- {call}; try(sqrt(diag(vcov(fit))), silent = TRUE); coef(fit)"
+def _with_errors(call: str, more: str = "NULL") -> str:
+    return f"fit <- {call}; try(sqrt(diag(vcov(fit))), silent = TRUE); c(coef(fit), {more})"
 
 
 def _peer(module: str, call: Callable[[Any, str, pd.DataFrame], Any], errors: str = "") -> Peer:
@@ -56,6 +58,12 @@ def _statsmodels(model: str) -> Peer:
     return _peer("statsmodels.formula.api", lambda m, f, d: getattr(m, model)(f, d).fit(), "bse")
 
 
+def _is_less_likely(fit: Any, coef: np.ndarray, scale: float) -> bool:
+    y = fit.design.y
+    z = (y - fit.design.X @ coef) / scale
+    return np.where(y > 0, norm.logpdf(z) - np.log(scale), norm.logcdf(z)).sum() < fit.llf
+
+
 def _s_scale(fit: Any, r: np.ndarray) -> float:
     return float(m_scale(r, fit.loss, 0.5 * fit.df_resid / fit.nobs))
 
@@ -67,7 +75,8 @@ def _smallest(fit: Any, r: np.ndarray) -> np.ndarray:
 CONTESTS = {
     "tobit": Contest(
         lambda f, d: rc.tobit(f, d, left=0),
-        (_with_errors("AER::tobit(f, data = d)"),),
+        (_with_errors("AER::tobit(f, data = d)", "fit$scale"),),
+        is_worse=_is_less_likely,
         response="censored",
         peers={"statspai": _peer("statspai", lambda m, f, d: m.tobit(d, formula=f, ll=0))},
     ),
@@ -76,14 +85,18 @@ CONTESTS = {
     ),
     "mm": Contest(
         rc.mm,
-        (f"c({{ {_with_errors('robustbase::lmrob(f, d)')} }}, fit$scale)",),
+        (_with_errors("robustbase::lmrob(f, d)", "fit$scale"),),
+        is_worse=lambda fit, coef, scale: scale > fit.scale,
         peers={
             "pylmrob": _peer("pylmrob", lambda m, f, d: m.lmrob(f, d), "bse"),
             "statspai": _peer("statspai", lambda m, f, d: m.robreg(f, d, efficiency=95)),
         },
     ),
     "m": Contest(
-        rc.m, (_with_errors("MASS::rlm(f, d)"),), peers={"statsmodels": _statsmodels("rlm")}
+        rc.m,
+        (_with_errors("MASS::rlm(f, d)", "fit$converged"),),
+        is_worse=lambda fit, coef, converged: not converged,
+        peers={"statsmodels": _statsmodels("rlm")},
     ),
     "lav": Contest(
         rc.lav,

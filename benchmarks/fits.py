@@ -64,7 +64,8 @@ def _verdict(contest: Contest, fit: Any, answer: np.ndarray) -> str:
     # The others stop early at their defaults, so a tenth of a standard error is allowed.
     if (np.abs(answer[:p] - fit.params) < 0.1 * fit.bse).all():
         return "same"
-    return "worse" if len(answer) > p and answer[p] > fit.scale else "DIFFERS"
+    judge = contest.is_worse if len(answer) > p else None
+    return "worse" if judge and judge(fit, answer[:p], answer[p]) else "DIFFERS"
 
 
 def _fastest_r(contest: Contest, case: Case, fit: Any) -> tuple[float, str]:
@@ -95,7 +96,10 @@ def _fastest_peer(
             continue
         try:
             with warnings.catch_warnings(action="ignore"):
-                time, params = seconds(partial(call, case.formula(contest.response), case.frame))
+                run = partial(call, case.formula(contest.response), case.frame)
+                if (name, peer) not in seconds_per_cell:
+                    run()  # imports and compiles
+                time, params = seconds(run)
         except ModuleNotFoundError:
             raise
         except Exception:  # a peer that cannot fit these data has no time
