@@ -166,7 +166,10 @@ def _check_size(
     advice *= width > 10
     check_size(n, p, advice)
     if n < p:
+        constant = (
+            f" ({p - 1:,} and the intercept)" if any(not parts for _, parts in products) else ""
+        )
         raise DataError(
-            f"The model has {p:,} columns but only {n:,} complete rows, and needs more rows."
+            f"The model has {p:,} columns{constant} but only {n:,} complete rows, and needs more."
             + advice
         )
