@@ -13,7 +13,6 @@ RUNS = 25
 BUDGET = 1.0
 
 _R_TIMER = """
-for (name in c("AER", "MASS", "quantreg", "robustbase")) loadNamespace(name)
 best <- Inf; spent <- 0; invisible(gc())
 for (run in seq_len(runs)) {
   start <- Sys.time()

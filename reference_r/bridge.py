@@ -23,6 +23,11 @@ from reference_r.environment import INSTALL_COMMAND, is_installed, prefix, pytho
 
 ADAPTERS = Path(__file__).parent / "adapters"
 _START_SECONDS = 120.0
+# Packages load now so that no later request waits. A missing one is reported when it is needed.
+_START = """
+for (file in files) source(file)
+for (name in c("AER", "MASS", "quantreg", "robustbase")) requireNamespace(name, quietly = TRUE)
+"""
 
 
 class RError(PyrobcensError):
@@ -159,7 +164,7 @@ class Bridge:
         files = {"files": [str(path) for path in sorted(ADAPTERS.glob("*.R"))]}
         try:
             self._child = child = _Child()
-            child.ask("for (file in files) source(file)", wire.encode(files), _START_SECONDS)
+            child.ask(_START, wire.encode(files), _START_SECONDS)
         except (OSError, RError, RProcessError) as error:
             clear = f"Delete {prefix()} and run" if is_installed() else "Repair your own R, or run"
             raise RUnavailableError(
