@@ -42,7 +42,11 @@ def _check_shifted_columns(table: Table) -> None:
     # Whole numbers other than a count from one are what filtering a frame leaves.
     if index.dtype.kind in "iu" and (index[0] != 1 or index[-1] != len(index)):
         return
-    if index.names != [None] or index.inferred_type not in ("integer", "floating", "string"):
+    if index.names != [None] or pd.api.types.infer_dtype(index) not in (
+        "integer",
+        "floating",
+        "string",
+    ):
         return
     last = table.names[-1]
     if table.names.count(last) > 1 or last.startswith("Unnamed: ") or table.column(last).count():
