@@ -11,6 +11,7 @@ from pyrobcens.design.table import Frame, PerRow
 from pyrobcens.errors import ExactFitWarning, warn
 from pyrobcens.inference.sandwich import Covariance, WeightType, sandwich
 from pyrobcens.maths.threads import one_blas_thread
+from pyrobcens.maths.weighted import weighted
 from pyrobcens.results.linear import LeastSquaresResults
 from pyrobcens.solvers.least_squares import fit_least_squares
 
@@ -61,7 +62,7 @@ def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
     problem, sampling = design.problem(), design.sampling
     solution = fit_least_squares(problem)
     r, df = solution.residuals, sampling.nobs - len(design.names)
-    scale = float(np.sqrt((r if problem.weights is None else problem.weights * r) @ r / df))
+    scale = float(np.sqrt(weighted(r, problem.weights) @ r / df))
     if scale * np.sqrt(df / sampling.nobs) <= problem.rounding(solution.coef):
         scale, errors = 0.0, Covariance(None, "The fit is exact, so it has no standard errors.")
         warn("Every row lies on the fitted plane: the fit is exact.", ExactFitWarning)

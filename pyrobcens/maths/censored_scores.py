@@ -14,9 +14,10 @@ from math import ceil, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 from pyrobcens.maths.arrays import Floats
+from pyrobcens.maths.distributions import Gaussian
 from pyrobcens.maths.loss_base import BoundedLoss
 
 # Cells between zero and the rejection point. A multiple of 3 puts the losses' knots on cell edges.
@@ -184,7 +185,7 @@ class LikelihoodScores:
 
 def mills_ratio(z: Floats) -> Floats:
     """``phi(z) / Phi(z)``."""
-    return np.exp(-z * z / 2 - log_ndtr(z)) / sqrt(2 * pi)
+    return Gaussian().log_cdf(z).slope
 
 
 def truly_censored(z: Floats, false_share: float) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from pyrobcens.maths.arrays import Floats
 from pyrobcens.maths.conditioning import Problem
 from pyrobcens.maths.linalg import gram, triangular_factor
+from pyrobcens.maths.weighted import weighted
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,6 @@ def fit_least_squares(problem: Problem) -> LeastSquares:
         root = np.linalg.inv(triangular_factor(X, None if w is None else np.sqrt(w)))
     coef, residuals = np.zeros(X.shape[1]), problem.y
     for _ in range(2):
-        step = root @ (root.T @ (X.T @ (residuals if w is None else w * residuals)))
+        step = root @ (root.T @ (X.T @ weighted(residuals, w)))
         coef, residuals = coef + step, residuals - X @ step
     return LeastSquares(coef, residuals, root @ root.T)

@@ -20,6 +20,7 @@ from pyrobcens.maths.conditioning import Basis
 from pyrobcens.maths.contributions import Span, Status, Terms, contributions
 from pyrobcens.maths.distributions import Law
 from pyrobcens.maths.linalg import block_gram, gram, solve_positive
+from pyrobcens.maths.weighted import weighted
 
 _LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 
@@ -164,11 +165,8 @@ class Squares:
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> Squares:
-        def weighted(part: Part, values: Floats) -> Floats:
-            return values if part.weights is None else part.weights * values
-
         G = reduce(add, (gram(part.X, part.weights) for part in parts))
-        moment = reduce(add, (weighted(part, part.middle) @ part.X for part in parts))
+        moment = reduce(add, (weighted(part.middle, part.weights) @ part.X for part in parts))
         ridged = G.copy()  # these rows alone may not have full rank
         ridged.flat[:: len(G) + 1] = (1 + 1e-12) * G.diagonal() + 1e-300
         cross, total = np.zeros(len(G)), 0.0
@@ -177,8 +175,9 @@ class Squares:
             centre = np.asarray(np.linalg.lstsq(ridged, moment)[0], float)
         for part in parts:
             r = part.middle - part.X @ centre
-            cross += weighted(part, r) @ part.X
-            total += float(weighted(part, r) @ r)
+            pull = weighted(r, part.weights)
+            cross += pull @ part.X
+            total += float(pull @ r)
         return cls(sum(part.count for part in parts), G, centre, cross, total)
 
     def sums(self, law: Law, coef: Floats, scale_coef: Floats) -> Sums:
