@@ -131,3 +131,14 @@ def test_loglogistic_mean_under_a_ceiling_exists_at_any_scale():
     family = FAMILIES["loglogistic"]
     expected = quad(lambda y: 1 / (1 + np.exp((np.log(y) - 0.3) / 1.7)), 0.8, 9)[0] + 0.8
     assert outcome(outcomes.Observed, family, 0.8, 9.0, sigma=1.7)[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+@pytest.mark.parametrize("kind", outcomes.Outcome.__subclasses__())
+def test_first_derivatives_in_a_window_too_far_out_for_quadrature(family, kind):
+    def value(shift, stretch):
+        return outcome(kind, family, 6.0, 9.0, 0.3 + shift, 0.6 * np.exp(stretch))[0]
+
+    h = 1e-5
+    slopes = [(value(h, 0) - value(-h, 0)) / (2 * h), (value(0, h) - value(0, -h)) / (2 * h)]
+    assert_allclose(outcome(kind, family, 6.0, 9.0)[1:3], slopes, rtol=1e-6, atol=1e-8)
