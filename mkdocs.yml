@@ -51,6 +51,7 @@ nav:
       - Outliers: tutorials/robust.md
   - Using it:
       - Formulas and data: data.md
+      - Stating censoring: censoring.md
       - Plots: plots.md
       - Tables: tables.md
       - The bootstrap: bootstrap.md

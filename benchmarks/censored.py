@@ -8,7 +8,7 @@ import numpy as np
 import pyrobcens as rc
 from benchmarks.data import simulate
 from benchmarks.measure import ms, seconds, seconds_in_r
-from pyrobcens.maths.distributions import FAMILIES
+from pyrobcens.core.distributions import FAMILIES
 from reference_r.bridge import R
 
 HEADER = [

@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 import pyrobcens as rc
 from benchmarks.data import Case
-from pyrobcens.maths.scales import m_scale
+from pyrobcens.core.scales import m_scale
 
 Peer = Callable[[str, pd.DataFrame], pd.Series]
 

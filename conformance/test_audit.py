@@ -42,7 +42,7 @@ def tied_median():
 
 
 def moved(fit, by):
-    return replace(fit, coef=fit.coef + by)
+    return replace(fit, _coef=fit._coef + by)
 
 
 def test_agreement_on_the_data_as_given():
@@ -132,8 +132,8 @@ def test_a_doctored_result_fails(key):
     if "scale" in checked:
         forgeries.append(replace(fit, scale=fit.scale * (1 + 1e-6)))
     if "covariance (worst entry)" in checked:
-        errors = replace(fit.covariance, matrix=fit.covariance.matrix * (1 + 1e-6))
-        forgeries.append(replace(fit, errors=errors))
+        errors = replace(fit.covariance, conditioned=fit.covariance.conditioned * (1 + 1e-6))
+        forgeries.append(replace(fit, _covariance=errors))
     if "log-likelihood" in checked:
         forgeries.append(replace(fit, llf=fit.llf + 1e-3))
     if "objective as reported" in checked:

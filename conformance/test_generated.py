@@ -4,7 +4,7 @@ import pytest
 
 from conformance import suite
 from conformance.strategies import STRATEGIES
-from pyrobcens.auditing.references import BUILDERS
+from tests.every_estimator import DEFAULTS
 
 
 @pytest.mark.parametrize("estimator", STRATEGIES)
@@ -13,7 +13,7 @@ def test_conforms(estimator):
 
 
 def test_no_estimator_with_a_reference_is_left_out():
-    assert STRATEGIES.keys() == BUILDERS.keys()
+    assert STRATEGIES.keys() == {e.name for e in DEFAULTS} - {"rreg", "robust_tobit"}
 
 
 @pytest.mark.parametrize(

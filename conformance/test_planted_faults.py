@@ -8,10 +8,10 @@ import pytest
 
 import pyrobcens as rc
 from conformance import suite
-from pyrobcens.maths import loss_options
-from pyrobcens.maths.contributions import Status
-from pyrobcens.maths.scales import m_scale
-from pyrobcens.solvers.design_scale import TAU_CONSTANTS
+from pyrobcens.core.losses import options as loss_options
+from pyrobcens.core.scales import m_scale
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.models.high_breakdown.design_scale import TAU_CONSTANTS
 
 
 @pytest.fixture
@@ -40,15 +40,15 @@ def test_n_for_n_less_p_in_the_scale_equation(plant):
         n, p = problem.X.shape
         return fit_s(problem, loss, b * n / (n - p), seed)
 
-    plant("pyrobcens.estimators.mm", "fit_s", fault)
+    plant("pyrobcens.models.high_breakdown.mm", "fit_s", fault)
     assert_red("mm", r"objective as reported .* differs")
 
 
 def test_n_for_n_less_p_in_the_degrees_of_freedom(plant):
-    def fault(sandwich, bread, scores, sampling, df):
-        return sandwich(bread, scores, sampling, sampling.nobs)
+    def fault(residual_df, observations, p, clusters):
+        return residual_df(observations, 0, clusters)
 
-    plant("pyrobcens.inference.m_covariance", "sandwich", fault)
+    plant("pyrobcens.inference.equations", "residual_df", fault)
     assert_red("m", r"p-value .* differs")
 
 
@@ -78,7 +78,7 @@ def test_sides_swapped_inside_the_likelihood(plant):
         swapped = {Status.LEFT: Status.RIGHT, Status.RIGHT: Status.LEFT}.get(status, status)
         return contributions(law, swapped, z, span)
 
-    plant("pyrobcens.solvers.likelihood", "contributions", fault)
+    plant("pyrobcens.models.censored.likelihood", "contributions", fault)
     assert_red("tobit", r"FAILED \(differs\)")
 
 
@@ -86,7 +86,7 @@ def test_a_dropped_jacobian(plant):
     def fault(in_user_units, loglik, design, family):
         return in_user_units(loglik, design, replace(family, log=False))
 
-    plant("pyrobcens.estimators.likelihood", "in_user_units", fault)
+    plant("pyrobcens.models.censored.fitting", "in_user_units", fault)
     assert_red("tobit", r"log-likelihood .* differs")
 
 
@@ -100,7 +100,7 @@ def test_an_lts_search_that_returns_a_worse_optimum(plant):
         size = np.sqrt(np.mean((y - X @ coef)[rows] ** 2))
         return replace(fit_lts(problem, h, seed), coef=coef, size=size)
 
-    plant("pyrobcens.estimators.lts", "fit_lts", fault)
+    plant("pyrobcens.models.trimmed.lts", "fit_lts", fault)
     assert_red("lts", "R's answer has a better objective")
 
 
@@ -117,7 +117,7 @@ def test_an_s_search_that_returns_a_worse_optimum(plant):
             root = np.sqrt(loss.weight((y - X @ coef) / scale))
         return replace(best, coef=coef, scale=scale) if scale > 1.01 * best.scale else best
 
-    plant("pyrobcens.estimators.s", "fit_s", fault)
+    plant("pyrobcens.models.high_breakdown.s", "fit_s", fault)
     assert_red("s", "R's answer has a better objective")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pyrobcens as rc
-from pyrobcens.maths.loss_options import m_loss, mm_loss, s_loss
+from pyrobcens.core.losses.options import m_loss, mm_loss, s_loss
 from reference_r.bridge import R
 
 BEST_KNOWN = json.loads(

@@ -5,9 +5,10 @@ import pytest
 
 import pyrobcens as rc
 from conformance.cases import Data
-from pyrobcens.results.robust_tobit import latent_problem, sides
-from pyrobcens.solvers.robust_tobit_rows import Split
-from pyrobcens.solvers.robust_tobit_start import censored_s
+from pyrobcens.models.robust_tobit.censored_s import censored_s
+from pyrobcens.models.robust_tobit.results import latent_problem
+from pyrobcens.models.robust_tobit.split import Split
+from pyrobcens.results.censored import sides
 from reference_r.bridge import R
 
 pytestmark = pytest.mark.parametrize("seed", range(12))

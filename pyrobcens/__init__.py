@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pyrobcens import datasets
+from pyrobcens.core.losses.families import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 from pyrobcens.errors import (
     CollinearityWarning,
     ConvergenceError,
@@ -15,27 +16,26 @@ from pyrobcens.errors import (
     PyrobcensWarning,
     RUnavailableError,
 )
-from pyrobcens.estimators.clad import clad
-from pyrobcens.estimators.gm import gm
-from pyrobcens.estimators.intreg import intreg
-from pyrobcens.estimators.lav import lav
-from pyrobcens.estimators.lms import lms
-from pyrobcens.estimators.lts import lts
-from pyrobcens.estimators.m import m
-from pyrobcens.estimators.mm import mm
-from pyrobcens.estimators.ols import ols
-from pyrobcens.estimators.robust_tobit import robust_tobit
-from pyrobcens.estimators.rreg import rreg
-from pyrobcens.estimators.s import s
-from pyrobcens.estimators.tobit import tobit
-from pyrobcens.estimators.truncreg import truncreg
-from pyrobcens.maths.losses import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
+from pyrobcens.models.censored.intreg import intreg
+from pyrobcens.models.censored.tobit import tobit
+from pyrobcens.models.censored.truncreg import truncreg
+from pyrobcens.models.high_breakdown.mm import mm
+from pyrobcens.models.high_breakdown.s import s
+from pyrobcens.models.linear.ols import ols
+from pyrobcens.models.m.gm import gm
+from pyrobcens.models.m.m import m
+from pyrobcens.models.m.rreg import rreg
+from pyrobcens.models.quantile.clad import clad
+from pyrobcens.models.quantile.lav import lav
+from pyrobcens.models.robust_tobit.robust_tobit import robust_tobit
+from pyrobcens.models.trimmed.lms import lms
+from pyrobcens.models.trimmed.lts import lts
 
 if TYPE_CHECKING:
     from pyrobcens import plots as plots
     from pyrobcens.auditing import audit
-    from pyrobcens.resampling import bootstrap
-    from pyrobcens.tables import compare
+    from pyrobcens.results.bootstrap import bootstrap
+    from pyrobcens.results.compare import compare
 
 __version__ = "0.1.0"
 
@@ -77,8 +77,8 @@ __all__ = [
 
 # Names whose modules load on first use, to keep the import quick.
 _LAZY = {
-    "bootstrap": "pyrobcens.resampling",
-    "compare": "pyrobcens.tables",
+    "bootstrap": "pyrobcens.results.bootstrap",
+    "compare": "pyrobcens.results.compare",
     "audit": "pyrobcens.auditing",
 }
 

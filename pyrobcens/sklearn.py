@@ -19,13 +19,13 @@ import numpy as np
 import pandas as pd
 
 import pyrobcens as rc
-from pyrobcens.design.messages import one_of
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.losses.families import BoundedLoss, Loss
+from pyrobcens.core.losses.options import Tuning
+from pyrobcens.core.messages import one_of
+from pyrobcens.core.sampling import WeightType
 from pyrobcens.errors import DataError, DataWarning, ExactFitWarning, NoEstimateError, warn
-from pyrobcens.estimators.likelihood import Dist
-from pyrobcens.inference.sandwich import WeightType
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.loss_options import Tuning
-from pyrobcens.maths.losses import BoundedLoss, Loss
+from pyrobcens.models.censored.fitting import Dist
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin

@@ -15,10 +15,11 @@ from scipy.special import ndtri
 from tabulate import tabulate
 
 import pyrobcens as rc
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.results.robust_tobit import latent_problem, sides
-from pyrobcens.solvers.robust_tobit_rows import Split
-from pyrobcens.solvers.robust_tobit_start import CensoredS, censored_s
+from pyrobcens.core.arrays import Floats
+from pyrobcens.models.robust_tobit.censored_s import CensoredS, censored_s
+from pyrobcens.models.robust_tobit.results import latent_problem
+from pyrobcens.models.robust_tobit.split import Split
+from pyrobcens.results.censored import sides
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,9 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pyrobcens.core.conditioning import condition
+from pyrobcens.core.rows import ArrayRows
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -39,3 +42,11 @@ def shared_data():
         return pd.read_csv(SHARED_DATA / name)
 
     return read
+
+
+def conditioned_rows(X, y, weights=None, *, robust=False):
+    """What a solver is given for these arrays."""
+    found = condition(X, robust=robust)
+    basis = found.basis.centred_on(y)
+    Z = basis.columns(X[:, found.kept])
+    return ArrayRows(Z, basis.response(y), weights, basis.conditioned_constant, basis)

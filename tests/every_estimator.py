@@ -54,7 +54,7 @@ class Estimator:
 DEFAULTS = [
     Estimator(name, {"draws": 8} if name == "clad" else {})
     for name in rc.__all__
-    if getattr(vars(rc).get(name), "__module__", "").startswith("pyrobcens.estimators.")
+    if getattr(vars(rc).get(name), "__module__", "").startswith("pyrobcens.models.")
 ]
 VARIANTS = [
     *(Estimator("tobit", {"dist": dist}) for dist in ("logistic", "t", "extreme")),

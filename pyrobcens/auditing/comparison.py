@@ -9,7 +9,7 @@ import numpy as np
 
 from pyrobcens.auditing.reference import ERROR_KEYS, Answer, Reference
 from pyrobcens.auditing.tolerances import LARGEST_ALLOWANCE, ROUNDING_ERRORS, TOLERANCES
-from pyrobcens.maths.arrays import Floats
+from pyrobcens.core.arrays import Floats
 
 
 class Verdict(StrEnum):
@@ -60,7 +60,7 @@ QUANTITIES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class AnswerComparison:
     """Our answer against `theirs`. Every yardstick comes from the data or from R, not from us."""
 
     reference: Reference

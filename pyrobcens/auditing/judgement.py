@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyrobcens.auditing.comparison import Comparison, Row, Verdict
+from pyrobcens.auditing.comparison import AnswerComparison, Row, Verdict
 from pyrobcens.auditing.reference import Answer, Reference
 from pyrobcens.errors import RUnavailableError
 from reference_r.bridge import R, RError, RProcessError
@@ -88,7 +88,7 @@ class Judge:
 
     def _explanation(self, run: Run) -> Verdict | None:
         """What the objective shows about a difference. None leaves the rows to speak."""
-        same = Comparison(self.reference, run.answer).same_coefficients()
+        same = AnswerComparison(self.reference, run.answer).same_coefficients()
         if self.reference.objective is None:
             if same or not self.reference.may_tie:
                 return None
@@ -146,7 +146,7 @@ class Judge:
             replace(row, verdict=verdict)
             if row.quantity.startswith("coefficient") and row.verdict == Verdict.DIFFERS
             else Row.unchecked(row.quantity, "R's value belongs to another fit.", row.ours)
-            for row in Comparison(self.reference, alone.answer).rows()
+            for row in AnswerComparison(self.reference, alone.answer).rows()
             if row.verdict != Verdict.AGREES
         ]
         # A tie in a smooth objective is too blunt to vouch for the estimates.
@@ -161,19 +161,19 @@ class Judge:
 
     def _settles(self, run: Run) -> bool:
         """Whether this run agrees with us in everything."""
-        if run.failure or not Comparison(self.reference, run.answer).agrees():
+        if run.failure or not AnswerComparison(self.reference, run.answer).agrees():
             return False
         return all(row.verdict == Verdict.AGREES for row in self._objectives(run))
 
     def _compare(self, run: Run) -> list[Row]:
-        return Comparison(self.reference, run.answer).rows() + self._objectives(run)
+        return AnswerComparison(self.reference, run.answer).rows() + self._objectives(run)
 
     def _objectives(self, run: Run) -> list[Row]:
         return [*self._reported(run), self._reached(run)] if self.reference.objective else []
 
     def _reached(self, run: Run) -> Row:
         """The objective at our answer against that at R's, both evaluated in R."""
-        comparison = Comparison(self.reference, run.answer)
+        comparison = AnswerComparison(self.reference, run.answer)
         return comparison.objective_row(_REACHED, run.our_objective, run.objective)
 
     def _reported(self, run: Run) -> list[Row]:
@@ -181,7 +181,7 @@ class Judge:
         if "objective" not in self.reference.ours:
             return []
         comparison, stated = (
-            Comparison(self.reference, run.answer),
+            AnswerComparison(self.reference, run.answer),
             self.reference.ours["objective"],
         )
         return [comparison.objective_row(_REPORTED, stated, run.our_objective)]

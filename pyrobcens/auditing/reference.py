@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.results.base import Results
 
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
@@ -68,7 +68,7 @@ def common_data(fit: Results) -> dict[str, Floats]:
 def common_answer(fit: Results) -> dict[str, Any]:
     """The estimates and their errors, read as a user reads them."""
     answer = {"coef": fit.params.to_numpy()}
-    if fit.covariance.matrix is not None:
+    if fit.covariance.exists:
         answer["se"] = fit.bse.to_numpy()
         answer["cov"] = fit.cov_params().to_numpy()
         answer["p"] = fit.pvalues.to_numpy()
@@ -94,7 +94,7 @@ def _repeated_rows(fit: Results) -> Ints | None:
     sampling = fit.design.sampling
     if sampling.weights is None or sampling.weight_type != "frequency":
         return None
-    if (sampling.weights % 1).any() or sampling.nobs * len(fit.coef) > _MOST_ENTRIES:
+    if (sampling.weights % 1).any() or sampling.nobs * len(fit._coef) > _MOST_ENTRIES:
         return None
     return np.repeat(np.arange(sampling.rows), sampling.weights.astype(np.intp))
 
@@ -116,3 +116,8 @@ def written_out(
     elif sampling.case_weights is not None:
         data["w"] = sampling.case_weights
     return data, ours
+
+
+def r_sees_the_constant(fit: Results) -> bool:
+    """R centres an R2 only about an intercept, and we about any constant in the model."""
+    return fit.design.basis.constant is None or bool(np.all(fit.design.X[:, 0] == 1))

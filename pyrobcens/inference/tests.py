@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from pyrobcens.core.arrays import Floats, blocks
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.maths.arrays import Floats, blocks
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,8 +28,10 @@ class HypothesisTest:
     @property
     def outcome(self) -> str:
         """The statistic and its p-value, in one line."""
-        law = f"chi2({self.df})" if self.df_denom == np.inf else f"F({self.df}, {self.df_denom:g})"
-        return f"{law} = {self.statistic:.6g}, p = {self.pvalue:.3g}"
+        distribution = (
+            f"chi2({self.df})" if self.df_denom == np.inf else f"F({self.df}, {self.df_denom:g})"
+        )
+        return f"{distribution} = {self.statistic:.6g}, p = {self.pvalue:.3g}"
 
     def __repr__(self) -> str:
         return f"{self.name}\nH0: {self.null}\n{self.outcome}"

@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from pandas.api.types import is_hashable
 
-from pyrobcens.design.messages import quoted
+from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.messages import quoted
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Bools, Floats, Ints
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import Mark
 from pyrobcens.plots.text import Corner, RowLabels, add_legend

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
-from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.plots.text import LITERAL, one_line
 
 # Far values are compressed once they would leave the rest less than this share of the axis.

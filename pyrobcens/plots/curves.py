@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pyrobcens.design.censoring import Limit
-from pyrobcens.design.messages import quoted
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import quoted
+from pyrobcens.data.censoring.response import Limit
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.maths.arrays import Floats
 from pyrobcens.plots.canvas import Canvas, Labels
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.paths import At, Path
@@ -170,8 +170,8 @@ def draw_means(
 
 def _means(fit: CensoredResults, rows: Rows, path: Path, at: At, limits: Limits) -> Iterator[Curve]:
     # Under a scale formula, most predictions are no function of the fitted value: they are dots.
-    loose = _DOTS if path.new is None and fit.scale_coef is not None else {}
-    centred = {} if fit.family.law.mean == 0 else loose
+    loose = _DOTS if path.new is None and fit._scale_coef is not None else {}
+    centred = {} if fit.family.distribution.mean == 0 else loose
     with suppress(NoEstimateError):  # a heavy tail has no mean, which leaves the median
         yield path.predict(rows, at), "Latent mean", stroke(0) | (loose if rows.log else centred)
     if limits:

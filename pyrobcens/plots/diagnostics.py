@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pyrobcens.core.arrays import Ints
+from pyrobcens.core.distances import Distances, robust_distances
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Ints
 from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.rows import Rows
 from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, PURPLE, RED, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.outliers import OutlierResults
-from pyrobcens.solvers.distances import Distances, robust_distances
 
 # In the order of outlying + 2 * distant.
 _CLASSES = (

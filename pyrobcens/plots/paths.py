@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrobcens.design.columns import Column
+from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.scales import median
+from pyrobcens.data.columns import Column
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Floats, Ints
-from pyrobcens.maths.scales import median
 from pyrobcens.plots.canvas import Canvas
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.rows import Rows, as_days

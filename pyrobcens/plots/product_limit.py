@@ -1,9 +1,9 @@
-"""The distribution of values that are known only to lie in intervals, with no law assumed."""
+"""The distribution of values that are known only to lie in intervals, with no model assumed."""
 
 import numpy as np
 import pandas as pd
 
-from pyrobcens.maths.arrays import Floats, Ints
+from pyrobcens.core.arrays import Floats, Ints
 
 # Past this many distinct ends, those that a plot could not tell apart are pooled.
 _MOST_ENDS = 1_500

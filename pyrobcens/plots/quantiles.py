@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtr, ndtri
 
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.contributions import Status
-from pyrobcens.maths.distributions import Extreme, Gaussian, Law, Logistic, StudentT
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.distributions import Distribution, Extreme, Gaussian, Logistic, StudentT
+from pyrobcens.data.censoring.response import Status
 from pyrobcens.plots.canvas import Canvas, Labels
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.product_limit import plotting_positions
@@ -19,7 +19,7 @@ _LAW_NAMES = {Gaussian: "Normal", Logistic: "Logistic", Extreme: "Extreme-value"
 
 
 def qq(fit: Results, *, labels: Labels = 5, ax: Axes | None = None) -> Axes:
-    """Standardised residuals against the quantiles of the model's error law.
+    """Standardised residuals against the quantiles of the model's error distribution.
 
     A censored row has no residual to draw, but it moves the others: their ranks come from the
     Kaplan-Meier estimate of the errors' distribution, or Turnbull's if rows are censored on both
@@ -44,11 +44,11 @@ def qq(fit: Results, *, labels: Labels = 5, ax: Axes | None = None) -> Axes:
 def draw_qq(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
     fit, labelled = rows.fit, rows.labelled(labels)
     design, censoring = fit.design, fit.design.censoring
-    law: Law = Gaussian()
+    distribution: Distribution = Gaussian()
     low = high = rows.residual.values
     label, method, drawn = rows.residual.label, "", np.ones(len(low), bool)
     if censoring and not censoring.truncated and fit.scale:
-        law = fit.family.law if isinstance(fit, CensoredResults) else law
+        distribution = fit.family.distribution if isinstance(fit, CensoredResults) else distribution
         label, counts = "Standardised residual", censoring.counts
         low, high = rows.errors(censoring.lower), rows.errors(censoring.upper)
         if counts["interval"] or (counts["left"] and counts["right"]):
@@ -61,9 +61,9 @@ def draw_qq(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
     # Where the estimate has reached 0 or 1, its quantile is infinite.
     drawn &= (low == high) | (np.abs(shares - 0.5) < 0.5 - 0.25 / design.sampling.nobs)
     kept = np.flatnonzero(drawn) if drawn.any() else np.array([np.abs(shares - 0.5).argmin()])
-    quantiles = _quantiles(law, shares[kept].clip(1e-12, 1 - 1e-12))
+    quantiles = _quantiles(distribution, shares[kept].clip(1e-12, 1 - 1e-12))
 
-    x = Coordinate(quantiles, f"{_LAW_NAMES[type(law)]} quantile{method}")
+    x = Coordinate(quantiles, f"{_LAW_NAMES[type(distribution)]} quantile{method}")
     y = Coordinate(values[kept], label, ordinary=ORDINARY_RESIDUAL if fit.scale else None)
     canvas, exact, outlying = Canvas(ax, x, y), (low == high)[kept], rows.outlying[kept]
     diagonal = x.at(np.linspace(0, 1, 200))
@@ -74,7 +74,7 @@ def draw_qq(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
     return canvas.finish(design.index[kept], np.searchsorted(kept, labelled[drawn[labelled]]))
 
 
-def _quantiles(law: Law, shares: Floats) -> Floats:
-    """The law's quantiles, interpolated on the normal scale, where they are nearly straight."""
+def _quantiles(distribution: Distribution, shares: Floats) -> Floats:
+    """Quantiles, interpolated on the normal scale, where they are nearly straight."""
     knots = np.linspace(-7.1, 7.1, 711)
-    return np.interp(ndtri(shares), knots, [law.quantile(q) for q in ndtr(knots)])
+    return np.interp(ndtri(shares), knots, [distribution.quantile(q) for q in ndtr(knots)])

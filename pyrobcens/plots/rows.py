@@ -9,17 +9,17 @@ import numpy as np
 from matplotlib import dates
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
-from pyrobcens.design.columns import Column
-from pyrobcens.design.messages import nearest
-from pyrobcens.design.variation import Varied
+from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.messages import nearest
+from pyrobcens.data.columns import Column
+from pyrobcens.data.formula.variation import Varied
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Bools, Floats, Ints
+from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import BY_STATUS, OUTLIER, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
-from pyrobcens.results.likelihood import LikelihoodResults
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 
 # An axis of standardised residuals is linear at least this far out.
@@ -54,7 +54,7 @@ class Rows:
         fit = self.fit
         if not isinstance(fit, CensoredResults):  # a quantile of the errors is zero, not their mean
             return (responses - self.linear) / fit.scale + ndtri(fit.options.get("quantile", 0.5))
-        scale = fit.scale if fit.scale_coef is None else fit.predict(kind="scale").to_numpy()
+        scale = fit.scale if fit._scale_coef is None else fit.predict(kind="scale").to_numpy()
         return (fit.family.transform(responses) - self.linear) / scale
 
     @cached_property
@@ -140,7 +140,7 @@ class Rows:
             canvas.mark(replace(OUTLIER, shape=mark.shape), where & outlying, keep=outlying)
 
     def _quantile_residuals(self) -> Floats:
-        """``Phi^-1 F(y)``, with F the row's truncated law (Dunn and Smyth 1996)."""
+        """``Phi^-1 F(y)``, with F the row's truncated distribution (Dunn and Smyth 1996)."""
         design, censoring = self.fit.design, self.fit.design.censoring
         assert censoring is not None
         limits = (censoring.left.values, censoring.right.values)

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib import rcParams
 
-from pyrobcens.maths.contributions import Status
+from pyrobcens.data.censoring.response import Status
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PURPLE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7"

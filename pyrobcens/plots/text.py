@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
 from pandas import notna
 
-from pyrobcens.maths.arrays import Floats
+from pyrobcens.core.arrays import Floats
 
 Corner = Literal["upper left", "upper center"]
 

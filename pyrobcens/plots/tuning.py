@@ -6,17 +6,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from pyrobcens.design.messages import between, nearest
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.losses.families import Loss
+from pyrobcens.core.losses.options import m_loss
+from pyrobcens.core.messages import between, nearest
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.loss_options import m_loss
-from pyrobcens.maths.losses import Loss
+from pyrobcens.models.high_breakdown.results import HighBreakdownResults
+from pyrobcens.models.m.results import MResults
+from pyrobcens.models.m.solver import fit_m
 from pyrobcens.plots.canvas import Canvas
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import CUTOFF, GUIDE, RED, stroke
 from pyrobcens.results.base import Results
-from pyrobcens.results.robust_m import HighBreakdownResults, MResults
-from pyrobcens.solvers.m import fit_m
 
 OneLoss = Loss | Results | str
 Losses = OneLoss | Sequence[OneLoss] | Mapping[str, OneLoss]
@@ -184,8 +185,8 @@ def _efficiencies(lowest: float, own: float, given: ArrayLike | None) -> Floats:
 
 
 def _coefficients(fit: HighBreakdownResults, start: Results, efficiencies: Floats) -> Floats:
-    design, problem = fit.design, fit.design.problem()
+    design, problem = fit.design, fit.design.rows()
     scale = fit.scale / design.residual_unit
     losses = (fit.loss.with_efficiency(efficiency) for efficiency in efficiencies)
-    found = (fit_m(problem, loss, start.coef, scale).coef for loss in losses)
+    found = (fit_m(problem, loss, start._coef, scale).coef for loss in losses)
     return np.array([design.basis.coefficients(coef) for coef in found])

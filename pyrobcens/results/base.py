@@ -10,19 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from pyrobcens.design.core import Design
-from pyrobcens.design.messages import quoted
-from pyrobcens.errors import NoEstimateError, warn
-from pyrobcens.inference.sandwich import Covariance
+from pyrobcens.core.arrays import Floats, blocks
+from pyrobcens.core.messages import quoted
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.design import Design
+from pyrobcens.errors import warn
+from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.tests import (
     HypothesisTest,
-    critical_value,
-    delta_errors,
-    two_sided_p,
-    wald_statistic,
 )
-from pyrobcens.maths.arrays import Floats, blocks
-from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, Summary
 from pyrobcens.results.tabular import Tabular
@@ -59,21 +55,6 @@ def _index_of(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
 
-def tidy_table(
-    estimate: Floats, error: Floats, index: Any, alpha: float, df: float
-) -> pd.DataFrame:
-    """Estimates with their errors, tests against zero and intervals."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = estimate / error
-    reach = critical_value(alpha, df) * error
-    columns = [estimate, error, statistic, two_sided_p(statistic, df)]
-    return pd.DataFrame(
-        np.column_stack([*columns, estimate - reach, estimate + reach]),
-        index,
-        ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"],
-    )
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Results(Tabular):
     """An immutable fit. Each pandas object that it returns is a fresh copy.
@@ -94,28 +75,32 @@ class Results(Tabular):
     title: str
     design: Design
     options: Mapping[str, Any]
-    fitter: Callable[..., Any]  # fitter(design, **options) makes this fit
-    coef: Floats  # in conditioned coordinates, where covariances keep their digits
+    _fitter: Callable[..., Any]  # _fitter(design, **options) makes this fit
+    _coef: Floats  # in conditioned coordinates, where covariances keep their digits
     scale: float
     # The covariance, or a picklable function of this fit that gives it on first use.
-    errors: Covariance | Callable[[Any], Covariance]
+    _covariance: Covariance | Callable[[Any], Covariance]
+    _details: tuple[tuple[str, str], ...] = ()  # lines for the summary's facts
+    _remarks: tuple[str, ...] = ()  # and for its notes
 
     _f_tests: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", Options(self.options))
         object.__setattr__(self, "scale", float(self.scale))
-        self.coef.flags.writeable = False
+        self._coef.flags.writeable = False
 
     @one_blas_thread
     def refit(self, design: Design) -> Self:
         """The same estimator with the same options on other rows, such as ``design.take(rows)``."""
-        return self.fitter(design, **self.options)
+        return self._fitter(design, **self.options)
 
     @cached_property
     @one_blas_thread
     def covariance(self) -> Covariance:
-        return self.errors(self) if callable(self.errors) else self.errors
+        """The covariance behind every standard error, interval and test of this fit."""
+        given = self._covariance
+        return (given(self) if callable(given) else given).in_units(self._jacobian)
 
     @property
     def nobs(self) -> float:
@@ -125,18 +110,20 @@ class Results(Tabular):
     @property
     def df_resid(self) -> float:
         """Observations less estimated parameters."""
-        return self.nobs - len(self.coef)
+        return self.nobs - len(self._coef)
 
     @property
     def params(self) -> pd.Series:
         """The regression coefficients."""
-        return self._by_coefficient(self.design.basis.coefficients(self.coef), "estimate")
+        return self._by_coefficient(self.design.basis.coefficients(self._coef), "estimate")
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors of the coefficients."""
         self._warn_without_errors()
-        return self._by_coefficient(self._errors_of(self.design.basis.jacobian), "std_error")
+        return self._by_coefficient(
+            self.covariance.standard_errors(self.design.basis.jacobian), "std_error"
+        )
 
     @property
     def tvalues(self) -> pd.Series:
@@ -146,8 +133,8 @@ class Results(Tabular):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values of `tvalues`."""
-        p = two_sided_p(self.tvalues.to_numpy(), self.covariance.df)
-        return self._by_coefficient(p, "p_value")
+        self._warn_without_errors()
+        return self.tidy()["p_value"]
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence intervals of coverage ``1 - alpha``, as ``conf_low`` and ``conf_high``."""
@@ -158,13 +145,13 @@ class Results(Tabular):
         """The covariance matrix of the coefficients."""
         self._warn_without_errors()
         J, names = self.design.basis.jacobian, list(self.design.names)
-        return pd.DataFrame(J @ self._coef_covariance @ J.T, names, names)
+        return pd.DataFrame(J @ self.covariance.leading(len(J)) @ J.T, names, names)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each coefficient, with its error, test and interval."""
         basis = self.design.basis
-        estimate, error = basis.coefficients(self.coef), self._errors_of(basis.jacobian)
-        return tidy_table(estimate, error, self._names, alpha, self.covariance.df)
+        estimates = basis.coefficients(self._coef)
+        return self.covariance.table(estimates, basis.jacobian, self._names, alpha)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -187,13 +174,13 @@ class Results(Tabular):
         value : float or array, optional
             The right-hand side, zero by default.
         """
-        self._require_errors()
+        self.covariance.require()
         design = self.design
         if hypothesis is None:
             hypothesis = [name for name in design.names if name != "Intercept"]
         R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
-        difference = R @ design.basis.coefficients(self.coef) - r
-        statistic = wald_statistic(difference, R @ design.basis.jacobian, self._coef_covariance)
+        difference = R @ design.basis.coefficients(self._coef) - r
+        statistic = self.covariance.wald_statistic(difference, R @ design.basis.jacobian)
         if self._f_tests:
             return HypothesisTest("Wald test", null, statistic / len(R), len(R), self.covariance.df)
         return HypothesisTest("Wald test", null, statistic, len(R))
@@ -202,7 +189,7 @@ class Results(Tabular):
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit at a glance. It prints as text, and shows as a table in a notebook."""
         design, covariance = self.design, self.covariance
-        sampling, has_errors = design.sampling, covariance.matrix is not None
+        sampling, has_errors = design.sampling, covariance.exists
         facts = [("Formula", design.formula)] if design.formula else [("Response", design.response)]
         facts.append(("Rows", f"{sampling.rows:,} used, {design.dropped:,} dropped"))
         if sampling.weight_type:
@@ -233,7 +220,7 @@ class Results(Tabular):
         return []
 
     def _notes(self) -> list[str]:
-        return []
+        return list(self._remarks)
 
     def _summary_table(self, alpha: float) -> pd.DataFrame:
         return self.tidy(alpha)
@@ -249,29 +236,21 @@ class Results(Tabular):
         return pd.Series(values, self.design.index.copy(), name=name, copy=True)
 
     @property
-    def _coef_covariance(self) -> Floats:
-        p, matrix = len(self.coef), self.covariance.matrix
-        return np.full((p, p), np.nan) if matrix is None else matrix[:p, :p]
-
-    def _errors_of(self, gradients: Floats) -> Floats:
-        return delta_errors(gradients, self._coef_covariance)
+    def _jacobian(self) -> Floats:
+        """The derivative of all the user's parameters in the conditioned ones."""
+        return self.design.basis.jacobian
 
     def _warn_without_errors(self) -> None:
         # A scale of zero is an exact fit, which has been reported already.
-        if self.covariance.matrix is None and self.scale != 0:
+        if not self.covariance.exists and self.scale != 0:
             warn(self.covariance.description)
-
-    def _require_errors(self) -> Floats:
-        if self.covariance.matrix is None:
-            raise NoEstimateError(self.covariance.description)
-        return self.covariance.matrix
 
     @one_blas_thread
     def _centred_linear(self, X: Floats) -> Floats:
         """``X b`` less the centre of y, which keeps the digits that a large centre would take."""
         basis, result = self.design.basis, np.empty(len(X))
         for rows in blocks(len(X)):
-            result[rows] = basis.columns(X[rows]) @ (basis.y_unit * self.coef)
+            result[rows] = basis.columns(X[rows]) @ (basis.y_unit * self._coef)
         return result
 
     def _linear(self, X: Floats, offset: Floats | None) -> Floats:

@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from pyrobcens.design.core import Design
-from pyrobcens.design.messages import between
+from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.conditioning import Basis
+from pyrobcens.core.messages import between, checked_seed, in_rows
+from pyrobcens.core.progress import Progress
+from pyrobcens.core.sampling import Sampling
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.columns import read_column
+from pyrobcens.data.design import Design
+from pyrobcens.data.table import PerRow, from_frame
 from pyrobcens.errors import DataError, DataWarning, NoEstimateError, PyrobcensError, muted, warn
-from pyrobcens.inference.sandwich import Covariance, Sampling
-from pyrobcens.maths.arrays import Floats, Ints
-from pyrobcens.maths.conditioning import Basis
-from pyrobcens.maths.progress import Progress
+from pyrobcens.inference.covariance import Covariance, residual_df
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
 
@@ -63,9 +68,9 @@ def checked_draws(draws: int) -> int:
 def bootstrap_covariance(
     fit: Results, draws: int, seed: int, clusters: Ints | None
 ) -> BootstrapCovariance:
-    """Refit `draws` times. A fit that has a cheaper way than `refit` offers it as ``redraw``."""
+    """Refit `draws` times. A fit that has a cheaper way than `refit` offers it as ``_redraw``."""
     design, rng = fit.design, np.random.default_rng(seed)
-    refit: Callable[[Design], Results] = getattr(fit, "redraw", fit.refit)
+    refit: Callable[[Design], Results] = getattr(fit, "_redraw", fit.refit)
     independent = replace(design, sampling=replace(design.sampling, clusters=None))
     found, reasons = [], []
     with muted(), Progress("Bootstrap", total=draws, unit="draw") as progress:
@@ -76,7 +81,7 @@ def bootstrap_covariance(
                 reasons.append(str(error))
             progress.advance()
 
-    p, G = len(fit.coef), 0 if clusters is None else int(clusters.max()) + 1
+    p, G = len(fit._coef), 0 if clusters is None else int(clusters.max()) + 1
     values = np.reshape(found, (len(found), -1 if found else p))
     units = f"{G:,} clusters, times G/(G-1)" if G else "rows"
     description, matrix = f"bootstrap ({draws:,} draws of {units}; {len(reasons):,} failed)", None
@@ -93,9 +98,10 @@ def bootstrap_covariance(
         moves = _conditioned(fit, values - values[0])
         matrix = np.atleast_2d(np.cov(moves, rowvar=False)) * (G / (G - 1) if G else 1)
     return BootstrapCovariance(
-        matrix,
+        "none" if matrix is None else "bootstrap",
         description,
-        G - 1 if G else design.sampling.nobs - p,
+        matrix,
+        residual_df(design.sampling.nobs, p, G),
         names=design.names,
         values=values[:, :p],
         reasons=tuple(reasons),
@@ -126,7 +132,7 @@ def _draw(design: Design, clusters: Ints | None, rng: np.random.Generator) -> De
 
 def _parameters(fit: Results) -> Floats:
     """The coefficients and, as predictions of a censored response need them, the log scale's."""
-    coefficients = fit.design.basis.coefficients(fit.coef)
+    coefficients = fit.design.basis.coefficients(fit._coef)
     if not isinstance(fit, CensoredResults) or fit.family.scale is not None:
         return coefficients
     if fit.scale == 0:
@@ -135,6 +141,68 @@ def _parameters(fit: Results) -> Floats:
 
 
 def _conditioned(fit: Results, moves: Floats) -> Floats:
-    p, model = len(fit.coef), fit.design.scale_model
+    p, model = len(fit._coef), fit.design.scale_model
     scale = moves[:, p:] if model is None else conditioned_moves(model.basis, moves[:, p:])
     return np.hstack([conditioned_moves(fit.design.basis, moves[:, :p]), scale])
+
+
+Fit = TypeVar("Fit", bound=Results)
+
+
+@one_blas_thread
+def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int = 0) -> Fit:
+    """The same fit, with standard errors from refitting it to resampled rows or clusters.
+
+    Intervals, tests, predictions and marginal effects of the result all use the bootstrap. Its
+    ``covariance`` also has the ``draws``, how many ``failed``, the ``failures`` by cause, and
+    ``percentile_interval()``. A slow bootstrap shows a progress bar in a terminal or notebook.
+
+    Parameters
+    ----------
+    fit : result of any estimator
+    draws : int
+        The number of resamples. 200 gives a standard error to about 5%.
+    cluster : Series or array, optional
+        Groups of rows to draw together; by default those of the fit, if it has any. A Series is
+        matched by its index, and an array has a value for each row that the fit used.
+    seed : int
+        The seed of the draws.
+
+    Raises
+    ------
+    NoEstimateError
+        If half of the draws have no estimate. More than a tenth gives a warning.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.bootstrap(rc.lav("light ~ temperature", rc.datasets.stars()), draws=50)
+    >>> fit.covariance.description
+    'bootstrap (50 draws of rows; 0 failed)'
+    """
+    if not isinstance(fit, Results):
+        raise DataError(f"bootstrap takes a fit, such as rc.mm(...), not a {type(fit).__name__}.")
+    clusters = fit.design.sampling.clusters if cluster is None else _codes(fit.design, cluster)
+    errors = bootstrap_covariance(fit, checked_draws(draws), checked_seed(seed), clusters)
+    if not errors.exists:
+        raise NoEstimateError(errors.description)
+    return replace(fit, _covariance=errors)
+
+
+def _codes(design: Design, cluster: PerRow) -> Ints:
+    index = design.index
+    if isinstance(cluster, str):
+        raise DataError(
+            f"A fit keeps only the columns that it uses. Pass cluster=data[{cluster!r}], or give "
+            "cluster= to the estimator."
+        )
+    if isinstance(cluster, pd.Series) and cluster.index.is_unique:
+        cluster = cluster.reindex(index)
+    cells = from_frame(pd.DataFrame(index=index)).per_row("cluster", cluster)
+    column = read_column(cells, "cluster", factor=True)
+    if (missing := column.missing()) is not None:
+        raise DataError(f"cluster is missing in {in_rows(index, missing)}, which the fit used.")
+    codes = np.unique(column.values, return_inverse=True)[1]
+    if not codes.any():
+        raise DataError("All rows are in one cluster. A cluster bootstrap needs at least two.")
+    return codes

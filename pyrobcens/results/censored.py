@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pyrobcens.design.conditioned import censoring_of
-from pyrobcens.design.messages import between, one_of
-from pyrobcens.design.newdata import Rows, rows_for
-from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.distributions import Family
+from pyrobcens.core.messages import between, one_of
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.data.newdata import EncodedRows, rows_for
+from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
-from pyrobcens.inference.tests import critical_value, delta_errors
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.distributions import Family
-from pyrobcens.maths.threads import one_blas_thread
-from pyrobcens.results.base import Results, tidy_table
+from pyrobcens.results.base import Results
 from pyrobcens.results.linear import Interval, interval_table
 from pyrobcens.results.margins import effects, evaluation_rows
 from pyrobcens.results.summary import Facts, number
@@ -51,7 +51,7 @@ class CensoredResults(Results):
     """
 
     family: Family
-    scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
+    _scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
 
     @property
     def censored_counts(self) -> dict[str, int]:
@@ -77,16 +77,21 @@ class CensoredResults(Results):
         The interval is formed on the log scale. With a scale formula the rows are instead the
         coefficients of the log scale.
         """
-        model, df = self.design.scale_model, self.covariance.df
-        covariance = self._full_covariance[len(self.coef) :, len(self.coef) :]
+        model, gradients = self.design.scale_model, self._jacobian[len(self._coef) :]
         if model is not None:
-            errors = delta_errors(model.basis.jacobian, covariance)
-            return tidy_table(self._log_scale_params, errors, list(model.names), alpha, df)
-        error = np.sqrt(covariance.diagonal()) if len(covariance) else np.full(1, np.nan)
-        reach, scale = np.exp(critical_value(alpha, df) * error), self.scale
-        table = tidy_table(np.array([scale]), scale * error, ["sigma"], alpha, df)
+            return self.covariance.table(
+                self._log_scale_params, gradients, list(model.names), alpha
+            )
+        if not len(gradients):  # a fixed scale has no error
+            gradients = np.full((1, len(self._coef)), np.nan)
+        table, scale = self.covariance.table(np.zeros(1), gradients, ["sigma"], alpha), self.scale
         return table.assign(
-            statistic=np.nan, p_value=np.nan, conf_low=scale / reach, conf_high=scale * reach
+            estimate=scale,
+            std_error=scale * table.std_error,
+            statistic=np.nan,
+            p_value=np.nan,
+            conf_low=scale * np.exp(table.conf_low),
+            conf_high=scale * np.exp(table.conf_high),
         )
 
     def cov_params(self, *, full: bool = False) -> pd.DataFrame:
@@ -95,7 +100,9 @@ class CensoredResults(Results):
             return super().cov_params()
         self._warn_without_errors()
         names = [*self.design.names, *self._scale_names]
-        return pd.DataFrame(self._jacobian @ self._full_covariance @ self._jacobian.T, names, names)
+        return pd.DataFrame(
+            self._jacobian @ self.covariance.leading(len(names)) @ self._jacobian.T, names, names
+        )
 
     @overload
     def predict(
@@ -170,14 +177,16 @@ class CensoredResults(Results):
             outcome = target(self._linear(rows.X, rows.offset), self._scales(rows))
             if interval is None:
                 return pd.Series(rows.in_place(outcome.value), rows.index.copy(), name=kind)
-            self._require_errors()
-            estimate, error = outcome.value, self._delta(rows, outcome.d_eta, outcome.d_t)
+            self.covariance.require()
+            gradients = self._gradients(rows, outcome.d_eta, outcome.d_t)
+            estimate, error = outcome.value, self.covariance.standard_errors(gradients)
             if interval == "prediction":
                 low, high = self._prediction_interval(
                     rows, target, outcome.eta, outcome.sigma, alpha
                 )
             else:
-                low, high = self._confidence_interval(kind, estimate, error, alpha)
+                reach = self.covariance.half_widths(gradients, error, alpha)
+                low, high = self._confidence_interval(kind, estimate, reach)
         return interval_table(rows, estimate, error, low, high)
 
     @one_blas_thread
@@ -215,29 +224,27 @@ class CensoredResults(Results):
         design = self.design
         rows, weights, collapse = evaluation_rows(design, at, kind, left, right, offset)
         target = Target.of(self.family, kind, q, rows, truncated=censoring_of(design).truncated)
-        coefficients = [design.basis.coefficients(self.coef), self._log_scale_params]
+        coefficients = [design.basis.coefficients(self._coef), self._log_scale_params]
         if not self.family.log:  # effects do not depend on the origin of y, which costs digits
-            origin, coefficients[0] = design.basis.y_centre, design.basis.jacobian @ self.coef
+            origin, coefficients[0] = design.basis.y_centre, design.basis.jacobian @ self._coef
             target = replace(target, left=target.left - origin, right=target.right - origin)
         with np.errstate(all="ignore"):
             names, values, gradients = effects(
                 design, coefficients, target, rows, weights, collapse
             )
-        errors = delta_errors(
-            gradients[:, : len(self._jacobian)] @ self._jacobian, self._full_covariance
-        )
-        return tidy_table(values, errors, pd.Index(names), alpha, self.covariance.df)
+        gradients = gradients[:, : len(self._jacobian)] @ self._jacobian
+        return self.covariance.table(values, gradients, pd.Index(names), alpha)
 
     def _facts(self) -> Facts:
         scale = number(self.scale) + " (fixed)" * (self.family.scale is not None)
-        scale += " (geometric mean)" * (self.scale_coef is not None)
+        scale += " (geometric mean)" * (self._scale_coef is not None)
         return [censoring_fact(self), ("Scale", scale)]
 
     def _summary_table(self, alpha: float) -> pd.DataFrame:
         if self.family.scale is not None:
             return self.tidy(alpha)
         scale = self.tidy_scale(alpha)
-        if self.scale_coef is not None:
+        if self._scale_coef is not None:
             scale = scale.set_axis(self._scale_names)
         return pd.concat([self.tidy(alpha), scale])
 
@@ -250,50 +257,43 @@ class CensoredResults(Results):
     @property
     def _log_scale_params(self) -> Floats:
         model = self.design.scale_model
-        if model is None or self.scale_coef is None:
+        if model is None or self._scale_coef is None:
             with np.errstate(divide="ignore"):
                 return np.log([self.scale])
         unit = np.log(self.design.basis.y_unit)
-        return model.basis.coefficients(self.scale_coef) + unit * model.basis.constant
+        return model.basis.coefficients(self._scale_coef) + unit * model.basis.constant
 
     @cached_property
     def _jacobian(self) -> Floats:
         """The derivative of all the user's parameters in the conditioned ones."""
-        p, model = len(self.coef), self.design.scale_model
+        p, model = len(self._coef), self.design.scale_model
         J = np.eye(p + len(self._scale_names))
         J[:p, :p] = self.design.basis.jacobian
         if model is not None:
             J[p:, p:] = model.basis.jacobian
         return J
 
-    @property
-    def _full_covariance(self) -> Floats:
-        k, matrix = len(self._jacobian), self.covariance.matrix
-        return np.full((k, k), np.nan) if matrix is None else matrix[:k, :k]
-
-    def _scale_columns(self, rows: Rows) -> Floats:
+    def _scale_columns(self, rows: EncodedRows) -> Floats:
         """The conditioned design of the log scale: empty if it is fixed, ones if it is common."""
         model = self.design.scale_model
         if model is None or rows.scale_X is None:
             return np.ones((len(rows.X), len(self._scale_names)))
         return model.basis.columns(rows.scale_X)
 
-    def _scales(self, rows: Rows) -> Floats:
-        if self.scale_coef is None:
+    def _scales(self, rows: EncodedRows) -> Floats:
+        if self._scale_coef is None:
             return np.array([self.scale])
-        return self.design.basis.y_unit * np.exp(self._scale_columns(rows) @ self.scale_coef)
+        return self.design.basis.y_unit * np.exp(self._scale_columns(rows) @ self._scale_coef)
 
-    def _delta(self, rows: Rows, d_eta: Floats, d_t: Floats) -> Floats:
+    def _gradients(self, rows: EncodedRows, d_eta: Floats, d_t: Floats) -> Floats:
         basis = self.design.basis
         in_coef = basis.columns(rows.X).T * (basis.y_unit * d_eta)
-        gradients = np.vstack([in_coef, self._scale_columns(rows).T * d_t]).T
-        return delta_errors(gradients, self._full_covariance)
+        return np.vstack([in_coef, self._scale_columns(rows).T * d_t]).T
 
     def _confidence_interval(
-        self, kind: str, estimate: Floats, error: Floats, alpha: float
+        self, kind: str, estimate: Floats, reach: Floats
     ) -> tuple[Floats, Floats]:
         """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
-        reach = critical_value(alpha, self.covariance.df) * error
         if kind == "probability":
             spread = np.nan_to_num(reach / (estimate * (1 - estimate)), posinf=0)
             centre = special.logit(estimate)
@@ -303,16 +303,31 @@ class CensoredResults(Results):
         return estimate - reach, estimate + reach
 
     def _prediction_interval(
-        self, rows: Rows, target: Target, eta: Floats, sigma: Floats, alpha: float
+        self, rows: EncodedRows, target: Target, eta: Floats, sigma: Floats, alpha: float
     ) -> tuple[Floats, Floats]:
-        """Quantiles of the error law, with its variance widened by that of the linear predictor."""
+        """The error's quantiles, with its variance widened by that of the linear predictor."""
         if target.kind not in ("latent", "observed"):
             raise DataError(
                 "A prediction interval is for one new response, latent or censored: use "
                 "kind='latent' or 'observed', or ask for interval='confidence'."
             )
-        law, tail = self.family.law, between("alpha", alpha, 0, 1) / 2
-        error = self._delta(rows, np.ones(len(eta)), np.zeros(len(eta)))
-        spread = np.sqrt(sigma**2 + error**2 / law.variance)
-        low, high = (self.family.inverse(eta + spread * law.quantile(q)) for q in (tail, 1 - tail))
+        distribution, tail = self.family.distribution, between("alpha", alpha, 0, 1) / 2
+        error = self.covariance.standard_errors(
+            self._gradients(rows, np.ones(len(eta)), np.zeros(len(eta)))
+        )
+        spread = np.sqrt(sigma**2 + error**2 / distribution.variance)
+        low, high = (
+            self.family.inverse(eta + spread * distribution.quantile(q)) for q in (tail, 1 - tail)
+        )
         return low.clip(target.left, target.right), high.clip(target.left, target.right)
+
+
+def sides(design: Design) -> Floats:
+    """-1 for each left-censored row, 1 for each right-censored one, and 0 for the others."""
+    status = censoring_of(design).status
+    return np.subtract(status == Status.RIGHT.value, status == Status.LEFT.value, dtype=float)
+
+
+def beyond_limit(standardized: Floats, side: Floats) -> Floats:
+    """Residuals in which a censored row counts only by how far the fit is on the wrong side."""
+    return np.where(side * np.sign(standardized) < 0, 0.0, standardized)

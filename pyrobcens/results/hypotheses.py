@@ -11,9 +11,9 @@ import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
-from pyrobcens.design.messages import listed, nearest
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import listed, nearest
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Floats
 
 
 def restrictions(

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar, Literal, overload
+from typing import Literal, overload
 
 import numpy as np
 import pandas as pd
 
-from pyrobcens.design.messages import one_of
-from pyrobcens.design.newdata import Rows, rows_for
-from pyrobcens.design.table import Frame, PerRow
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import one_of
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.newdata import EncodedRows, rows_for
+from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
-from pyrobcens.inference.tests import critical_value
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.threads import one_blas_thread
 from pyrobcens.results.base import Results
-from pyrobcens.results.summary import Facts, number
 
 Interval = Literal["confidence", "prediction"]
 
 
 def interval_table(
-    rows: Rows, estimate: Floats, error: Floats, low: Floats, high: Floats
+    rows: EncodedRows, estimate: Floats, error: Floats, low: Floats, high: Floats
 ) -> pd.DataFrame:
     """Predictions with their standard errors and intervals, NaN for incomplete rows."""
     columns = {"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}
@@ -91,41 +88,13 @@ class LinearResults(Results):
         estimate = self._linear(rows.X, rows.offset)
         if interval is None:
             return pd.Series(rows.in_place(estimate), rows.index.copy(), name="linear")
-        self._require_errors()
-        spread = error = design.basis.y_unit * self._errors_of(design.basis.columns(rows.X))
+        self.covariance.require()
+        gradients = design.basis.columns(rows.X)
+        spread = error = design.basis.y_unit * self.covariance.standard_errors(gradients)
         if interval == "prediction":
             precision = rows.extra.get("weights", design.sampling.weights) if weighted else 1.0
             if precision is None or not np.all(precision > 0):
                 raise DataError("Precision weights must be positive.")
             spread = np.sqrt(error**2 + self.scale**2 / precision)
-        reach = critical_value(alpha, self.covariance.df) * spread
+        reach = self.covariance.half_widths(gradients, spread, alpha)
         return interval_table(rows, estimate, error, estimate - reach, estimate + reach)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LeastSquaresResults(LinearResults):
-    """An ordinary least-squares fit."""
-
-    _f_tests: ClassVar[bool] = True
-
-    @cached_property
-    def rsquared(self) -> float:
-        """The share of variation explained: about the mean, or about zero without an intercept."""
-        design, weights = self.design, self.design.sampling.weights
-        y = design.y if design.offset is None else design.y - design.offset
-        if design.basis.constant is not None:
-            y = y - design.basis.y_centre
-            y -= np.average(y, weights=weights)
-        total = np.average(y**2, weights=weights)
-        left = np.average(self._deviation(design.y) ** 2, weights=weights)
-        return float(1 - left / total) if total else np.nan
-
-    @property
-    def rsquared_adj(self) -> float:
-        """`rsquared`, adjusted for the number of coefficients."""
-        centred = self.design.basis.constant is not None
-        return 1 - (1 - self.rsquared) * (self.nobs - centred) / self.df_resid
-
-    def _facts(self) -> Facts:
-        r2 = f"{number(self.rsquared, 4)} (adjusted {number(self.rsquared_adj, 4)})"
-        return [("Scale", number(self.scale)), ("R2", r2)]

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from pyrobcens.design.core import Design
-from pyrobcens.design.messages import one_of
-from pyrobcens.design.newdata import Rows, read_settings, rows_for, rows_with
-from pyrobcens.design.table import Frame, PerRow, from_frame
-from pyrobcens.design.variation import Changes, Varied
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import one_of
+from pyrobcens.data.design import Design
+from pyrobcens.data.formula.variation import Changes, Varied
+from pyrobcens.data.newdata import EncodedRows, read_settings, rows_for, rows_with
+from pyrobcens.data.table import Frame, PerRow, from_frame
 from pyrobcens.errors import DataError
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.outcomes import Outcome
+from pyrobcens.results.outcomes import Outcome
 from pyrobcens.results.targets import Target, limit_options
 
 Effect = tuple[str, float, Floats]
@@ -28,7 +28,7 @@ Effect = tuple[str, float, Floats]
 
 def evaluation_rows(
     design: Design, at: Any | Frame, kind: str, left: PerRow, right: PerRow, offset: PerRow
-) -> tuple[Rows, Floats, bool]:
+) -> tuple[EncodedRows, Floats, bool]:
     """The rows to take effects on, their shares, and whether to average them before predicting."""
     table = None if isinstance(at, str) else from_frame(at)
     if table is not None and set(design.variables) <= set(table.names):
@@ -164,7 +164,7 @@ def effects(
     design: Design,
     coefficients: Sequence[Floats],
     target: Target,
-    rows: Rows,
+    rows: EncodedRows,
     shares: Floats,
     collapse: bool,
 ) -> tuple[list[str], Floats, Floats]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pyrobcens.design.messages import between
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.threads import one_blas_thread
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import between
+from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.results.base import Results
 
 # Rousseeuw and Leroy's (1987) cut-off, which 1.2% of Gaussian errors pass.

@@ -60,10 +60,7 @@ class Tabular:
     @property
     def cov_type(self) -> str:
         """The kind of standard error in one word, such as ``"robust"``, or ``"none"``."""
-        covariance = cast("Results", self).covariance
-        if covariance.matrix is None:
-            return "none"
-        return covariance.description.split()[0].rstrip(",:")
+        return cast("Results", self).covariance.kind
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:

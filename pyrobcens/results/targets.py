@@ -7,15 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from pyrobcens.design.conditioned import censoring_of
-from pyrobcens.design.core import Design
-from pyrobcens.design.messages import between, in_rows, one_of
-from pyrobcens.design.newdata import Rows
-from pyrobcens.design.table import PerRow
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.distributions import Family, Logistic
+from pyrobcens.core.messages import between, in_rows, one_of
+from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.data.newdata import EncodedRows
+from pyrobcens.data.table import PerRow
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.maths import outcomes
-from pyrobcens.maths.arrays import Floats
-from pyrobcens.maths.distributions import Family, Logistic
+from pyrobcens.results import outcomes
 
 Kind = Literal["latent", "linear", "observed", "uncensored", "probability", "quantile", "scale"]
 
@@ -62,7 +61,7 @@ class Target:
 
     @classmethod
     def of(
-        cls, family: Family, kind: str, q: float | None, rows: Rows, *, truncated: bool
+        cls, family: Family, kind: str, q: float | None, rows: EncodedRows, *, truncated: bool
     ) -> Target:
         if (kind == "quantile") != (q is not None):
             raise DataError("kind='quantile' and q= go together, as in kind='quantile', q=0.9.")
@@ -80,7 +79,7 @@ class Target:
     def __call__(self, eta: Floats, sigma: Floats) -> outcomes.Outcome:
         outcome = _OUTCOMES[self.kind]
         is_mean = outcome in (outcomes.Uncensored, outcomes.Observed)
-        heavy = self.family.log and isinstance(self.family.law, Logistic)
+        heavy = self.family.log and isinstance(self.family.distribution, Logistic)
         if is_mean and heavy and np.any((sigma >= 1) & (self.right == np.inf)):
             raise NoEstimateError(
                 "A loglogistic response has no finite mean when its scale is 1 or more, as here. "

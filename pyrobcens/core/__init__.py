@@ -1,0 +1,1 @@
+"""Numerical building blocks that every family shares. Nothing here knows about formulas."""

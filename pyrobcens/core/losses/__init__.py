@@ -1,0 +1,1 @@
+"""The losses of M-, S- and MM-estimation."""

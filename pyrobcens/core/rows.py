@@ -1,0 +1,188 @@
+"""The rows of a regression, as a solver sees them.
+
+`Rows` is all that a solver may ask of the whole data: sum a function over blocks, take a median,
+or draw a sample. Each block, and each sample, is an `ArrayRows`, whose sums carry the case weights,
+so that no solver has to ask whether there are any.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks, take_rows
+from pyrobcens.core.conditioning import Basis, rounding_error
+from pyrobcens.core.linalg import gram
+from pyrobcens.core.scales import upper_median
+from pyrobcens.core.subsampling import ROWS_PER_LEVEL, draw_rows
+
+T = TypeVar("T")
+#: A value for each row of a block.
+RowFunction = Callable[["ArrayRows"], Any]
+
+
+class Rows(Protocol):
+    """A regression of full column rank in conditioned coordinates, held in any way.
+
+    A function that is handed to these methods may use its block and a few parameters, but no array
+    with a value for each of all the rows. Such values travel with the rows: see `assign`.
+    """
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+
+    @property
+    def count(self) -> float:
+        """The number of observations: the sum of the case weights."""
+
+    @property
+    def constant(self) -> Floats | None:
+        """The combination of the columns that equals one, if there is any."""
+
+    def rounding(self, coef: Floats) -> float:
+        """The size below which a typical row's residual at `coef` is only rounding error."""
+
+    def sum(self, term: Callable[[ArrayRows], T]) -> T:
+        """The sum of `term` over the blocks. Tuples are added entry by entry."""
+
+    def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
+        """The weighted sums of a block's (rows, k) `values` for each code of the column `group`."""
+
+    def max(self, values: RowFunction) -> float:
+        """The largest of the `values`."""
+
+    def median(self, values: RowFunction, skipped: float = 0.0) -> float:
+        """The weighted median of the `values`, without the `skipped` smallest observations."""
+
+    def assign(self, **columns: RowFunction) -> Self:
+        """These rows with further per-row values, or with another ``y`` or ``weights``."""
+
+    def sample(
+        self, size: int, rng: np.random.Generator, per_level: int = ROWS_PER_LEVEL
+    ) -> ArrayRows:
+        """About `size` rows, and `per_level` of each rare level, weighted to stand for all."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayRows:
+    """`Rows` in memory. A row of case weight 2 counts as two.
+
+    `factors` are the codes of the design's factors. `columns` are further per-row values, read as
+    ``rows["name"]``, which follow their rows into every block and sample.
+    """
+
+    X: Floats
+    y: Floats
+    weights: Floats | None = None
+    constant: Floats | None = None
+    basis: Basis | None = None
+    factors: tuple[Ints, ...] = ()
+    columns: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[name]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape[0], self.X.shape[1]
+
+    @cached_property
+    def count(self) -> float:
+        return len(self.y) if self.weights is None else float(self.weights.sum())
+
+    def rounding(self, coef: Floats) -> float:
+        return rounding_error(coef) if self.basis is None else self.basis.rounding(coef)
+
+    def sum(self, term: Callable[[ArrayRows], T]) -> T:
+        return reduce(_add, map(term, self._blocks))
+
+    def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
+        totals = None
+        for block in self._blocks:
+            part = block.weighted(values(block).T)
+            totals = np.zeros((len(part), groups)) if totals is None else totals
+            for total, column in zip(totals, part, strict=True):
+                np.add.at(total, block[group], column)
+        assert totals is not None
+        return totals.T
+
+    def max(self, values: RowFunction) -> float:
+        return max(float(values(block).max()) for block in self._blocks)
+
+    def median(self, values: RowFunction, skipped: float = 0.0) -> float:
+        return upper_median(self.each(values), skipped, self.weights)
+
+    def assign(self, **columns: RowFunction) -> Self:
+        return self.with_columns(**{name: self.each(values) for name, values in columns.items()})
+
+    def sample(
+        self, size: int, rng: np.random.Generator, per_level: int = ROWS_PER_LEVEL
+    ) -> ArrayRows:
+        index, weights = draw_rows(len(self.y), self.weights, self.factors, size, per_level, rng)
+        return replace(self.take(index), weights=weights)
+
+    def residuals(self, coef: Floats) -> Floats:
+        return self.y - self.X @ coef
+
+    def weighted(self, values: Any) -> Any:
+        """Values for each row, along the last axis, times the case weights."""
+        return values if self.weights is None else values * self.weights
+
+    def total(self, values: Floats | Bools) -> Any:
+        """``sum v values``, along the last axis, for case weights v."""
+        return values.sum(axis=-1) if self.weights is None else values @ self.weights
+
+    def cross(self, values: Floats) -> Floats:
+        """``sum v values x``, along the last axis."""
+        return self.weighted(values) @ self.X
+
+    def gram(self, values: Floats | None = None) -> Floats:
+        """``sum v values x x'``."""
+        return gram(self.X, self.weights if values is None else self.weighted(values))
+
+    def each(self, values: RowFunction) -> Any:
+        """The `values` of all rows in one array, computed block by block."""
+        first = values(self._blocks[0])
+        if len(first) == len(self.y):
+            return first
+        result = np.empty(len(self.y), first.dtype)
+        for k, (place, block) in enumerate(zip(blocks(len(result)), self._blocks, strict=True)):
+            result[place] = values(block) if k else first
+        return result
+
+    def with_columns(self, **columns: Any) -> Self:
+        """As `assign`, from arrays."""
+        fields = {name: columns.pop(name) for name in ("y", "weights") if name in columns}
+        return replace(self, **fields, columns={**self.columns, **columns})
+
+    def take(self, index: Ints | slice) -> Self:
+        """Some of the rows, possibly repeated. A slice gives a view."""
+        return type(self)(
+            self.X[index] if isinstance(index, slice) else take_rows(self.X, index),
+            self.y[index],
+            None if self.weights is None else self.weights[index],
+            self.constant,
+            self.basis,
+            tuple(codes[index] for codes in self.factors),
+            {name: values[index] for name, values in self.columns.items()},
+        )
+
+    @property
+    def _blocks(self) -> list[Self]:
+        return [self] if len(self.y) <= BLOCK_ROWS else self._views
+
+    @cached_property
+    def _views(self) -> list[Self]:
+        return [self.take(place) for place in blocks(len(self.y))]
+
+
+def _add(first: Any, second: Any) -> Any:
+    if not isinstance(first, tuple):
+        return first + second
+    sums = map(_add, first, second)
+    return first._make(sums) if hasattr(first, "_make") else tuple(sums)

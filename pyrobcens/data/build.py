@@ -1,0 +1,267 @@
+"""Build a design: choose the complete rows, encode them, and leave out collinear columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.conditioning import condition
+from pyrobcens.core.messages import in_rows, listed, one_of, quoted
+from pyrobcens.core.rank import Dependence
+from pyrobcens.core.sampling import Sampling, WeightType
+from pyrobcens.data.columns import Column, read_column, require_finite
+from pyrobcens.data.design import Design, Predictors
+from pyrobcens.data.formula.encoding import Encoder, learn_encoder
+from pyrobcens.data.formula.evaluation import Variables
+from pyrobcens.data.formula.parsing import Formula
+from pyrobcens.data.layout import check_layout
+from pyrobcens.data.source import Source, any_of, numbers_per_row, open_source
+from pyrobcens.data.table import Frame, PerRow, label
+from pyrobcens.errors import CollinearityWarning, DataError, warn
+
+_SWAMPING = 1e19
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowOptions:
+    """The per-row options that estimators share, and the weight types that this one supports."""
+
+    offset: PerRow = None
+    weights: PerRow = None
+    weight_type: WeightType | None = None
+    cluster: PerRow = None
+    weight_types: tuple[WeightType, ...] = ("frequency", "sampling", "precision")
+
+    def __post_init__(self) -> None:
+        if self.weights is None and self.weight_type is not None:
+            raise DataError("weight_type is given without weights.")
+        if self.weights is not None and self.weight_type is None:
+            raise DataError(
+                "Say what the weights are, since the standard errors depend on it: weight_type="
+                + " or ".join(map(repr, self.weight_types))
+                + "."
+            )
+        if self.weights is not None:
+            one_of("weight_type", self.weight_type, self.weight_types)
+
+    @property
+    def values(self) -> tuple[PerRow, ...]:
+        return self.offset, self.weights, self.cluster
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that a fit uses. `rows` are their positions, or None for all."""
+
+    rows: Ints | None
+    index: pd.Index
+    variables: Variables
+    sampling: Sampling
+    offset: Floats | None
+    offset_name: str | None
+
+    def of(self, values: Any) -> Any:
+        """These rows of an array."""
+        return values if self.rows is None else values[self.rows]
+
+
+def build_design(
+    formula: str | None,
+    data: Frame,
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = True,
+    options: RowOptions,
+    robust: bool = False,
+) -> Design:
+    """The design of a regression without censoring.
+
+    `robust` is for estimators that can ignore leverage points: see `condition`.
+    """
+    source = open_source(formula, data, X, y, intercept=intercept, options=options.values)
+    response = source.response()
+    name = response.expression.label
+    sample = choose_rows(source, options, {name: response.missing()})
+    values = response.values(sample.rows, sample.index)
+    require_finite(values, name, sample.index)
+    return assemble(source, sample, name, values, values, robust=robust)
+
+
+def choose_rows(
+    source: Source,
+    options: RowOptions,
+    gaps: dict[str, Bools | None],
+    other: Formula | None = None,
+) -> Sample:
+    """Drop, by position, each row that lacks a value or has no weight.
+
+    `gaps` marks the rows that lack a response, and `other` is a second formula on the same rows.
+    """
+    table = source.table
+    variables = source.variables(source.formula.expressions + (other.expressions if other else ()))
+    extra = {
+        option: Column(numbers_per_row(table, option, value))
+        for option, value in (("offset", options.offset), ("weights", options.weights))
+        if value is not None
+    }
+    if options.cluster is not None:
+        cells = table.per_row("cluster", options.cluster)
+        extra["cluster"] = read_column(cells, label("cluster", options.cluster), factor=True)
+    gaps = gaps | {name: column.missing() for name, column in variables.items()}
+    gaps |= {label(k, getattr(options, k)) + " ": c.missing() for k, c in extra.items()}
+    if "weights" in extra:
+        name = label("weights", options.weights)
+        gaps[f"{name} (zero)"] = _weightless(extra["weights"].values, name, table.index)
+
+    unusable, rows, index = any_of(gaps.values()), None, table.index
+    check_layout(source, variables, unusable)
+    if unusable is not None:
+        rows = np.flatnonzero(~unusable)
+        index = index[rows]
+        variables = {name: column.take(rows) for name, column in variables.items()}
+        extra = {name: column.take(rows) for name, column in extra.items()}
+    if not len(index):
+        counts = [f"{k.strip()}: {gap.sum():,}" for k, gap in gaps.items() if gap is not None]
+        cause = f"complete rows. Values missing: {listed(counts)}" if len(table.index) else "rows"
+        raise DataError(f"The data has no {cause}.")
+
+    for option in extra.keys() - {"cluster"}:
+        require_finite(extra[option].values, label(option, getattr(options, option)), index)
+    weights, offset = (
+        extra[k].values.copy() if k in extra else None for k in ("weights", "offset")
+    )
+    clusters = extra["cluster"].as_factor().values.copy() if "cluster" in extra else None
+    sampling = Sampling(len(index), weights, options.weight_type, clusters)
+    if sampling.n_clusters == 1:
+        raise DataError("All rows are in one cluster. Cluster errors need at least two.")
+    offset_name = options.offset if isinstance(options.offset, str) else None
+    return Sample(rows, index, variables, sampling, offset, offset_name)
+
+
+def assemble(
+    source: Source, sample: Sample, response: str, y: Floats, modelled: Floats, *, robust: bool
+) -> Design:
+    """Encode the sample. `modelled` is y on the scale on which the model is linear."""
+    predictors, offset = encode(source.formula, sample, robust=robust)
+    if sample.offset is not None:
+        offset = sample.offset if offset is None else offset + sample.offset
+    basis = predictors.basis.centred_on(modelled if offset is None else modelled - offset)
+    return Design(
+        X=predictors.X,
+        encoder=predictors.encoder,
+        basis=basis,
+        collinear=predictors.collinear,
+        robust=robust,
+        y=y,
+        response=response,
+        formula=source.text,
+        index=sample.index.copy(deep=True),
+        variables=_own_copy(sample.variables, predictors),
+        sampling=sample.sampling,
+        dropped=len(source.table.index) - len(y),
+        offset=offset,
+        offset_option=sample.offset_name or sample.offset,
+    )
+
+
+def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictors, Floats | None]:
+    """The independent columns of a formula's right-hand side, and its offset."""
+    encoder, values = learn_encoder(formula, sample.variables, sample.index)
+    X, names = encoder.matrix(values, len(sample.index)), encoder.names
+    found = condition(X, robust=robust)
+    if not len(found.kept):
+        raise DataError(f"Every column of the model is zero: {quoted(names)}.")
+    _warn_of_dependences([d for d in found.dependences if not _is_harmless(d, encoder)], names)
+    for expression, transform in encoder.transforms.items():
+        if transform.kind == "factor" and len(transform.levels) == 1:
+            warn(f"{expression.label!r} has only one level and is left out.", CollinearityWarning)
+    collinear = tuple(names[d.column] for d in found.dependences if d.exact)
+    if collinear:
+        X, encoder = np.asfortranarray(X[:, found.kept]), encoder.keeping(found.kept)
+    predictors = Predictors(X=X, encoder=encoder, basis=found.basis, collinear=collinear)
+    if not robust and found.basis.rotation is not None:
+        _refuse_swamping_rows(predictors, sample.index)
+    return predictors, encoder.offset(values)
+
+
+def choose_covariance(cov: str | None, sampling: Sampling, choices: tuple[str, ...]) -> str:
+    """The kind of standard error: `cov`, or the first choice, or what the sampling demands."""
+    if not isinstance(cov, str | None):
+        one_of("cov", cov, choices)
+    if cov == "cluster" and sampling.clusters is None:
+        raise DataError("cov='cluster' needs the clusters: pass cluster=.")
+    if sampling.clusters is None and sampling.weight_type != "sampling":
+        return one_of("cov", choices[0] if cov is None else cov, choices)
+    if cov not in (None, "robust", "cluster"):
+        cause = "sampling weights" if sampling.clusters is None else "clusters"
+        raise DataError(f"cov={cov!r} is not valid with {cause}. Leave cov out, or use 'robust'.")
+    return "robust"
+
+
+def _weightless(weights: Floats, name: str, index: pd.Index) -> Bools | None:
+    if (weights < 0).any():
+        raise DataError(
+            f"{name!r} is negative in {in_rows(index, weights < 0)}; weights cannot be."
+        )
+    zero = weights == 0
+    return zero if zero.any() else None
+
+
+def _refuse_swamping_rows(predictors: Predictors, index: pd.Index) -> None:
+    """Combining columns of a row this far out leaves rounding errors larger than the other rows."""
+    X, bound = predictors.X, _SWAMPING * predictors.basis.spread
+    (columns,) = (np.maximum(X.max(axis=0), -X.min(axis=0)) > bound).nonzero()
+    if len(columns) > 1:
+        rows = in_rows(index, (np.abs(X[:, columns]) > bound[columns]).any(axis=1))
+        raise DataError(
+            f"{quoted(predictors.names[j] for j in columns)} are over {_SWAMPING:g} times their "
+            f"usual size in {rows}. If those are codes for missing values, set them to NaN."
+        )
+
+
+def _own_copy(variables: Variables, predictors: Predictors) -> Variables:
+    """Copy the variables out of the caller's data. One that is a column of X needs no new copy."""
+    in_matrix = {
+        block.parts[0][0].label: block.positions[0]
+        for block in predictors.encoder.blocks
+        if len(block.parts) == 1 and block.parts[0][0].code is None and block.positions
+    }
+    copies = {}
+    for name, column in variables.items():
+        j = -1 if column.kind == "factor" else in_matrix.get(name, -1)
+        values = column.values.copy() if j < 0 else predictors.X[:, j]
+        copies[name] = Column(values, column.kind, column.levels)
+    return copies
+
+
+def _is_harmless(dependence: Dependence, encoder: Encoder) -> bool:
+    """Powers and products of a year or timestamp are nearly collinear through its origin alone."""
+    if dependence.exact or not dependence.resolved:
+        return False
+    block_of = {j: block for block in encoder.blocks for j in block.positions}
+    own = block_of[dependence.column]
+    is_product = len(own.parts) > 1 or len(own.variables) == 1
+    return is_product and all(block_of[j].variables <= own.variables for j in dependence.on)
+
+
+def _warn_of_dependences(dependences: list[Dependence], names: tuple[str, ...]) -> None:
+    def describe(exact: bool) -> list[str]:
+        return [
+            f"{names[d.column]!r} ("
+            + (f"a combination of {quoted(names[j] for j in d.on)})" if d.on else "constant)")
+            for d in dependences
+            if d.exact == exact
+        ]
+
+    if left_out := describe(True):
+        warn(f"Left out as collinear: {listed(left_out)}.", CollinearityWarning)
+    if near := describe(False):
+        warn(
+            f"Very nearly collinear, so their coefficients are poorly determined: {listed(near)}.",
+            CollinearityWarning,
+        )

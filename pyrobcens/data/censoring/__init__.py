@@ -1,0 +1,1 @@
+"""From limits, flags and a laboratory's cells to a censored response."""

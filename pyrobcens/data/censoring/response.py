@@ -1,0 +1,93 @@
+"""A censored response as one (lower, upper) pair for each row, and the limits behind it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyrobcens.core.arrays import Floats, Ints
+
+_MOST_BRACKETS = 30
+#: In place of a `Status`, for a row whose ends are both open, and which so says nothing.
+UNBOUNDED = 3
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Where the fitted rows are, or would have been, censored on one side.
+
+    `values` is one number (infinite for no limit), one for each row, or None if only the
+    censored rows reveal theirs. `column` is the column they came from.
+    """
+
+    values: float | Floats | None
+    column: str | None = None
+
+    def take(self, rows: Ints) -> Limit:
+        per_row = isinstance(self.values, np.ndarray)
+        return replace(self, values=np.asarray(self.values)[rows]) if per_row else self
+
+
+@dataclass(frozen=True, eq=False)
+class Censoring:
+    """Each row's latent response lies in [lower, upper], on the response's own scale.
+
+    An open end is infinite, and an exact row has equal ends. If `truncated`, rows beyond the
+    limits are absent rather than censored.
+    """
+
+    lower: Floats
+    upper: Floats
+    left: Limit
+    right: Limit
+    truncated: bool = False
+
+    def __post_init__(self) -> None:
+        self.lower.flags.writeable = self.upper.flags.writeable = False
+
+    @cached_property
+    def status(self) -> NDArray[np.int8]:
+        """Each row's `Status`."""
+        return status_of(self.lower, self.upper)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
+        return {s.name.lower(): int(np.count_nonzero(self.status == s.value)) for s in Status}
+
+    def brackets(self) -> list[tuple[float, float]] | None:
+        """The intervals, if all rows share a few that do not overlap, as on a questionnaire."""
+        rows = self.status == Status.INTERVAL.value
+        pairs = np.unique(self.lower[rows] + 1j * self.upper[rows])
+        if len(pairs) > _MOST_BRACKETS or (pairs.imag[:-1] > pairs.real[1:]).any():
+            return None
+        exact = self.lower[self.status == Status.EXACT.value]
+        brackets = [(pair.real, pair.imag) for pair in pairs.tolist()]
+        return None if any(((a < exact) & (exact < b)).any() for a, b in brackets) else brackets
+
+    def take(self, rows: Ints) -> Censoring:
+        left, right = self.left.take(rows), self.right.take(rows)
+        return Censoring(self.lower[rows], self.upper[rows], left, right, self.truncated)
+
+
+def status_of(lower: Floats, upper: Floats) -> NDArray[np.int8]:
+    """The `Status` of each pair of ends, or `UNBOUNDED` if both are open."""
+    open_below, open_above = lower == -np.inf, upper == np.inf
+    status = open_above.view(np.int8) - open_below.view(np.int8)
+    status[(status == 0) & (lower != upper)] = Status.INTERVAL
+    status[open_below & open_above] = UNBOUNDED
+    return status
+
+
+class Status(IntEnum):
+    """What is known of a row's latent value, given the y that stands for it."""
+
+    # The sign of LEFT and RIGHT is the direction in which the latent value lies from y.
+    EXACT = 0
+    LEFT = -1  # at most y
+    RIGHT = 1  # at least y
+    INTERVAL = 2  # between y and an upper end

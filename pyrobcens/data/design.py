@@ -1,0 +1,167 @@
+"""The design of a fit: the checked, complete rows as arrays, in a copy that nothing else holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Floats, Ints, take_rows
+from pyrobcens.core.conditioning import Basis, condition
+from pyrobcens.core.messages import quoted
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.sampling import Sampling
+from pyrobcens.data.censoring.response import Censoring
+from pyrobcens.data.formula.encoding import Encoder
+from pyrobcens.data.formula.evaluation import Variables
+from pyrobcens.errors import DataError, NoEstimateError
+
+
+class Factor(NamedTuple):
+    """A grouping of the rows: each row's position among the `levels`."""
+
+    name: str
+    levels: tuple[object, ...]
+    codes: Ints
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Predictors:
+    """A design matrix of full rank in the user's units, how it was made, and its conditioning."""
+
+    X: Floats
+    encoder: Encoder
+    basis: Basis
+    collinear: tuple[str, ...] = ()  # the columns that were left out
+    robust: bool = False  # whether the basis ignores leverage points
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.encoder.names
+
+    def take(self, rows: Ints) -> Self:
+        """Some of the rows, possibly repeated, with the same columns."""
+        X = take_rows(self.X, rows)
+        found = condition(X, robust=self.robust)
+        lost = [self.names[d.column] for d in found.dependences if d.exact]
+        if lost:
+            raise NoEstimateError(f"These rows cannot identify {quoted(lost)}.")
+        basis = found.basis
+        y_centre = 0.0 if basis.constant is None else self.basis.y_centre
+        return replace(self, X=X, basis=replace(basis, y_centre=y_centre, y_unit=self.basis.y_unit))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Design(Predictors):
+    """Everything that a fit was computed from.
+
+    `y` is the response as recorded: the limit on a censored row, the middle of an interval.
+    `variables` are the columns that the right-hand side reads.
+    """
+
+    y: Floats
+    response: str
+    formula: str | None
+    index: pd.Index
+    variables: Variables
+    sampling: Sampling
+    dropped: int  # rows that were incomplete or had no weight
+    offset: Floats | None = None  # the formula's offset() terms plus the offset option
+    offset_option: str | Floats | None = None  # a column's name, or the values
+    censoring: Censoring | None = None
+    scale_model: Predictors | None = None
+
+    @property
+    def predictors(self) -> list[Predictors]:
+        """Those of the linear predictor and, if it has a formula, of the log scale."""
+        return [self] if self.scale_model is None else [self, self.scale_model]
+
+    @property
+    def root_precision(self) -> Floats | None:
+        """What precision weights multiply each row by. Sums of squares then carry the weights."""
+        weights = self.sampling.weights
+        precise = weights is not None and self.sampling.weight_type == "precision"
+        return np.sqrt(weights) if weights is not None and precise else None
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        """Each factor and each 0/1 variable of the linear predictor."""
+        found = []
+        for name, column in self.variables.items():
+            values = column.values
+            if column.kind == "factor":
+                found.append(Factor(name, column.levels, values))
+            elif values.ndim == 1 and set(values[:16].tolist()) <= {0, 1}:
+                ones = values == 1
+                if (ones | (values == 0)).all():
+                    found.append(Factor(name, (0, 1), ones.astype(np.intp)))
+        return tuple(found)
+
+    def rows_of(self, y: Floats) -> ArrayRows:
+        """The conditioned regression of `y` less the offset, with any case weights."""
+        basis = self.basis
+        return ArrayRows(
+            basis.columns(self.X),
+            basis.response(y if self.offset is None else y - self.offset),
+            self.sampling.case_weights,
+            basis.conditioned_constant,
+            basis,
+            tuple(factor.codes for factor in self.factors),
+            self.sampling.columns,
+        )
+
+    def rows(self) -> ArrayRows:
+        """The conditioned regression of y less the offset, with any weights applied.
+
+        It is a fresh copy of the design matrix, so build it once and let it go.
+        """
+        nobs, p = self.sampling.nobs, len(self.names)
+        if nobs <= p:
+            raise DataError(
+                f"The model has {p:,} columns and only {nobs:,} observations, which leaves none "
+                "to estimate the scale."
+            )
+        rows = self.rows_of(self.y)
+        root = self.root_precision
+        if root is None:
+            return rows
+        root /= self.typical_root_precision
+        np.multiply(rows.X, root[:, None], out=rows.X)
+        return replace(rows, y=rows.y * root, constant=None)
+
+    @cached_property
+    def typical_root_precision(self) -> float:
+        root = self.root_precision
+        return 1.0 if root is None else float(np.median(root))
+
+    @property
+    def residual_unit(self) -> float:
+        """What turns a residual or a scale of `rows()` into the user's units."""
+        return self.basis.y_unit * self.typical_root_precision
+
+    def take(self, rows: Ints) -> Self:
+        option = self.offset_option
+        return replace(
+            super().take(rows),
+            y=self.y[rows],
+            index=self.index[rows],
+            variables={name: column.take(rows) for name, column in self.variables.items()},
+            sampling=self.sampling.take(rows),
+            offset=None if self.offset is None else self.offset[rows],
+            offset_option=option[rows] if isinstance(option, np.ndarray) else option,
+            censoring=self.censoring and self.censoring.take(rows),
+            scale_model=self.scale_model and self.scale_model.take(rows),
+        )
+
+
+def censoring_of(design: Design) -> Censoring:
+    assert design.censoring is not None, "this design has no censored response"
+    return design.censoring

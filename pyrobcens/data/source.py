@@ -1,0 +1,127 @@
+"""What the caller passed, by formula or as arrays, read into columns that still have every row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.messages import one_of
+from pyrobcens.data.columns import Column, read_column, read_numbers
+from pyrobcens.data.formula.evaluation import learn
+from pyrobcens.data.formula.parsing import Expression, Formula, parse
+from pyrobcens.data.size import check_size
+from pyrobcens.data.table import Frame, PerRow, Table, from_arrays, from_frame, label
+from pyrobcens.data.text import tidy
+from pyrobcens.errors import DataError
+
+
+@dataclass(frozen=True)
+class Response:
+    """One response, or one end of an interval. A transform waits until the rows are chosen."""
+
+    expression: Expression
+    inputs: dict[str, Column]
+
+    @classmethod
+    def of_numbers(cls, name: str, values: Floats) -> Response:
+        return cls(Expression.column(name), {name: Column(values)})
+
+    def missing(self) -> Bools | None:
+        return any_of(column.missing() for column in self.inputs.values())
+
+    def values(self, rows: Ints | None, index: pd.Index) -> Floats:
+        """A copy of the response in these rows, whose labels are `index`."""
+        inputs = {k: c if rows is None else c.take(rows) for k, c in self.inputs.items()}
+        if self.expression.code is None:
+            return inputs[self.expression.label].values.copy()
+        _, column = learn(self.expression, inputs, index)
+        if column.kind in ("factor", "matrix"):
+            raise DataError(f"The response {self.expression.label!r} must be one number a row.")
+        return column.values.copy()
+
+
+@dataclass(frozen=True)
+class Source:
+    table: Table
+    formula: Formula
+    text: str | None
+    responses: tuple[tuple[Expression, pd.Series | None], ...]  # with its cells, if it is a column
+
+    def response(self, k: int = 0) -> Response:
+        expression, cells = self.responses[k]
+        if cells is not None:
+            return Response.of_numbers(expression.label, read_numbers(cells, expression.label))
+        inputs = {n: Column(read_numbers(self.table.column(n), n)) for n in expression.variables}
+        return Response(expression, inputs)
+
+    def variables(self, expressions: Iterable[Expression]) -> dict[str, Column]:
+        """The columns that these expressions read."""
+        as_factor: dict[str, bool] = {}
+        for e in expressions:
+            for name in e.variables:
+                as_factor[name] = as_factor.get(name, True) and e.marks_factor
+        check_size(len(self.table.index), len(as_factor))
+        return {n: read_column(self.table.column(n), n, factor=f) for n, f in as_factor.items()}
+
+
+def open_source(
+    formula: str | None,
+    data: Frame,
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool,
+    options: Iterable[PerRow],
+    responses: int = 1,
+) -> Source:
+    """Take either a formula with data, or X with y. `options` may name columns of the data."""
+    one_of("intercept", intercept, (True, False))
+    reserved = tuple(tidy(option) for option in options if isinstance(option, str))
+    if isinstance(formula, str) and data is not None and X is None and y is None:
+        if not intercept:
+            raise DataError("With a formula, leave the intercept out by writing 'y ~ 0 + x'.")
+        table = from_frame(data)
+        parsed = parse(formula, table.names, reserved)
+        if len(parsed.responses) != responses:
+            form = "'y ~ x'" if responses == 1 else "'low + high ~ x'"
+            raise DataError(f"The formula {formula!r} must have the form {form}.")
+        cells = [None if e.code else table.column(e.label) for e in parsed.responses]
+        return Source(table, parsed, formula, tuple(zip(parsed.responses, cells, strict=True)))
+    if formula is not None or data is not None or X is None or y is None:
+        raise DataError("Give either a formula and data, as in ('y ~ x', df), or X= and y=.")
+    ends = {"y": y} if responses == 1 else dict(zip(("low", "high"), _two_ends(y), strict=True))
+    table = from_arrays(X, next(iter(ends.values())))
+    columns = {name: table.per_row(name, values) for name, values in ends.items()}
+    reserved += tuple(tidy(values) for values in ends.values() if isinstance(values, str))
+    predictors = tuple(name for name in table.names if name not in reserved)
+    named = ((Expression.column(tidy(c.name or name)), c) for name, c in columns.items())
+    return Source(table, Formula.of_columns(predictors, intercept), None, tuple(named))
+
+
+def numbers_per_row(table: Table, option: str, value: PerRow) -> Floats:
+    """An option that is a number, an array or a column's name, as a number for each row."""
+    if np.ndim(value) == 0 and not isinstance(value, str):
+        return np.full(len(table.index), read_numbers(pd.Series([value]), option)[0])
+    return read_numbers(table.per_row(option, value), label(option, value))
+
+
+def any_of(masks: Iterable[Bools | None]) -> Bools | None:
+    """The rows that any mask marks, where None marks none."""
+    given = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_or, given) if given else None
+
+
+def _two_ends(y: Any) -> tuple[Any, Any]:
+    if isinstance(y, tuple) and len(y) == 2:
+        return y
+    if np.ndim(y) != 2 or np.shape(y)[1] != 2:
+        raise DataError("y must be two columns, or a tuple (low, high): the ends of each interval.")
+    if isinstance(y, pd.DataFrame):
+        return y.iloc[:, 0], y.iloc[:, 1]
+    return np.asarray(y)[:, 0], np.asarray(y)[:, 1]

@@ -1,1 +1,0 @@
-"""The estimator functions: build the design, solve, wrap."""

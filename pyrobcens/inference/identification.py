@@ -1,0 +1,70 @@
+"""Which coefficients the rows that carry a fit leave undetermined, or barely determined."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import listed, quoted
+from pyrobcens.core.weighted import free_directions
+from pyrobcens.data.design import Design, Predictors
+from pyrobcens.errors import DataWarning, warn
+
+# Beyond this many scales a row is rejected by the default bisquare, and by any stricter loss.
+_REJECTED = 4.685
+
+
+# A sandwich needs a few residuals in a level to say anything about that level's variance.
+_FEW_ROWS = 3
+
+
+def check_levels(design: Design, residuals: Floats, scale: float) -> tuple[str, ...]:
+    """Warn of each level that has broken down on its own, and return a note on thin ones.
+
+    A level's coefficient rests on that level's rows alone, so half of those, however few, are
+    enough to carry it away (Koller and Stahel 2017).
+    """
+    weights = design.sampling.weights if design.sampling.weight_type == "frequency" else None
+    broken, thin = list[str](), list[str]()
+    rejected = None
+    for name, labels, codes in design.factors:
+        if rejected is None:
+            rejected = np.flatnonzero(np.abs(residuals) > _REJECTED * scale)
+        sizes = np.bincount(codes, weights, len(labels))
+        lost = np.bincount(
+            codes[rejected], None if weights is None else weights[rejected], len(labels)
+        )
+        for k in np.flatnonzero((sizes > 0) & (2 * lost >= sizes)):
+            broken.append(f"{name} = {labels[k]!r} ({lost[k]:,.10g} of {sizes[k]:,.10g})")
+        for k in np.flatnonzero((sizes > 0) & (sizes - lost < _FEW_ROWS)):
+            thin.append(f"{name} = {labels[k]!r}")
+    notes = []
+    if broken:
+        notes.append(
+            f"Half or more of the rows are outliers where {listed(broken)}. The fit cannot tell "
+            "which rows of such a level are the good ones, so its coefficient may be wrong."
+        )
+        warn(notes[0], DataWarning)
+    if thin:
+        notes.append(
+            f"Fewer than {_FEW_ROWS} rows carry the fit where {listed(thin)}. Such a level's "
+            "coefficient is not robust, and a sandwich understates its error."
+        )
+    return tuple(notes)
+
+
+def moved_columns(predictors: Predictors, direction: Floats) -> list[str]:
+    """The columns whose coefficients a conditioned direction changes."""
+    size = np.abs(predictors.basis.jacobian @ direction) * predictors.basis.spread
+    names = np.array(predictors.names)
+    slopes = np.where(names == "Intercept", 0, size)
+    return names[size > 1e-3 * (slopes.max() or size.max())].tolist()
+
+
+def undetermined(design: Design, X: Floats, weights: Floats) -> str:
+    """The coefficients that the rows with weight leave free, in quotes; empty if there are none."""
+    stride = len(X) // (200 * X.shape[1]) | 1
+    if stride > 1 and not free_directions(X[::stride], weights[::stride]).size:
+        return ""
+    free = free_directions(X, weights).T
+    return quoted(dict.fromkeys(name for d in free for name in moved_columns(design, d)))

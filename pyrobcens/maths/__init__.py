@@ -1,1 +1,0 @@
-"""Losses, error laws, robust scales and linear algebra. Nothing here knows about data frames."""

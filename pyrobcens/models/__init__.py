@@ -1,0 +1,1 @@
+"""One folder for each family: its functions, solver, results and comparison with R."""

@@ -1,0 +1,1 @@
+"""Maximum likelihood for censored, interval and truncated responses."""

@@ -1,0 +1,72 @@
+"""Regression of a response that is known only to lie in intervals."""
+
+from typing import Any, Literal
+
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.build import RowOptions, choose_covariance
+from pyrobcens.data.censoring.build import WEIGHT_TYPES, build_interval_design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
+from pyrobcens.models.censored.results import LikelihoodResults
+
+
+@one_blas_thread
+def intreg(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    dist: Dist = "gaussian",
+    df: float | None = None,
+    scale: float | None = None,
+    scale_formula: str | None = None,
+    cov: Literal["classical", "robust"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: Literal["frequency", "sampling"] | None = None,
+) -> LikelihoodResults:
+    """Maximum likelihood for a response given by its lower and upper ends.
+
+    A blank or infinite end is open, equal ends are an exact value, and a row with two open ends
+    is missing. On the log scale, a lower end of zero is open.
+
+    Parameters
+    ----------
+    formula : str
+        The two ends and the terms, as in ``"low + high ~ x"``.
+    y : two-column array, or tuple of two arrays
+        The ends, when there is no formula.
+    data, X, intercept, dist, df, scale, scale_formula, cov, cluster, offset, weights, weight_type
+        As in `tobit`.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> plant = rc.datasets.stackloss()
+    >>> plant["low"] = plant.stack_loss // 5 * 5
+    >>> plant["high"] = plant.low + 5
+    >>> rc.intreg("low + high ~ air_flow", plant).params.round(2).to_dict()
+    {'Intercept': -46.09, 'air_flow': 1.06}
+    """
+    family = choose_family(dist, df, scale, scale_formula)
+    design = build_interval_design(
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=RowOptions(
+            offset=offset,
+            weights=weights,
+            weight_type=weight_type,
+            cluster=cluster,
+            weight_types=WEIGHT_TYPES,
+        ),
+        log=family.log,
+        scale_formula=scale_formula,
+    )
+    kind = choose_covariance(cov, design.sampling, COVARIANCES)
+    return fit_likelihood(design, estimator="intreg", cov=kind, dist=dist, df=df, scale=scale)

@@ -1,0 +1,96 @@
+"""Regression of a censored response."""
+
+from typing import Any, Literal
+
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.build import RowOptions, choose_covariance
+from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_censored_design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
+from pyrobcens.models.censored.results import LikelihoodResults
+
+
+@one_blas_thread
+def tobit(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    left: PerRow = None,
+    right: PerRow = None,
+    left_censored: PerRow = None,
+    right_censored: PerRow = None,
+    dist: Dist = "gaussian",
+    df: float | None = None,
+    scale: float | None = None,
+    scale_formula: str | None = None,
+    cov: Literal["classical", "robust"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: Literal["frequency", "sampling"] | None = None,
+) -> LikelihoodResults:
+    """Maximum likelihood for a response that is seen only between limits (Tobin 1958).
+
+    Censoring is stated by limits, by flags, or by the response's own cells, such as ``"<0.5"``
+    and ``">100"``. There is no default limit.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept
+        As in `ols`.
+    left, right : float, str or array, optional
+        The limits. A value at or beyond a limit is censored at it. They also supply the limit of
+        cells such as ``"ND"``.
+    left_censored, right_censored : str or boolean array, optional
+        The rows whose response is a limit rather than a value.
+    dist : str
+        ``"gaussian"``, ``"logistic"``, ``"t"`` or ``"extreme"`` errors; or, for the logarithm of
+        the response, ``"lognormal"``, ``"loglogistic"``, ``"weibull"`` or ``"exponential"``.
+    df : float, optional
+        The degrees of freedom of ``"t"``: more than 2, and 4 by default.
+    scale : float, optional
+        A fixed scale.
+    scale_formula : str, optional
+        Terms that the log of the scale is linear in, such as ``"~ lab"``.
+    cov : {"classical", "robust"}, optional
+        The inverse observed information by default, or the sandwich.
+    cluster, offset, weights, weight_type
+        As in `ols`, with frequency or sampling weights.
+
+    Raises
+    ------
+    NoEstimateError
+        If the likelihood has no maximum, as when all the rows of one level are censored.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.tobit("affairs ~ age + yearsmarried + rating", rc.datasets.affairs(), left=0)
+    >>> fit.censored_counts["left"], round(fit.scale, 2)
+    (451, 8.55)
+    """
+    family = choose_family(dist, df, scale, scale_formula)
+    design = build_censored_design(
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=RowOptions(
+            offset=offset,
+            weights=weights,
+            weight_type=weight_type,
+            cluster=cluster,
+            weight_types=WEIGHT_TYPES,
+        ),
+        limits=LimitOptions(
+            left=left, right=right, left_censored=left_censored, right_censored=right_censored
+        ),
+        log=family.log,
+        scale_formula=scale_formula,
+    )
+    kind = choose_covariance(cov, design.sampling, COVARIANCES)
+    return fit_likelihood(design, estimator="tobit", cov=kind, dist=dist, df=df, scale=scale)

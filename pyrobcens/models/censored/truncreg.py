@@ -1,0 +1,64 @@
+"""Regression on a truncated sample."""
+
+from typing import Any, Literal
+
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.build import RowOptions, choose_covariance
+from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_truncated_design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.censored.fitting import COVARIANCES, fit_likelihood
+from pyrobcens.models.censored.results import LikelihoodResults
+
+
+@one_blas_thread
+def truncreg(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    left: PerRow = None,
+    right: PerRow = None,
+    cov: Literal["classical", "robust"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: Literal["frequency", "sampling"] | None = None,
+) -> LikelihoodResults:
+    """Gaussian maximum likelihood for a sample that lacks the rows beyond a limit.
+
+    The coefficients describe the whole population (Hausman and Wise 1977). Rows beyond a limit,
+    or a pile of rows at it, contradict the model and are refused.
+
+    Parameters
+    ----------
+    left, right : float, str or array
+        Where the sample is truncated. At least one is needed.
+    formula, data, X, y, intercept, cov, cluster, offset, weights, weight_type
+        As in `tobit`.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> plant = rc.datasets.stackloss().query("stack_loss > 10")
+    >>> rc.truncreg("stack_loss ~ air_flow", plant, left=10).params.round(2).to_dict()
+    {'Intercept': -62.46, 'air_flow': 1.27}
+    """
+    design = build_truncated_design(
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=RowOptions(
+            offset=offset,
+            weights=weights,
+            weight_type=weight_type,
+            cluster=cluster,
+            weight_types=WEIGHT_TYPES,
+        ),
+        limits=LimitOptions(left=left, right=right),
+    )
+    kind = choose_covariance(cov, design.sampling, COVARIANCES)
+    return fit_likelihood(design, estimator="truncreg", cov=kind)

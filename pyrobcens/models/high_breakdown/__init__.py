@@ -1,0 +1,1 @@
+"""S- and MM-estimators."""

@@ -1,0 +1,172 @@
+"""MM-estimation."""
+
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.losses.families import BoundedLoss
+from pyrobcens.core.losses.options import Tuning, mm_loss, s_loss
+from pyrobcens.core.messages import checked_seed, one_of
+from pyrobcens.core.sampling import WeightType
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.build import RowOptions, build_design, choose_covariance
+from pyrobcens.data.design import Design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.errors import DataError
+from pyrobcens.inference.identification import check_levels
+from pyrobcens.models.high_breakdown.design_scale import (
+    TAU_CONSTANTS,
+    design_scale,
+    residual_spreads,
+)
+from pyrobcens.models.high_breakdown.results import HighBreakdownResults
+from pyrobcens.models.high_breakdown.s import s_results
+from pyrobcens.models.high_breakdown.s_solver import fit_s
+from pyrobcens.models.m.covariance import (
+    MEstimate,
+    ScaleEquation,
+    design_adapted_covariance,
+    weighted_covariance,
+)
+from pyrobcens.models.m.fitting import covariance_of, describe, name_and_constants
+from pyrobcens.models.m.solver import fit_m, objective
+from pyrobcens.results.exact_fit import report_exact_fit
+
+
+@one_blas_thread
+def mm(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    psi: str | BoundedLoss | None = None,
+    efficiency: float | None = None,
+    breakdown: float | None = None,
+    tuning: Tuning | None = None,
+    s_tuning: Tuning | None = None,
+    setting: Literal["KS2014"] | None = None,
+    seed: int = 0,
+    cov: Literal["robust", "classical"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> HighBreakdownResults:
+    """MM-regression (Yohai 1987): as resistant as `s`, and nearly as efficient as least squares.
+
+    An S fit, kept as ``initial``, gives a start and a scale. An M step with a wider loss follows.
+    The defaults are those of ``robustbase::lmrob``.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+        As in `ols`.
+    psi : {"bisquare", "optimal", "hampel", "lqq", "welsh"} or BoundedLoss, optional
+        The family of both losses: bisquare by default, or lqq with `setting`. A loss object is
+        the M step's loss.
+    efficiency : float, optional
+        The Gaussian efficiency, 0.95 by default. Less, such as robreg's 0.85, gives less bias.
+    breakdown : float, optional
+        The share of outliers to withstand: 0.5 by default, and at most.
+    tuning, s_tuning : float or three floats, optional
+        The constants of the M step instead of an efficiency, and of S instead of a breakdown point.
+    setting : {"KS2014"}, optional
+        Re-estimate the scale with allowance for each row's leverage, and repeat the M step (Koller
+        and Stahel 2011). It keeps tests honest when there are few rows for each coefficient.
+    seed : int
+        Seeds the search's random starts.
+    cov : {"robust", "classical"}, optional
+        By default ``lmrob``'s: the sandwich or, with `setting`, the classical form.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.mm("light ~ temperature", rc.datasets.stars())
+    >>> fit.params.round(4).to_dict()
+    {'Intercept': -4.9694, 'temperature': 2.2532}
+    >>> fit.outliers().tolist()
+    [10, 19, 29, 33]
+    """
+    one_of("setting", setting, (None, "KS2014"))
+    if psi is None:
+        psi = "lqq" if setting else "bisquare"
+    loss = mm_loss(psi, efficiency, tuning)
+    initial_loss, b = s_loss(loss.name, breakdown, s_tuning)
+    if setting and loss not in TAU_CONSTANTS:
+        raise DataError(
+            "setting='KS2014' is calibrated for psi='lqq' or 'bisquare' at 95% efficiency only. "
+            "Leave out either the setting, or the options that change the loss."
+        )
+    seed = checked_seed(seed)
+    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
+    choices = ("classical", "robust") if setting else ("robust", "classical")
+    return fit_mm(
+        design,
+        loss=loss,
+        initial_loss=initial_loss,
+        breakdown=b,
+        setting=setting,
+        seed=seed,
+        cov=choose_covariance(cov, design.sampling, choices),
+    )
+
+
+def fit_mm(
+    design: Design,
+    *,
+    loss: BoundedLoss,
+    initial_loss: BoundedLoss,
+    breakdown: float,
+    setting: str | None,
+    seed: int,
+    cov: str,
+) -> HighBreakdownResults:
+    problem = design.rows()
+    found = fit_s(problem, initial_loss, breakdown, seed)
+    shared = {"breakdown": breakdown, "seed": seed, "cov": cov}
+    initial = s_results(design, problem, found, {"loss": initial_loss, **shared})
+    fit = fit_m(problem, loss, found.coef, found.scale)
+    errors, value, notes = initial._covariance, np.nan, tuple[str, ...]()
+    if fit.scale and setting:
+        tau = residual_spreads(problem, loss, fit.weights)
+        start, scale = fit.coef, design_scale(problem, loss, fit, tau)
+        del fit  # its two columns count towards the peak memory
+        fit = fit_m(problem, loss, start, scale)
+        if fit.scale:
+            estimate = MEstimate(problem, loss, fit.residuals, fit.scale)
+            errors = covariance_of(
+                estimate, design, cov, partial(design_adapted_covariance, tau=tau)
+            )
+        else:
+            errors = report_exact_fit(design, fitted_exactly(problem, fit.coef))
+    elif fit.scale:
+        equation = ScaleEquation(initial_loss, breakdown, problem.y - problem.X @ found.coef)
+        estimate = MEstimate(problem, loss, fit.residuals, fit.scale, equation)
+        errors = covariance_of(estimate, design, cov, weighted_covariance)
+    if fit.scale:
+        value = objective(problem, loss, fit.residuals, fit.scale)
+        notes = check_levels(design, fit.residuals, fit.scale)
+    return HighBreakdownResults(
+        estimator="mm",
+        title="MM regression" + (f" ({setting})" if setting else ""),
+        design=design,
+        options={"loss": loss, "initial_loss": initial_loss, "setting": setting, **shared},
+        _fitter=fit_mm,
+        _coef=fit.coef,
+        scale=fit.scale * design.residual_unit,
+        _covariance=errors,
+        objective=value,
+        loss=loss,
+        initial=initial,
+        breakdown=breakdown,
+        _details=(
+            ("M step", describe(loss)),
+            ("S step", f"{name_and_constants(initial_loss)}, {breakdown:.1%} breakdown point"),
+        ),
+        _remarks=notes,
+    )

@@ -1,0 +1,60 @@
+"""The result of an S or MM fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from pyrobcens.core.losses.families import BoundedLoss
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.errors import DataError
+from pyrobcens.inference.tests import HypothesisTest
+from pyrobcens.models.high_breakdown.hausman import hausman_statistic, least_squares_influence
+from pyrobcens.models.m.covariance import MEstimate, ScaleEquation, influence
+from pyrobcens.models.m.results import MResults
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class HighBreakdownResults(MResults):
+    """An S or MM fit.
+
+    Attributes
+    ----------
+    breakdown : float
+        The breakdown point, which is the b of the scale equation.
+    """
+
+    breakdown: float
+    initial: HighBreakdownResults | None = None
+
+    @one_blas_thread
+    def hausman_test(self) -> HypothesisTest:
+        """Test whether outliers bias a more efficient fit (Dehon, Gassner and Verardi 2012).
+
+        An S fit's slopes are compared with those of least squares, and an MM fit's with those of
+        its S fit. So for an MM fit, ``fit.initial.hausman_test()`` tests least squares.
+        """
+        self.covariance.require()
+        design, problem = self.design, self.design.rows()
+        if not self._slopes:
+            raise DataError("The Hausman test compares slopes, and the model has none.")
+        if self.initial is None:
+            coef, other = least_squares_influence(problem)
+            name, null = "S against least squares", "outliers do not bias least squares"
+        else:
+            coef, other = self.initial._coef, influence(self.initial._equations(problem))
+            name, null = "MM against S", "outliers bias the MM slopes no more than the S slopes"
+        contrasts = design.basis.jacobian[[design.names.index(name) for name in self._slopes]]
+        difference = influence(self._equations(problem)) - other
+        statistic = hausman_statistic(self._coef - coef, difference, contrasts, design.sampling)
+        return HypothesisTest(f"Hausman test of {name}", null, statistic, len(contrasts))
+
+    def _equations(self, problem: ArrayRows | None = None) -> MEstimate:
+        estimate, first = super()._equations(problem), self.initial or self
+        if first.scale != self.scale:  # a design-adaptive scale has replaced the S-scale
+            return estimate
+        assert isinstance(first.loss, BoundedLoss)
+        residuals = estimate.problem.y - estimate.problem.X @ first._coef
+        return replace(
+            estimate, scale_equation=ScaleEquation(first.loss, self.breakdown, residuals)
+        )

@@ -1,0 +1,121 @@
+"""S-estimation."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.losses.families import BoundedLoss
+from pyrobcens.core.losses.options import Tuning, s_loss
+from pyrobcens.core.messages import checked_seed
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.sampling import WeightType
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.build import RowOptions, build_design, choose_covariance
+from pyrobcens.data.design import Design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.identification import check_levels
+from pyrobcens.models.high_breakdown.results import HighBreakdownResults
+from pyrobcens.models.high_breakdown.s_solver import SFit, fit_s
+from pyrobcens.models.m.covariance import (
+    weighted_covariance,
+)
+from pyrobcens.models.m.fitting import covariance_of, describe
+from pyrobcens.results.exact_fit import report_exact_fit
+
+
+@one_blas_thread
+def s(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    psi: str | BoundedLoss = "bisquare",
+    breakdown: float | None = None,
+    tuning: Tuning | None = None,
+    seed: int = 0,
+    cov: Literal["robust", "classical"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> HighBreakdownResults:
+    """S-regression (Rousseeuw and Yohai 1984): the fit whose residuals have the least M-scale.
+
+    It withstands leverage points, but at 50% breakdown its Gaussian efficiency is only 28.7%.
+    `mm` starts from it and recovers the efficiency.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+        As in `ols`.
+    psi : {"bisquare", "optimal", "hampel", "lqq", "welsh"} or BoundedLoss
+        The loss.
+    breakdown : float, optional
+        The share of outliers to withstand: 0.5 by default, and at most.
+    tuning : float or three floats, optional
+        The loss's constants, instead of a breakdown point.
+    seed : int
+        Seeds the search's random starts.
+    cov : {"robust", "classical"}, optional
+        The sandwich by default. The classical errors are those of ``lmrob(method="S")``.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.s("light ~ temperature", rc.datasets.stars())
+    >>> fit.params.round(4).to_dict(), round(fit.scale, 4)
+    ({'Intercept': -9.5708, 'temperature': 3.2904}, 0.4715)
+    """
+    loss, b = s_loss(psi, breakdown, tuning)
+    seed = checked_seed(seed)
+    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
+    kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
+    return fit_s_design(design, loss=loss, breakdown=b, seed=seed, cov=kind)
+
+
+def fit_s_design(
+    design: Design, *, loss: BoundedLoss, breakdown: float, seed: int, cov: str
+) -> HighBreakdownResults:
+    problem = design.rows()
+    found = fit_s(problem, loss, breakdown, seed)
+    options = {"loss": loss, "breakdown": breakdown, "seed": seed, "cov": cov}
+    result = s_results(design, problem, found, options)
+    if found.scale == 0:
+        return result
+    estimate = result._equations(problem)
+    return replace(
+        result,
+        _covariance=covariance_of(estimate, design, cov, weighted_covariance),
+        _remarks=check_levels(design, estimate.residuals, found.scale),
+    )
+
+
+def s_results(
+    design: Design, problem: ArrayRows, found: SFit, options: dict[str, Any]
+) -> HighBreakdownResults:
+    """Wrap an S-estimate. Its covariance waits for first use, which within `mm` may never come."""
+    scale, loss = found.scale * design.residual_unit, options["loss"]
+    return HighBreakdownResults(
+        estimator="s",
+        title="S regression",
+        design=design,
+        options=options,
+        _fitter=fit_s_design,
+        _coef=found.coef,
+        scale=scale,
+        _covariance=_errors
+        if scale
+        else report_exact_fit(design, fitted_exactly(problem, found.coef)),
+        objective=scale,
+        loss=loss,
+        breakdown=options["breakdown"],
+        _details=(("Loss", describe(loss)), ("Breakdown", f"{options['breakdown']:.1%}")),
+    )
+
+
+def _errors(fit: HighBreakdownResults) -> Covariance:
+    return covariance_of(fit._equations(), fit.design, fit.options["cov"], weighted_covariance)

@@ -1,0 +1,91 @@
+"""Ordinary least squares."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from pyrobcens.core.least_squares import fit_least_squares
+from pyrobcens.core.sampling import WeightType
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.core.weighted import weighted
+from pyrobcens.data.build import RowOptions, build_design, choose_covariance
+from pyrobcens.data.design import Design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.models.linear.results import LeastSquaresResults
+from pyrobcens.results.exact_fit import report_exact_fit
+
+
+@one_blas_thread
+def ols(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    cov: Literal["classical", "robust"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> LeastSquaresResults:
+    """Ordinary least squares, the fit that the robust ones are compared with.
+
+    Parameters
+    ----------
+    formula, data : str and data frame
+        The model, such as ``"y ~ x + log(z)"``, and a pandas, Polars or Arrow table.
+    X, y, intercept : arrays and bool
+        Instead of a formula: the predictors, the response, and whether to add a constant.
+    cov : {"classical", "robust"}, optional
+        Classical by default. Robust errors are HC1: the sandwich times n / (n - p).
+    cluster : str or array, optional
+        Groups of dependent rows, for cluster errors.
+    offset : str or array, optional
+        A term whose coefficient is fixed at one.
+    weights, weight_type : str or array, and {"frequency", "sampling", "precision"}
+        Weights, and what they are: repeat counts, inverse sampling rates or inverse variances.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> rc.ols("light ~ temperature", rc.datasets.stars()).params.round(3).to_dict()
+    {'Intercept': 6.793, 'temperature': -0.413}
+    """
+    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    design = build_design(formula, data, X, y, intercept=intercept, options=options)
+    return fit_ols(design, cov=choose_covariance(cov, design.sampling, ("classical", "robust")))
+
+
+def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
+    problem, sampling = design.rows(), design.sampling
+    solution = fit_least_squares(problem)
+    r, df = solution.residuals, sampling.nobs - len(design.names)
+    scale = float(np.sqrt(weighted(r, problem.weights) @ r / df))
+    if scale * np.sqrt(df / sampling.nobs) <= problem.rounding(solution.coef):
+        scale, errors = 0.0, report_exact_fit(design, np.ones(len(r), bool))
+    elif cov == "classical":
+        errors = Covariance("classical", "classical", scale**2 * solution.inverse_gram, df)
+    else:
+        errors = EstimatingEquations(
+            problem,
+            solution.inverse_gram,
+            lambda block: (block.X.T * block.residuals(solution.coef)).T,
+            sampling.nobs,
+            hc1=sampling.clusters is None,
+        ).covariance(sampling)
+        if errors.kind == "robust":
+            errors = replace(errors, description="robust (HC1)")
+    return LeastSquaresResults(
+        estimator="ols",
+        title="Least squares",
+        design=design,
+        options={"cov": cov},
+        _fitter=fit_ols,
+        _coef=solution.coef,
+        scale=scale * design.residual_unit,
+        _covariance=errors,
+    )

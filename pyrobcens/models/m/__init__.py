@@ -1,0 +1,1 @@
+"""M-estimators: `m`, `gm` and `rreg`."""

@@ -1,0 +1,184 @@
+"""Results of the estimators that solve ``sum psi(r / s) x = 0``: measures of fit, and tests."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.losses.families import LQQ, Bisquare, Hampel, Loss, Optimal, Welsh
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import NORMAL_QUARTILE, median, upper_median
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.core.weighted import total, weighted
+from pyrobcens.errors import DataError
+from pyrobcens.inference.tests import HypothesisTest
+from pyrobcens.models.m.covariance import MEstimate
+from pyrobcens.models.m.deviance import deviance_statistic
+from pyrobcens.models.m.solver import fit_m, objective
+from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.robust import RobustResults
+from pyrobcens.results.summary import Facts, number
+
+# E w(Z) / E[Z psi(Z)] as lmrob rounds it for its default losses.
+_R2_FACTORS: dict[Loss, float] = {
+    Bisquare(): 1.207617,
+    Optimal(): 1.068939,
+    Hampel(): 1.166891,
+    LQQ(): 1.159232,
+    Welsh(): 1.224617,
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MResults(RobustResults):
+    """An M fit, and the base of the GM, S, MM and rreg fits."""
+
+    loss: Loss
+
+    @property
+    @one_blas_thread
+    def rsquared(self) -> float:
+        """lmrob's robust R2, which estimates the population R2 (Renaud and Victoria-Feser 2010)."""
+        loss, (whole, left) = self.loss, self._weighted_squares
+        k = _R2_FACTORS.get(loss) or loss.gaussian_mean(loss.weight) / loss.gaussian_mean(
+            lambda z: z * loss.psi(z)
+        )
+        return (whole - left) / (whole + (k - 1) * left) if whole else np.nan
+
+    @property
+    def rsquared_adj(self) -> float:
+        """`rsquared`, adjusted for the number of coefficients."""
+        centred = self.design.basis.constant is not None
+        return 1 - (1 - self.rsquared) * (self.nobs - centred) / self.df_resid
+
+    @property
+    @one_blas_thread
+    def rsquared_w(self) -> float:
+        """robreg's R2 (w): that of least squares with the robustness weights."""
+        whole, left = self._weighted_squares
+        return 1 - left / whole if whole else np.nan
+
+    @cached_property
+    @one_blas_thread
+    def rsquared_rho(self) -> float:
+        """robreg's R2 (rho): the share of the loss that is saved over a fit of a constant alone."""
+        if self.scale == 0:
+            return np.nan
+        design, y, weights = self.design, self._centred_response(), self._case_weights()
+        root = np.ones(len(y)) if design.root_precision is None else design.root_precision
+        null = ArrayRows(root[:, None], y * root, weights)
+        deviations = null.y
+        if design.basis.constant is not None:
+            centre = np.array([median(y, weights)])
+            deviations = null.y - centre * root
+            spread = upper_median(np.abs(deviations), 1, weights) / NORMAL_QUARTILE
+            if spread:
+                deviations = fit_m(null, self.loss, centre, spread).residuals
+        whole = objective(null, self.loss, deviations, self.scale)
+        return 1 - objective(null, self.loss, self._standardized(), 1.0) / whole
+
+    @one_blas_thread
+    def deviance_test(self, hypothesis: Any = None, value: Any = None) -> HypothesisTest:
+        """Test linear restrictions by how much the loss rises under them (Ronchetti 1982).
+
+        It is the robust counterpart of a likelihood-ratio test, and assumes independent errors
+        of equal scale. The arguments are those of `wald_test`.
+        """
+        design = self.design
+        if self.estimator in ("gm", "rreg"):
+            raise DataError(f"A fit by `{self.estimator}` has no deviance test. Use wald_test().")
+        if design.sampling.clusters is not None or design.sampling.weight_type == "sampling":
+            raise DataError(
+                "The deviance test is not valid with clusters or sampling weights. Use wald_test()."
+            )
+        self.covariance.require()
+        hypothesis = self._slopes if hypothesis is None else hypothesis
+        R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
+        # The Wald test refuses restrictions that depend on each other.
+        self.wald_test(R, r)
+        excess, J = R @ self.params.to_numpy() - r, design.basis.jacobian
+        # lmrob starts from the other coefficients as they are: the least move in the user's units.
+        unmoved = np.linalg.solve(J, np.linalg.lstsq(R, excess)[0])
+        statistic = deviance_statistic(self._equations(), R @ J, excess, unmoved)
+        return HypothesisTest("Robust deviance test", null, statistic, len(R))
+
+    @property
+    def _slopes(self) -> list[str]:
+        return [name for name in self.design.names if name != "Intercept"]
+
+    def _equations(self, problem: ArrayRows | None = None) -> MEstimate:
+        """The solved estimating equations, in conditioned coordinates, for inference on them."""
+        problem = problem or self.design.rows()
+        residuals = problem.y - problem.X @ self._coef
+        return MEstimate(problem, self.loss, residuals, self.scale / self.design.residual_unit)
+
+    def _case_weights(self) -> Floats | None:
+        return self.design.sampling.case_weights
+
+    def _centred_response(self) -> Floats:
+        design = self.design
+        y = design.y if design.offset is None else design.y - design.offset
+        return y - design.basis.y_centre
+
+    @cached_property
+    def _weighted_squares(self) -> tuple[float, float]:
+        """The robustness-weighted sums of squares of the response and of the residuals."""
+        weights = weighted(self._robustness_weights(), self._case_weights())
+        # A rejected row has no part in the sums, however large it is.
+        y = np.where(weights > 0, self._centred_response(), 0.0)
+        r = np.where(weights > 0, self._deviation(self.design.y), 0.0)
+        if self.design.basis.constant is not None:
+            y -= total(y, weights) / weights.sum()
+        return total(y * y, weights), total(r * r, weights) if self.scale else 0.0
+
+    def _facts(self) -> Facts:
+        if self.scale == 0:
+            return super()._facts()
+        r2 = (
+            f"{number(self.rsquared, 4)} (adjusted {number(self.rsquared_adj, 4)}); "
+            f"w {number(self.rsquared_w, 4)}; rho {number(self.rsquared_rho, 4)}"
+        )
+        return [*super()._facts(), ("Robust R2", r2)]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GMResults(MResults):
+    """An M fit that also gives less weight to rows whose predictors are unusual."""
+
+    _mallows_weights: Floats
+
+    @property
+    @one_blas_thread
+    def leverage_weights(self) -> pd.Series:
+        """Each row's Mallows weight, which multiplies its robustness weight in the fit."""
+        return self._by_row(self._mallows_weights, "leverage_weight")
+
+    def _case_weights(self) -> Floats:
+        return weighted(self._mallows_weights, self.design.sampling.case_weights)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RregResults(MResults):
+    """A fit by Stata's rreg. Rows screened out keep their residuals, with a weight of zero.
+
+    Attributes
+    ----------
+    huber_changes, biweight_changes : tuple of float
+        The largest change in the weights at each pass, which Stata prints as its log.
+    """
+
+    _kept_nobs: float
+    huber_changes: tuple[float, ...]
+    biweight_changes: tuple[float, ...]
+
+    _f_tests: ClassVar[bool] = True
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations whose Cook's distance is at most 1."""
+        return self._kept_nobs

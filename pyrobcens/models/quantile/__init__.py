@@ -1,0 +1,1 @@
+"""Regression quantiles of an observed or a censored response."""

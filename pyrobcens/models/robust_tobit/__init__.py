@@ -1,0 +1,1 @@
+"""Regression of a censored response that may also hold outliers."""

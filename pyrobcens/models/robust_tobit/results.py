@@ -1,0 +1,103 @@
+"""The result of a robust Tobit fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.exact_fit import exact_standardized
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.design import Design
+from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.inference.tests import HypothesisTest
+from pyrobcens.models.censored.conditioned import conditioned_limits
+from pyrobcens.models.robust_tobit.covariance import RobustTobitEstimate
+from pyrobcens.models.robust_tobit.hausman import hausman_statistic
+from pyrobcens.models.robust_tobit.solver import RobustTobitFit
+from pyrobcens.results.censored import CensoredResults, beyond_limit, sides
+from pyrobcens.results.outliers import OutlierResults
+from pyrobcens.results.summary import Facts, number
+
+
+def latent_problem(design: Design, log: bool) -> ArrayRows:
+    """The conditioned regression of the recorded values, or of their logarithms."""
+    return design.rows_of(np.log(design.y) if log else design.y)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RobustTobitResults(CensoredResults, OutlierResults):
+    """The result of `robust_tobit`.
+
+    A censored row's standardised residual is the least that its limit allows, so it is an outlier
+    only if the fit lies far on the uncensored side of that limit.
+    """
+
+    _solution: RobustTobitFit
+    _tobit_fitter: Callable[[Design, str], CensoredResults]
+
+    @property
+    def guarded(self) -> bool:
+        """Whether the fit that started without the leverage points was the one returned."""
+        return self._solution.core is not None
+
+    @property
+    def false_share(self) -> float:
+        """The estimated share of all rows that are censored at random; 0 without that option."""
+        return self._solution.false_share
+
+    @one_blas_thread
+    def hausman_test(self) -> HypothesisTest:
+        """Do outliers drive the Tobit fit? Compare its coefficients with these.
+
+        A small p-value says that they differ by more than Gaussian errors would explain. Heavy
+        tails or an uneven variance can cause that too.
+        """
+        self.covariance.require()
+        matrix = self.covariance.leading(len(self._coef))
+        if self.options["false_censoring"]:
+            raise DataError("The Hausman test is for a fit without false_censoring.")
+        tobit = self._tobit_fitter(self.design, self.options["dist"])
+        limits, sampling = conditioned_limits(self.design, self.family), self.design.sampling
+        statistic = hausman_statistic(self._estimate(), matrix, tobit._coef, sampling, limits)
+        if statistic is None:
+            raise NoEstimateError(
+                "The Hausman test does not exist here: the fit's covariance is singular, as it is "
+                "with a one-row level or with fewer clusters than coefficients."
+            )
+        null = "outliers do not bias the Tobit coefficients"
+        name = "Hausman test of Tobit against robust Tobit"
+        return HypothesisTest(name, null, statistic, len(self._coef))
+
+    def _estimate(self) -> RobustTobitEstimate:
+        problem = latent_problem(self.design, self.family.log)
+        return RobustTobitEstimate(problem, sides(self.design), self._solution)
+
+    def _standardized(self) -> Floats:
+        if self.scale:
+            z = self._deviation(self.family.transform(self.design.y)) / self.scale
+        else:
+            z = exact_standardized(latent_problem(self.design, self.family.log), self._coef)
+        return beyond_limit(z, sides(self.design))
+
+    def _robustness_weights(self) -> Floats:
+        if self.scale:
+            return self._estimate().robustness_weights()
+        return (self._standardized() == 0).astype(float)
+
+    def _facts(self) -> Facts:
+        facts = [*super()._facts(), self._outlier_fact()]
+        if self.options["leverage_guard"]:
+            facts.append(("Leverage guard", "changed the fit" if self.guarded else "not needed"))
+        if self.options["false_censoring"]:
+            share, matrix = (
+                number(self.false_share, 3) + " of all rows",
+                self.covariance.conditioned,
+            )
+            if matrix is not None and len(matrix) > len(self._coef) + 1:
+                share += f" (std. error {number(np.sqrt(matrix[-1, -1]), 2)})"
+            facts.append(("Falsely censored", share))
+        return facts

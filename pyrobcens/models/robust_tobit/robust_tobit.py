@@ -1,0 +1,200 @@
+"""Regression of a censored response that may also hold outliers."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.distributions import FAMILIES
+from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.messages import checked_seed, one_of
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.core.weighted import weighted
+from pyrobcens.data.build import RowOptions, choose_covariance
+from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_censored_design
+from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.inference.identification import check_levels, undetermined
+from pyrobcens.models.censored.conditioned import censored_problem
+from pyrobcens.models.censored.existence import Separation, check_existence
+from pyrobcens.models.censored.fitting import explain_separation, fit_likelihood
+from pyrobcens.models.robust_tobit.covariance import RobustTobitEstimate
+from pyrobcens.models.robust_tobit.leverage import core_rows
+from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_problem
+from pyrobcens.models.robust_tobit.solver import fit_robust_tobit
+from pyrobcens.results.censored import CensoredResults, beyond_limit, sides
+from pyrobcens.results.exact_fit import report_exact_fit
+
+
+@one_blas_thread
+def robust_tobit(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    left: PerRow = None,
+    right: PerRow = None,
+    left_censored: PerRow = None,
+    right_censored: PerRow = None,
+    dist: Literal["gaussian", "lognormal"] = "gaussian",
+    leverage_guard: bool = True,
+    false_censoring: bool = False,
+    seed: int = 0,
+    cov: Literal["robust"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: Literal["frequency", "sampling"] | None = None,
+) -> RobustTobitResults:
+    """A Tobit fit that outliers and leverage points do not carry away.
+
+    It solves redescending equations for the coefficients and the scale, in which a censored row
+    scores its conditional expectation, from a censored S-estimate. Like `tobit`, it needs the bulk
+    of the errors to be Gaussian with one variance. The combination is this project's own and rests
+    on simulation; the manual says where it fails.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, left, right, left_censored, right_censored
+        As in `tobit`.
+    dist : {"gaussian", "lognormal"}
+        Whether the model is for the response or for its logarithm.
+    leverage_guard : bool
+        Also start from the rows with ordinary predictors, and keep that fit if they prefer it.
+    false_censoring : bool
+        Allow for a share of rows that are recorded as censored at random, whatever their value,
+        such as misreported zeros. It is for censoring on one side.
+    seed : int
+        The seed of the search for a start.
+    cov : {"robust"}, optional
+        The sandwich, which is the only choice.
+    cluster, offset, weights, weight_type
+        As in `ols`, with frequency or sampling weights.
+
+    Raises
+    ------
+    NoEstimateError
+        If the uncensored rows that are not outliers leave a coefficient undetermined.
+
+    Examples
+    --------
+    The four giant stars would reverse a Tobit slope. Here they are among the outliers.
+
+    >>> import pyrobcens as rc
+    >>> stars = rc.datasets.stars()
+    >>> fit = rc.robust_tobit("light ~ temperature", stars, left=4.4)
+    >>> bool(fit.params["temperature"] > 2), fit.outliers().tolist()
+    (True, [6, 8, 10, 19, 29, 33])
+    """
+    one_of("dist", dist, ("gaussian", "lognormal"))
+    design = build_censored_design(
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=RowOptions(
+            offset=offset,
+            weights=weights,
+            weight_type=weight_type,
+            cluster=cluster,
+            weight_types=WEIGHT_TYPES,
+        ),
+        limits=LimitOptions(
+            left=left, right=right, left_censored=left_censored, right_censored=right_censored
+        ),
+        log=FAMILIES[dist].log,
+    )
+    choose_covariance(cov, design.sampling, ("robust",))
+    return fit_robust_tobit_design(
+        design,
+        dist=dist,
+        leverage_guard=one_of("leverage_guard", leverage_guard, (True, False)),
+        false_censoring=one_of("false_censoring", false_censoring, (True, False)),
+        seed=checked_seed(seed),
+    )
+
+
+def fit_robust_tobit_design(
+    design: Design, *, dist: str, leverage_guard: bool, false_censoring: bool, seed: int
+) -> RobustTobitResults:
+    family, counts = FAMILIES[dist], censoring_of(design).counts
+    if false_censoring and bool(counts["left"]) == bool(counts["right"]):
+        raise DataError("false_censoring needs censored rows on one side, and on one side only.")
+    problem, side = latent_problem(design, family.log), sides(design)
+    effective = _with_effective_size(problem, design)
+    _check_observed_rows(design, effective, side, dist)
+    core = core_rows(design.X, problem.weights) if leverage_guard else None
+    solution = fit_robust_tobit(effective, side, core, seed=seed, false_censoring=false_censoring)
+
+    notes: tuple[str, ...] = ()
+    if solution.scale == 0:
+        errors = report_exact_fit(
+            design, fitted_exactly(problem, solution.coef), side == 0, "uncensored observations"
+        )
+    else:
+        estimate = RobustTobitEstimate(problem, side, solution)
+        kept = weighted(estimate.observed_weights, problem.weights)
+        if names := undetermined(design, problem.X, kept):
+            raise NoEstimateError(
+                f"The uncensored rows that could determine {names} were all "
+                "rejected as outliers. Merge rare levels, or drop those terms."
+            )
+        errors = estimate.covariance(design.sampling)
+        notes = check_levels(design, beyond_limit(estimate.z, side), 1.0)
+    return RobustTobitResults(
+        estimator="robust_tobit",
+        title=f"Robust Tobit regression ({dist})",
+        design=design,
+        options={
+            "dist": dist,
+            "leverage_guard": leverage_guard,
+            "false_censoring": false_censoring,
+            "seed": seed,
+        },
+        _fitter=fit_robust_tobit_design,
+        _coef=solution.coef,
+        scale=solution.scale * design.basis.y_unit,
+        _covariance=errors,
+        family=family,
+        _solution=solution,
+        _remarks=notes,
+        _tobit_fitter=_tobit,
+    )
+
+
+def _tobit(design: Design, dist: str) -> CensoredResults:
+    return fit_likelihood(design, estimator="tobit", cov="classical", dist=dist)
+
+
+def _with_effective_size(problem: ArrayRows, design: Design) -> ArrayRows:
+    """Sampling weights that sum to Kish's effective size, which small-sample safeguards go by."""
+    w = problem.weights
+    if w is None or design.sampling.weight_type != "sampling":
+        return problem
+    return replace(problem, weights=w * (w.sum() / (w @ w)))
+
+
+def _check_observed_rows(design: Design, problem: ArrayRows, side: Floats, dist: str) -> None:
+    """The start comes from the uncensored rows, so they alone must determine every coefficient."""
+    observed, p = weighted((side == 0).astype(float), problem.weights), len(design.names)
+    if observed.sum() <= p:
+        raise NoEstimateError(
+            f"The model has {p:,} columns and only {observed.sum():,.4g} uncensored observations. "
+            "A robust fit needs more of them than columns, and in practice five times as many."
+        )
+    names = undetermined(design, problem.X, observed)
+    if not names:
+        return
+    try:
+        parts = censored_problem(design, FAMILIES[dist]).parts()
+        check_existence(parts, design.basis, free_scale=False)
+    except Separation as separation:
+        raise explain_separation(design, separation) from None
+    raise NoEstimateError(
+        f"Only censored rows bear on {names}, and a robust fit needs uncensored "
+        "ones for every coefficient. Merge that level with another, drop the term, or use tobit."
+    )

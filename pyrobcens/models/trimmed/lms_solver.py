@@ -1,0 +1,147 @@
+"""Least median of squares: the fit with the smallest h-th smallest residual (Rousseeuw 1984)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats, Ints, blocks
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.models.trimmed.chebyshev import chebyshev_moves
+from pyrobcens.models.trimmed.lts_solver import TrimmedFit, is_exact, rows_kept
+from pyrobcens.search.batch import Batch, better_of, order_statistic
+from pyrobcens.search.candidates import Candidates, is_gain
+from pyrobcens.search.driver import Effort, best_fit
+
+EFFORT = Effort(
+    starts=32,
+    draws=10,
+    finalists=8,
+    steps=7,
+    gain=0.03,
+    radius=0.01,
+    is_smooth=False,
+    enumerated=20_000,
+    whole_up_to=20_000,
+    polished=1,
+)
+# With so few columns, random subsets come close to the optimum by themselves.
+_FEW_COLUMNS = 4
+
+
+def fit_lms(problem: ArrayRows, h: int, seed: int) -> TrimmedFit:
+    """Search for the LMS fit of a problem without case weights."""
+    n, p = problem.X.shape
+    effort = EFFORT
+    if p > _FEW_COLUMNS and 40 * p <= n <= 500:
+        # Here smoothing does nearly all the work, and one wide round does as well as several.
+        effort = replace(effort, starts=64, draws=3, finalists=24, patience=0)
+    return TrimmedFit(*best_fit(partial(LmsCriterion, h=h), problem, seed, effort))
+
+
+class LmsCriterion:
+    """Half the width of the narrowest strip about the fit that holds h rows."""
+
+    def __init__(self, problem: ArrayRows, h: int) -> None:
+        self.problem, self.h = problem, h
+        self.batch = Batch(problem)
+
+    def on(self, sample: ArrayRows, rows: Ints) -> LmsCriterion:
+        return LmsCriterion(sample, rows_kept(self.h, len(self.problem.y), *sample.X.shape))
+
+    def cost(self, u: Floats) -> Floats:
+        """Nearly a step from 0 to 1 at the edge of the strip."""
+        return np.minimum(np.abs(u / 1.05), 1.0) ** 16
+
+    def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
+        """Up to two concentration steps; or more on a smoothed count, then a minimax fit.
+
+        Smoothing finds the better regions, but hides a narrow strip that a start is already in.
+        So the start gets its own minimax fit as well.
+        """
+        start = self._centred(coefs)
+        if steps == 0:
+            return start
+        if steps <= 2:
+            for _ in range(steps):
+                residuals, u = self._in_strips(coefs)
+                inside = (u <= 1).astype(float)
+                coefs = coefs + self.batch.steps(inside, inside * residuals)
+            return better_of(start, self._centred(coefs))
+        coefs, widths = self._minimax(np.vstack([start[0], self._smoothed(start[0], steps)]))
+        k = len(widths) // 2
+        return better_of((coefs[:k], widths[:k]), (coefs[k:], widths[k:]))
+
+    def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        """Alternate the best intercept and the minimax fit until neither narrows the strip."""
+        coefs = self._scanned(coef)[None]
+        while True:
+            coefs, (before,) = self._centred(coefs)
+            coefs, (objective,) = self._minimax(coefs)
+            if not is_gain(objective, before):
+                exact = is_exact(self.problem, coefs[0], objective, self.h)
+                return coefs[0], 0.0 if exact else objective
+
+    def _scanned(self, coef: Floats) -> Floats:
+        """The best of `coef` and fits scattered about it, ever more closely.
+
+        The estimate is uncertain by the cube root of n, and within that the objective is like a
+        random walk. With few slopes, trying many points there beats any descent.
+        """
+        n, p = self.problem.X.shape
+        best = self._centred(coef[None])
+        if n > EFFORT.whole_up_to:
+            best = better_of(best, self._centred(self._smoothed(best[0], 12)))
+        pool, rng = Candidates(*best), np.random.default_rng(0)
+        if 1 < p <= _FEW_COLUMNS and n >= 100:
+            count = min(max(2_000_000 // n, 16), 300)
+            for reach in np.geomspace(3, 0.1, 6) * n ** (-1 / 3) * best[1]:
+                coefs = np.resize(pool.coefs[:6], (count, p)) + rng.normal(0, reach, (count, p))
+                for part in blocks(count, 2**17 // n + 1):
+                    pool += Candidates(*self._centred(coefs[part]))
+        return pool.coefs[0]
+
+    def _in_strips(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """The residuals, and their sizes in half-widths of each fit's strip."""
+        residuals = self.batch.residuals(coefs)
+        u = np.abs(residuals)
+        u /= order_statistic(u, self.h)[:, None] + 1e-100
+        return residuals, u
+
+    def _smoothed(self, coefs: Floats, steps: int) -> Floats:
+        """Descend ``sum u^q / (1 + u^q)``, which counts the rows outside the strip as q grows."""
+        n, p = self.problem.X.shape
+        for q in np.geomspace(4, max(8, 0.6 * n / p), steps).tolist():
+            residuals, sizes = self._in_strips(coefs)
+            u = sizes.astype(np.float32).clip(1e-3, 5)
+            power = np.exp((q * np.log(u)).clip(-30, 30))
+            weights = (power / np.square(u * (1 + power)) * (u < 5)).astype(float)
+            residuals *= weights
+            coefs = coefs + min(1.5, 4.5 / (q - 1)) * self.batch.steps(weights, residuals)
+        return self._centred(coefs)[0]
+
+    def _centred(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """Each fit with its best intercept, the middle of the shortest run of h residuals."""
+        residuals, h = self.batch.residuals(coefs), self.h
+        if self.problem.constant is None:
+            return coefs, order_statistic(np.abs(residuals), h)
+        residuals.sort(axis=1)
+        widths = residuals[:, h - 1 :] - residuals[:, : residuals.shape[1] - h + 1]
+        shortest = np.arange(len(coefs)), widths.argmin(axis=1)
+        half = widths[shortest] / 2
+        middle = residuals[shortest] + half
+        # Far from the data, rounding can merge the residuals into a run of no width.
+        half = np.maximum(half, 1e-15 * np.abs(middle))
+        return coefs + middle[:, None] * self.problem.constant, half
+
+    def _minimax(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """The Chebyshev fit to each strip's rows, which can only narrow it (Stromberg 1993)."""
+        residuals = self.batch.residuals(coefs)
+        sizes = np.abs(residuals)
+        widths = order_statistic(sizes, self.h)
+        inside = sizes <= widths[:, None]
+        moved = coefs + chebyshev_moves(self.problem.X, residuals, inside, 10 * widths)
+        narrower = order_statistic(np.abs(self.batch.residuals(moved)), self.h)
+        return better_of((coefs, widths), (moved, narrower))

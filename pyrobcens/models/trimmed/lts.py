@@ -1,0 +1,228 @@
+"""Least trimmed squares, raw and reweighted."""
+
+from dataclasses import replace
+from functools import partial
+from math import sqrt
+from typing import Any, Literal
+
+import numpy as np
+
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.messages import checked_seed, one_of
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.sampling import WeightType
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.core.weighted import total, weighted, whitener
+from pyrobcens.data.build import RowOptions, build_design, choose_covariance
+from pyrobcens.data.design import Design
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.models.trimmed.corrections import (
+    central_quantile,
+    consistency_factor,
+    inherited_influence,
+    small_sample_factor,
+)
+from pyrobcens.models.trimmed.coverage import (
+    WEIGHT_TYPES,
+    checked_h,
+    counted_rows,
+    refuse_covariance,
+    rescaled_h,
+    written_out,
+)
+from pyrobcens.models.trimmed.lts_solver import fit_lts
+from pyrobcens.models.trimmed.results import TrimmedResults
+from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.results.summary import number
+from pyrobcens.search.batch import order_statistic
+
+_CUTOFF = central_quantile(0.975)
+_NO_ERRORS = (
+    "Raw LTS has no usable standard errors: they hang on the density of the errors at the point of "
+    "trimming, and its Gaussian efficiency is as low as 7%. Use reweight=True, or `mm`."
+)
+
+
+@one_blas_thread
+def lts(
+    formula: str | None = None,
+    data: Frame = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    h: int | None = None,
+    reweight: bool = False,
+    seed: int = 0,
+    cov: Literal["robust", "classical"] | None = None,
+    cluster: PerRow = None,
+    offset: PerRow = None,
+    weights: PerRow = None,
+    weight_type: WeightType | None = None,
+) -> TrimmedResults:
+    """Least trimmed squares (Rousseeuw 1984): least squares on the h rows that fit best.
+
+    Parameters
+    ----------
+    formula, data, X, y, intercept, offset
+        As in `ols`.
+    h : int, optional
+        The number of rows to fit. The default, ``(n + p + 1) // 2``, resists the most outliers.
+    reweight : bool
+        Refit by least squares to every row within 2.24 scales of the raw fit, as ``ltsReg`` does.
+        The raw fit is then `initial`, and `objective` is still its objective.
+    seed : int
+        Seeds the search's random starts.
+    cov : {"robust", "classical"}, optional
+        For the reweighted fit only. The default sandwich allows for the rows having been chosen by
+        the raw fit. The classical errors, those of ``summary(ltsReg)``, do not and are too small.
+    cluster : str or array, optional
+        For the reweighted fit only, as in `ols`.
+    weights, weight_type
+        As in `ols`: whole frequency weights, or precision weights.
+
+    Notes
+    -----
+    Both scales carry the consistency and small-sample factors of Pison, Van Aelst and Willems
+    (2002). `robustness_weights` is 1 for the rows that the least-squares fit uses and else 0.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.lts("light ~ temperature", rc.datasets.stars())
+    >>> fit.params.round(3).to_dict(), round(fit.objective, 4)
+    ({'Intercept': -13.624, 'temperature': 4.219}, 0.8369)
+    """
+    seed = checked_seed(seed)
+    if not one_of("reweight", reweight, (False, True)):
+        refuse_covariance(cov, cluster, _NO_ERRORS)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        weight_types=WEIGHT_TYPES,
+    )
+    design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
+    kind = choose_covariance(cov, design.sampling, ("robust", "classical")) if reweight else None
+    if h is None:
+        h = (counted_rows(design) + len(design.names) + 1) // 2
+    return fit_lts_design(design, h=h, reweight=reweight, seed=seed, cov=kind)
+
+
+def fit_lts_design(
+    design: Design,
+    *,
+    h: int,
+    reweight: bool,
+    seed: int,
+    cov: str | None,
+    chosen_for: int | None = None,
+) -> TrimmedResults:
+    problem, n, p = design.rows(), counted_rows(design), len(design.names)
+    h = checked_h(rescaled_h(h, chosen_for, n, p), n, p)
+    found = fit_lts(written_out(problem), h, seed)
+    size = found.size * design.residual_unit
+    objective = h * size * size
+    raw = TrimmedResults(
+        estimator="lts",
+        title="Least trimmed squares",
+        design=design,
+        options={"h": h, "reweight": False, "seed": seed, "cov": None},
+        _fitter=partial(fit_lts_design, chosen_for=n),
+        _coef=found.coef,
+        scale=size * _correction(design, h, h, reweighted=False),
+        _covariance=Covariance.none(_NO_ERRORS)
+        if size
+        else report_exact_fit(design, fitted_exactly(problem, found.coef)),
+        objective=objective,
+        _row_weights=_closest(problem, found.coef, h).astype(float) if size else None,
+        _details=(("h", f"{h:,} of {n:,}"), ("Objective", number(objective))),
+    )
+    if not reweight:
+        return raw
+    fit = replace(
+        raw,
+        title="Reweighted least trimmed squares",
+        options={**raw.options, "reweight": True, "cov": cov},
+        initial=raw,
+    )
+    return _reweighted(fit, problem) if size else fit
+
+
+def _correction(design: Design, h: int, kept: float, *, reweighted: bool) -> float:
+    """What turns the root mean square of the `kept` smallest residuals into a scale."""
+    n, p, intercept = counted_rows(design), len(design.names), design.basis.constant is not None
+    if kept == n:
+        return 1.0
+    factor = small_sample_factor(n, p, h, intercept=intercept, reweighted=reweighted)
+    return consistency_factor(kept / n) * factor
+
+
+def _closest(problem: ArrayRows, coef: Floats, h: int) -> Bools:
+    """The h rows that are closest to the fit, and any that tie with the last."""
+    sizes = np.abs(problem.y - problem.X @ coef)
+    counted = sizes if problem.weights is None else np.repeat(sizes, problem.weights.astype(int))
+    return sizes <= order_statistic(counted, h)
+
+
+def _reweighted(raw: TrimmedResults, problem: ArrayRows) -> TrimmedResults:
+    """Least squares on the rows that the raw fit does not flag."""
+    design, h, p = raw.design, raw.options["h"], len(raw._coef)
+    raw_residuals = problem.y - problem.X @ raw._coef
+    cut, closest = _CUTOFF * raw.scale / design.residual_unit, _closest(problem, raw._coef, h)
+    # Rounded data can leave only rows that lie on a plane, though too few for an exact fit.
+    for kept in (np.abs(raw_residuals) <= cut, closest | (np.abs(raw_residuals) <= cut)):
+        coef, residuals, root = _least_squares_on(problem, kept, raw._coef)
+        count = total(kept, problem.weights)
+        squares = total(np.square(residuals * kept), problem.weights)
+        if count > p and squares > count * problem.rounding(coef) ** 2:
+            break
+    scale = sqrt(squares / (count - 1)) * _correction(design, h, count, reweighted=True)
+    if raw.options["cov"] == "classical":
+        errors = _classical_errors(problem, residuals, np.abs(residuals) <= _CUTOFF * scale)
+    else:
+        inherited = inherited_influence(cut, squares / (count - p), h / count)
+        scores = (kept + inherited * closest) * residuals
+        errors = EstimatingEquations(
+            problem.with_columns(score=scores),
+            root @ root.T,
+            lambda block: (block.X.T * block["score"]).T,
+            count,
+            hc1=True,
+        ).covariance(design.sampling)
+    return replace(
+        raw,
+        _coef=coef,
+        scale=scale * design.residual_unit,
+        _covariance=errors,
+        _row_weights=kept.astype(float),
+        _details=(*raw._details, ("Refitted to", f"{count:,.0f} observations")),
+    )
+
+
+def _least_squares_on(
+    problem: ArrayRows, kept: Bools, coef: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The fit to the `kept` rows, all residuals, and a root of the inverse Gram matrix."""
+    weights = weighted(kept.astype(float), problem.weights)
+    root, residuals = whitener(problem.X, weights), problem.y - problem.X @ coef
+    for _ in range(2):
+        move = root @ (root.T @ ((weights * residuals) @ problem.X))
+        coef, residuals = coef + move, residuals - problem.X @ move
+    return coef, residuals, root
+
+
+def _classical_errors(problem: ArrayRows, residuals: Floats, inliers: Bools) -> Covariance:
+    """The least-squares formula on the rows that the reweighted fit does not flag."""
+    weights = weighted(inliers.astype(float), problem.weights)
+    root, df = whitener(problem.X, weights), float(weights.sum()) - problem.X.shape[1]
+    if df <= 0 or root.shape[1] < len(root):
+        return Covariance.none("The rows that are not outliers cannot give standard errors.")
+    variance = total(np.square(residuals * inliers), problem.weights) / df
+    return Covariance(
+        "classical", "classical, ignoring the choice of rows", variance * root @ root.T, df
+    )

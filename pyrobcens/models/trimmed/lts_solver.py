@@ -1,0 +1,225 @@
+"""Least trimmed squares: the fit with the smallest sum of its h smallest squared residuals.
+
+Rousseeuw (1984); the concentration step is from Rousseeuw and Van Driessen (2006).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from math import sqrt
+from operator import itemgetter
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.search.batch import Batch, better_of, order_statistic, ridged, row_lengths
+from pyrobcens.search.candidates import is_gain
+from pyrobcens.search.driver import Effort, best_fit
+
+EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000, polished=2)
+# On more rows than this, the polish works on a band of them at a time.
+_BAND_ROWS = 2500
+_BAND_SEARCHES = 3
+# So many rows on each side of the cut are tried in exchanges.
+_EXCHANGED = 48
+
+
+@dataclass(frozen=True)
+class TrimmedFit:
+    """A fit to the best h rows.
+
+    `size` is the root mean square of their residuals (LTS) or the largest (LMS). It is 0 only if
+    h rows lie on the plane.
+    """
+
+    coef: Floats
+    size: float
+
+
+def fit_lts(problem: ArrayRows, h: int, seed: int) -> TrimmedFit:
+    """Search for the raw LTS fit of a problem without case weights."""
+    return TrimmedFit(*best_fit(partial(LtsCriterion, h=h), problem, seed, EFFORT))
+
+
+def rows_kept(h: int, n: int, m: int, p: int) -> int:
+    """What h of n rows becomes among m rows, if the same share of degrees of freedom is trimmed."""
+    return m - round((n - h) * (m - p) / (n - p))
+
+
+def is_exact(problem: ArrayRows, coef: Floats, size: float, h: int) -> bool:
+    """Whether h rows lie on the plane of a fit whose objective is `size`."""
+    is_tiny = size <= 1e4 * problem.rounding(coef)
+    return bool(is_tiny and np.count_nonzero(fitted_exactly(problem, coef)) >= h)
+
+
+class LtsCriterion:
+    """The root mean square of the h smallest residuals. The first `pinned` rows always count."""
+
+    def __init__(self, problem: ArrayRows, h: int, pinned: int = 0) -> None:
+        self.problem, self.h, self.pinned = problem, h, pinned
+        self.batch = Batch(problem)
+
+    def on(self, sample: ArrayRows, rows: Ints) -> LtsCriterion:
+        return LtsCriterion(sample, rows_kept(self.h, len(self.problem.y), *sample.X.shape))
+
+    def cost(self, u: Floats) -> Floats:
+        # At Gaussian errors the cut lies about 1.75 root mean squares out, whatever h is.
+        return np.minimum(np.square(u / 1.75), 1.0)
+
+    def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
+        """Concentration steps: each refits to the h rows that are closest.
+
+        A plain step covers only a seventh of the way at Gaussian errors, and stops in the first
+        of many shallow dips. So the middle steps are stretched, and carry the fit over them.
+        """
+        residuals = self.batch.residuals(coefs)
+        start = (coefs, self._objectives(residuals)) if steps > 2 else None
+        for stretch in _stretches(steps):
+            kept = self._kept(residuals)
+            residuals *= kept
+            coefs = coefs + stretch * self.batch.steps(kept, residuals)
+            residuals = self.batch.residuals(coefs)
+        end = coefs, self._objectives(residuals)
+        return end if start is None else better_of(start, end)
+
+    def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        """Descend until neither a concentration step nor an exchange of two rows helps."""
+        if len(self.problem.y) > 2 * _BAND_ROWS:
+            coef, objective = self._descend_in_bands(coef)
+        else:
+            coef, objective = self._descend(coef)
+        return coef, 0.0 if is_exact(self.problem, coef, objective, self.h) else objective
+
+    def _sizes(self, residuals: Floats) -> Floats:
+        sizes = np.abs(residuals)
+        sizes[..., : self.pinned] = -1.0
+        return sizes
+
+    def _kept(self, residuals: Floats) -> Floats:
+        """1 for the h closest rows of each fit. Rows tied at the cut share the places left."""
+        sizes = self._sizes(residuals)
+        cut = order_statistic(sizes, self.h)[:, None]
+        closest = sizes <= cut
+        kept = closest.astype(float)
+        if np.count_nonzero(closest) > self.h * len(kept):
+            tied = sizes == cut
+            kept -= tied * ((kept.sum(axis=1) - self.h) / tied.sum(axis=1))[:, None]
+        return kept
+
+    def _objectives(self, residuals: Floats) -> Floats:
+        pinned, others = residuals[:, : self.pinned], np.abs(residuals[:, self.pinned :])
+        others.partition(self.h - self.pinned - 1)
+        closest = others[:, : self.h - self.pinned]
+        return np.sqrt((np.vecdot(pinned, pinned) + np.vecdot(closest, closest)) / self.h)
+
+    def _descend(self, coef: Floats) -> tuple[Floats, float]:
+        X, y, h = self.problem.X, self.problem.y, self.h
+        order = np.argpartition(self._sizes(y - X @ coef), h - 1)
+        best = coef, np.inf
+        while True:
+            inside = take_rows(X, order[:h])
+            inverse = np.linalg.inv(ridged(inside.T @ inside)).astype(float)
+            # The second pass removes the error that normal equations and the ridge leave.
+            for _ in range(2):
+                coef = coef + inverse @ ((y[order[:h]] - inside @ coef) @ inside)
+            residuals = y - X @ coef
+            objective = sqrt(np.square(residuals[order[:h]]).sum() / h)
+            if not is_gain(objective, best[1]):
+                return min(best, (coef, objective), key=itemgetter(1))
+            best = coef, objective
+            sizes = self._sizes(residuals)
+            if sizes[order[:h]].max() > sizes[order[h:]].min(initial=np.inf):
+                order = np.argpartition(sizes, h - 1)
+            elif self.pinned < h < len(y) and not self._exchange(order, residuals, inverse):
+                return best
+
+    def _exchange(self, order: Ints, residuals: Floats, inverse: Floats) -> bool:
+        """Swap the kept row i and the trimmed row j that lower the sum of squares most, if any.
+
+        With H the hat matrix of the kept rows, the change is (Atkinson and Weisberg 1991)
+        ``e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij``
+        over ``(1 - H_ii) (1 + H_jj) + H_ij^2``.
+        """
+        X, e, h = take_rows(self.problem.X, order), residuals[order], self.h
+        solved = X @ inverse
+        leverage = np.einsum("ij,ij->i", solved, X)
+        room = np.concatenate([np.maximum(1 - leverage[:h], 1e-9), 1 + leverage[h:]])
+        effect = np.where(order < self.pinned, -1.0, e * e / room)
+        i = np.argsort(-effect[:h])[: min(_EXCHANGED, h - self.pinned), None]
+        j = h + np.argsort(effect[h:])[:_EXCHANGED]
+        hat = solved[i[:, 0]] @ X[j].T
+        change = e[j] ** 2 * room[i] - e[i] ** 2 * room[j] + 2 * e[i] * e[j] * hat
+        change /= room[i] * room[j] + hat**2
+        a, b = np.unravel_index(np.argmin(np.where(change < 0, change, 0.0)), change.shape)
+        if change[a, b] < 0:
+            order[i[a, 0]], order[j[b]] = order[j[b]], order[i[a, 0]]
+        return bool(change[a, b] < 0)
+
+    def _descend_in_bands(self, coef: Floats) -> tuple[Floats, float]:
+        """Work on ever narrower bands of rows about the cut, and search the narrowest."""
+        n, p = self.problem.X.shape
+        rng, lengths = np.random.default_rng(0), row_lengths(self.problem.X)
+        size = n // 3
+        while size > _BAND_ROWS:
+            coef = coef + self._band(coef, lengths, size).refine(np.zeros((1, p)), 8)[0][0]
+            size //= 3
+        best = np.inf
+        for attempt in count():
+            band = self._band(coef, lengths, _BAND_ROWS)
+            start = band._best_nearby(rng) if attempt < _BAND_SEARCHES else np.zeros(p)
+            move, objective = band._descend(start)
+            coef, objective = coef + move, objective * sqrt(band.h / self.h)
+            if not is_gain(objective, best * (1 - 1e-11)):
+                break
+            best = objective
+        return coef, objective
+
+    def _best_nearby(self, rng: np.random.Generator) -> Floats:
+        """For a band: the best optimum found from moves of up to a few standard errors."""
+        core, residuals = self.problem.X[: self.pinned], self.problem.y[self.pinned :]
+        root = np.linalg.cholesky(np.linalg.inv(ridged(core.T @ core)))
+        reach = np.median(np.abs(residuals)) * np.append(0.0, np.geomspace(0.3, 2.5, 15))
+        jitter = reach[:, None] * rng.standard_normal((len(reach), len(root))) @ root.T
+        moves, objectives = self.refine(jitter, 12)
+        return moves[np.argsort(objectives)[0]]
+
+    def _band(self, coef: Floats, lengths: Floats, size: int) -> LtsCriterion:
+        """The criterion for a move from `coef` in which only the `size` rows nearest the cut swap.
+
+        The other kept rows act only through their Gram matrix, so p + 1 pinned rows with the same
+        Gram matrix stand for them. The result bounds the true sum of squares from above, and
+        equals it as long as no other row crosses the cut.
+        """
+        X = self.problem.X
+        n, p = X.shape
+        residuals = self.problem.y - X @ coef
+        sizes = np.abs(residuals)
+        kept = np.zeros(n, bool)
+        kept[np.argpartition(sizes, self.h - 1)[: self.h]] = True
+        sizes -= order_statistic(sizes, self.h)
+        rows = np.sort(np.argpartition(np.abs(sizes) / lengths, size)[:size])
+        places = np.count_nonzero(kept[rows])
+        kept[rows] = False
+        moments = np.zeros((p + 1, p + 1))
+        for block in blocks(n):
+            inner = np.flatnonzero(kept[block])
+            columns = np.vstack([X[block].T.take(inner, axis=1), residuals[block][inner]])
+            moments += columns @ columns.T
+        unit = np.append(np.ones(p), sqrt(moments[p, p] / self.h) or 1e-100)
+        core = np.linalg.cholesky(ridged(moments / unit / unit[:, None], 1e-13)).T * unit
+        band = ArrayRows(
+            np.asfortranarray(np.vstack([core[:, :p], take_rows(X, rows)])),
+            np.concatenate([core[:, p], residuals[rows]]),
+        )
+        return LtsCriterion(band, p + 1 + places, pinned=p + 1)
+
+
+def _stretches(steps: int) -> list[float]:
+    """Step lengths. Up to 2 a step cannot go uphill; the short ones damp what long ones excite."""
+    if steps <= 2:
+        return [1.0, 1.5][:steps]
+    return [*([3.0, 3.0, 3.0, 1.2] * steps)[: steps - 3], 1.5, 1.5, 1.0]

@@ -1,0 +1,1 @@
+"""The search for the best of a criterion's many local optima."""

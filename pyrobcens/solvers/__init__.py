@@ -1,1 +1,0 @@
-"""Solvers: conditioned arrays in, a small frozen record out."""

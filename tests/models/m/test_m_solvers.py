@@ -1,0 +1,139 @@
+"""The M iteration against plain reweighting, and robust distances."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import pyrobcens as rc
+from pyrobcens.core.distances import robust_distances
+from pyrobcens.core.linalg import block_gram
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.models.m.solver import fit_m
+
+LOSSES = [
+    rc.Huber(),
+    rc.Bisquare(),
+    rc.Bisquare(3),
+    rc.Hampel(),
+    rc.Optimal(),
+    rc.LQQ(),
+    rc.Welsh(),
+]
+
+
+def reweight(X, y, loss, coef, scale):
+    for _ in range(5000):
+        r = y - X @ coef
+        root = np.sqrt(loss.weight(r / (scale or np.median(np.abs(r)) / 0.6745)))
+        step = np.linalg.lstsq(X * root[:, None], r * root)[0]
+        coef = coef + step
+        if np.abs(step).max() < 1e-13:
+            return coef
+    raise AssertionError("reweighting did not converge")
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([(25, 3), (60, 5), (300, 18), (9000, 3)]),
+    st.sampled_from(LOSSES),
+    st.sampled_from([None, 1.0]),
+    st.sampled_from([0, 0.1, 0.25]),
+)
+def test_newton_lands_where_reweighting_does(seed, shape, loss, scale, share):
+    rng, (n, p) = np.random.default_rng(seed), shape
+    X = np.asfortranarray(np.column_stack([np.ones(n), rng.standard_t(4, (n, p - 1))]))
+    y = X.sum(axis=1) + rng.standard_t(3, n) + 6 * (np.arange(n) < share * n)
+    start = np.linalg.lstsq(X, y)[0]
+    fit = fit_m(ArrayRows(X, y), loss, start, scale)
+    assert_allclose(fit.coef, reweight(X, y, loss, start, scale), atol=1e-9)
+    assert_allclose(fit.residuals, y - X @ fit.coef, atol=1e-11)
+
+
+def test_the_scale_equation_is_solved_in_tiny_samples():
+    """With two rows a coefficient, plain reweighting is slow and can cycle for ever."""
+    solved = 0
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        X, y = np.asfortranarray(rng.standard_t(3, (11, 5))), rng.standard_t(2, 11)
+        fit = fit_m(ArrayRows(X, y), rc.Huber(), np.linalg.lstsq(X, y)[0])
+        if fit.scale:
+            r = y - X @ fit.coef
+            assert fit.scale == pytest.approx(np.median(np.abs(r)) / 0.6745, rel=1e-9)
+            assert np.abs(rc.Huber().psi(r / fit.scale) @ X).max() < 1e-8
+            solved += 1
+    assert solved > 280
+
+
+@pytest.mark.parametrize("p", [3, 20])
+def test_block_gram_takes_negative_weights(p):
+    rng = np.random.default_rng(0)
+    part, weights = rng.normal(size=(p, 100)), rng.normal(size=100)
+    assert_allclose(block_gram(part, weights), part @ np.diag(weights) @ part.T, atol=1e-12)
+
+
+def design(n, seed=0):
+    rng = np.random.default_rng(seed)
+    shared = rng.normal(size=(n, 1))
+    return np.column_stack(
+        [np.ones(n), shared + 0.2 * rng.normal(size=(n, 3)), rng.random(n) < 0.3]
+    )
+
+
+def test_distances_of_normal_rows_are_chi_square():
+    distances = robust_distances(design(20_000))
+    assert distances.dimension == 3
+    assert (distances.squared > distances.cutoff()).mean() == pytest.approx(0.025, abs=0.005)
+
+
+@pytest.mark.parametrize("n", [200, 10_000])
+def test_distances_unmask_a_cluster_that_no_column_shows(n):
+    X, bad = design(n), np.arange(n) < n // 5
+    X[bad, 1] += 2
+    X[bad, 2] -= 2
+    distances = robust_distances(X)
+    far = distances.squared > distances.cutoff()
+    assert far[bad].all()
+    assert far[~bad].mean() < 0.06
+
+
+@pytest.mark.parametrize("n", [50, 6000])
+def test_distances_ignore_units_and_order_and_take_weights(n):
+    rng, X = np.random.default_rng(1), design(n)
+    expected, order, counts = robust_distances(X).squared, rng.permutation(n), rng.integers(1, 4, n)
+    moved = X[order] * [1, 1e-10, -1e10, 1, 5] + [0, 0, 0, 1e4, 1]
+    assert_allclose(robust_distances(moved).squared, expected[order], rtol=1e-7)
+    assert_allclose(
+        robust_distances(X, counts.astype(float)).squared.repeat(counts),
+        robust_distances(X.repeat(counts, axis=0)).squared,
+    )
+
+
+def test_distances_of_degenerate_designs():
+    X = design(200)
+    dummies = robust_distances(X[:, [0, 4]])
+    assert (dummies.dimension, dummies.mallows_weights().min()) == (0, 1)
+
+    interaction = X[:, 1] * X[:, 4]
+    interaction[0] = 50
+    assert robust_distances(np.column_stack([X[:, 2], interaction])).mallows_weights()[0] < 0.01
+
+    X[:150, 2] = X[:150, 1]
+    X[0, 3] = 1e12
+    weights = robust_distances(X).mallows_weights()
+    assert weights[0] < 1e-20
+    assert np.median(weights) == 1
+
+
+def test_a_scale_that_crawls_still_settles():
+    """Just short of Huber's breakdown, each reweighting step shrinks the scale by very little."""
+    rng = np.random.default_rng(0)
+    X, noise = np.ones((1000, 1)), rng.normal(size=1000)
+    for outliers in range(245, 256):
+        y = noise + 1e12 * (np.arange(1000) < outliers)
+        fit = fit_m(ArrayRows(X, y), rc.Huber(), np.array([y.mean()]))
+        u = (y - fit.coef) / fit.scale
+        assert np.median(np.abs(u)) == pytest.approx(0.6745, rel=1e-8)
+        assert rc.Huber().psi(u).mean() == pytest.approx(0, abs=1e-9)
