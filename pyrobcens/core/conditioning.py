@@ -25,6 +25,14 @@ _WELL_CONDITIONED = 1e-3
 _CLEARLY_FULL_RANK = 1e-8
 # Rows further out than this many spreads are shrunk to it before the rank is judged.
 _FAR = 100.0
+# A row this many spreads out can dominate a fit that is not robust, however many rows there are.
+_DOMINANT = 1000.0
+# A sample of so many rows, and more for each column, shows how well a design is conditioned.
+_CHECK_ROWS, _CHECK_ROWS_PER_COLUMN = 1024, 20
+# Variation within this many times a column's rounding error may be nothing but that error.
+_NOISE_MARGIN = 100.0
+#: A bound, with room to spare, on the relative rounding error of the terms of a residual.
+ROUNDING = 32 * EPS
 
 
 @dataclass(frozen=True)
@@ -116,13 +124,13 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
 
     noise = EPS * (1 + np.abs(centre) / spread)
     # A column whose variation is near its own rounding error can look independent when it is not.
-    margin = len(kept) * (100 * noise.max()) ** 2
-    sample = _sample(X, 1024 + 20 * len(kept))
+    margin = len(kept) * (_NOISE_MARGIN * noise.max()) ** 2
+    sample = _sample(X, _CHECK_ROWS + _CHECK_ROWS_PER_COLUMN * len(kept))
     # A sample can vouch for all rows unless it missed some so far out as to dominate the fit.
     if (
         len(sample) < len(X)
         and _least_eigenvalue(gram(basis.columns(sample))) - margin > _WELL_CONDITIONED
-        and (robust or _reach(X, basis) < 10 * _FAR)
+        and (robust or _reach(X, basis) < _DOMINANT)
     ):
         return Conditioning(basis, kept)
     Z = basis.columns(X)
@@ -154,10 +162,11 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
 
 def rounding_error(coef: Floats, size_before_centring: float = 0.0) -> float:
     """The rounding error of a typical residual, in conditioned coordinates."""
-    return float(32 * EPS * (1 + np.abs(coef).sum() + size_before_centring))
+    return float(ROUNDING * (1 + np.abs(coef).sum() + size_before_centring))
 
 
 def _sample(X: Floats, rows: int = _SAMPLE_ROWS) -> Floats:
+    """Evenly spaced rows. The stride is odd, so that it does not follow rows that alternate."""
     return X[:: (len(X) // rows) | 1]
 
 

@@ -12,16 +12,23 @@ from scipy.linalg import lapack
 from scipy.special import chdtri
 
 from pyrobcens.core.arrays import Bools, Floats, Ints, blocks, take_rows
-from pyrobcens.core.linalg import triangular_factor
+from pyrobcens.core.linalg import triangular_factor, weighted
 from pyrobcens.core.scales import NORMAL_QUARTILE, median, median_size
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.core.weighted import weighted
 
+# Concentration usually ends within ten steps, and later ones move a few rows at most.
 _CONCENTRATION_STEPS = 20
 # Concentration only has to find the bulk: the reweighting step, on all rows, then measures it.
-_SAMPLE_ROWS = 4000
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 4000, 20
 # Distances this close are ties, which rounding must not break.
 _TIE = 1 + 1e-9
+# The shares of normal rows within the customary cutoff, and that keep a Mallows weight of one.
+_CUTOFF_LEVEL, _MALLOWS_LEVEL = 0.975, 0.95
+# The first rows show that most columns have over two values, which saves a pass over the rest.
+_FIRST_ROWS = 16
+# Diagonal entries of a triangular factor, as shares of their columns' lengths. Below the first,
+# Cholesky's method loses six digits and QR takes over; below the second, the scatter is singular.
+_ILL_CONDITIONED, _SINGULAR = 1e-3, 1e-9
 
 
 @dataclass(frozen=True)
@@ -34,13 +41,13 @@ class Distances:
     squared: Floats
     dimension: int
 
-    def cutoff(self, level: float = 0.975) -> float:
+    def cutoff(self, level: float = _CUTOFF_LEVEL) -> float:
         """The squared distance that this share of normal rows stays within."""
         return _chi_square_quantile(max(self.dimension, 1), level)
 
     def mallows_weights(self) -> Floats:
         """``min(1, cutoff(0.95) / d**2)``: Simpson, Ruppert and Carroll (1992), JASA 87."""
-        cutoff = self.cutoff(0.95)
+        cutoff = self.cutoff(_MALLOWS_LEVEL)
         return cutoff / np.maximum(self.squared, cutoff)
 
 
@@ -76,7 +83,7 @@ def robust_distances(X: Floats, weights: Floats | None = None) -> Distances:
     if alone is None:
         return Distances(squared, q)
     q = max(q, 1)
-    same_cutoff = _chi_square_quantile(q, 0.975) / _chi_square_quantile(1, 0.975)
+    same_cutoff = _chi_square_quantile(q, _CUTOFF_LEVEL) / _chi_square_quantile(1, _CUTOFF_LEVEL)
     return Distances(np.maximum(squared, same_cutoff * alone), q)
 
 
@@ -85,7 +92,7 @@ def _chi_square_quantile(degrees: int, level: float) -> float:
 
 
 def _has_two_values(column: Floats) -> bool:
-    if len(set(column[:16].tolist())) > 2:
+    if len(set(column[:_FIRST_ROWS].tolist())) > 2:
         return False
     return bool(((column == column.min()) | (column == column.max())).all())
 
@@ -111,7 +118,10 @@ def _joint_distances(Z: Floats, weights: Floats | None) -> Floats:
         return squared
 
     squared = np.einsum("ij,ij->i", Z, Z)
-    total, size = len(Z) if weights is None else weights.sum(), max(_SAMPLE_ROWS, 20 * q)
+    total, size = (
+        len(Z) if weights is None else weights.sum(),
+        max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * q),
+    )
     if total > size:
         rows = _systematic_sample(squared, weights, size)
         ellipsoid = _concentrate(take_rows(Z, rows), squared[rows], np.ones(size))
@@ -120,7 +130,7 @@ def _joint_distances(Z: Floats, weights: Floats | None) -> Floats:
     if ellipsoid is None:
         return consistent(squared)
     raw = consistent(ellipsoid.distances(Z))
-    inside = raw <= _chi_square_quantile(q, 0.975)
+    inside = raw <= _chi_square_quantile(q, _CUTOFF_LEVEL)
     reweighted = _Ellipsoid.of(Z, weighted(inside.astype(float), weights))
     return consistent(squared if reweighted is None else reweighted.distances(Z))
 
@@ -147,10 +157,10 @@ class _Ellipsoid:
             scatter += part @ part.T
         length = np.sqrt(scatter.diagonal())
         R, failed = lapack.dpotrf(scatter)
-        if failed or (R.diagonal() < 1e-3 * length).any():
+        if failed or (R.diagonal() < _ILL_CONDITIONED * length).any():
             R = triangular_factor(Z - centre, np.sqrt(weights))
         # The columns have unit spread, so one with next to no length is constant in the subset.
-        if (np.abs(R.diagonal()) < 1e-9 * np.maximum(length, 1)).any():
+        if (np.abs(R.diagonal()) < _SINGULAR * np.maximum(length, 1)).any():
             return None
         return _Ellipsoid(centre, lapack.dtrtri(R)[0].T)
 

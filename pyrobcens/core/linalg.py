@@ -1,24 +1,63 @@
-"""Gram matrices and symmetric solves, without the overhead of the general-purpose wrappers."""
+"""Linear algebra on arrays, with row weights that may be absent, and without wrappers' overhead."""
 
 import numpy as np
 from scipy.linalg import lapack
 
-from pyrobcens.core.arrays import Floats, Ints, blocks
+from pyrobcens.core.arrays import Bools, Floats, Ints, blocks
+
+# From this many columns a symmetric product saves more than the square roots of the weights cost.
+_MANY_COLUMNS = 16
+# A Cholesky pivot below this share of its diagonal entry has fewer than seven digits left.
+_LEAST_PIVOT = 1e-9
+
+
+def weighted(values: Floats, weights: Floats | None, rows: slice = slice(None)) -> Floats:
+    """`values`, which belong to `rows`, times those rows' weights if there are any."""
+    return values if weights is None else values * weights[rows]
+
+
+def total(values: Floats | Bools, weights: Floats | None) -> float:
+    """The weighted sum."""
+    return float(values.sum() if weights is None else values @ weights)
 
 
 def gram(X: Floats, weights: Floats | None = None) -> Floats:
     """``X' diag(weights) X``. Weights may be negative."""
-    total = np.zeros((X.shape[1], X.shape[1]))
+    product = np.zeros((X.shape[1], X.shape[1]))
     for rows in blocks(len(X)):
         part = X[rows].T
-        total += part @ part.T if weights is None else block_gram(part, weights[rows])
-    return total
+        product += part @ part.T if weights is None else block_gram(part, weights[rows])
+    return product
+
+
+def block_gram(part: Floats, weights: Floats) -> Floats:
+    """``part diag(weights) part'`` for one block of ``X.T``. Weights may be negative.
+
+    With many columns it pays to split the weights between the factors: a symmetric product takes
+    half the work. The rows of negative weight, usually few, are then taken off twice.
+    """
+    if len(part) < _MANY_COLUMNS:
+        return (part * weights) @ part.T
+    scaled = part * np.sqrt(np.abs(weights))
+    negative = scaled.take(np.flatnonzero(weights < 0), axis=1)
+    product = scaled @ scaled.T
+    if negative.size:
+        product -= 2 * (negative @ negative.T)
+    return product
 
 
 def solve_positive(A: Floats, b: Floats) -> Floats | None:
     """Solve ``A x = b`` by Cholesky's method, or return None if A is not positive definite."""
     _, x, info = lapack.dposv(A, b)
     return None if info else x
+
+
+def inverse_root(A: Floats) -> Floats | None:
+    """T with ``T T' = inv(A)``, or None unless A is clearly positive definite."""
+    R, failed = lapack.dpotrf(A)
+    if failed or (R.diagonal() ** 2 < _LEAST_PIVOT * A.diagonal()).any():
+        return None
+    return lapack.dtrtri(R)[0]
 
 
 def triangular_factor(X: Floats, row_scales: Floats | None = None) -> Floats:
@@ -30,20 +69,13 @@ def triangular_factor(X: Floats, row_scales: Floats | None = None) -> Floats:
     return R
 
 
-def block_gram(part: Floats, weights: Floats) -> Floats:
-    """``part diag(weights) part'`` for one block of ``X.T``. Weights may be negative.
-
-    With many columns it pays to split the weights between the factors: a symmetric product takes
-    half the work. The rows of negative weight, usually few, are then taken off twice.
-    """
-    if len(part) < 16:
-        return (part * weights) @ part.T
-    scaled = part * np.sqrt(np.abs(weights))
-    negative = scaled.take(np.flatnonzero(weights < 0), axis=1)
-    product = scaled @ scaled.T
-    if negative.size:
-        product -= 2 * (negative @ negative.T)
-    return product
+def leverages(X: Floats, T: Floats) -> Floats:
+    """``x' T T' x`` for each row x."""
+    result = np.empty(len(X))
+    for rows in blocks(len(X)):
+        white = T.T @ X[rows].T
+        result[rows] = np.einsum("ij,ij->j", white, white)
+    return result
 
 
 def pivot_rows(A: Floats) -> Ints:

@@ -13,6 +13,11 @@ from pyrobcens.core.arrays import Bools, Floats
 _EXACT = 1e-11
 _NEAR = 2e-7
 _NEAR_PAIR = 1e-5
+# What is left of a column is nothing within this many times its rounding error, and has five
+# digits beyond the second number of times.
+_WITHIN_ROUNDING, _RESOLVED = 4.0, 1e5
+# An earlier column is named as part of a dependence if it makes up this share of the length.
+_PART = 1e-4
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,10 @@ def find_dependences(R: Floats, noise: Floats, first: Bools) -> tuple[Dependence
         left = np.linalg.norm(rest)
         share = np.abs(solve_triangular(U[:k, :k], U[:k, k])) if k else np.zeros(0)
         rounding = noise[j] + share @ noise[kept]
-        exact = left <= _EXACT * length[j] + 4 * rounding
-        on = [i for i, t in zip(kept, share, strict=True) if t * length[i] > 1e-4 * length[j]]
+        exact = left <= _EXACT * length[j] + _WITHIN_ROUNDING * rounding
+        on = [i for i, t in zip(kept, share, strict=True) if t * length[i] > _PART * length[j]]
         if exact or left < (_NEAR_PAIR if len(on) == 1 else _NEAR) * length[j]:
-            found.append(Dependence(j, tuple(on), bool(exact), bool(left > 1e5 * rounding)))
+            found.append(Dependence(j, tuple(on), bool(exact), bool(left > _RESOLVED * rounding)))
         if not exact:
             Q[k], U[k, k] = rest / left, left
             kept.append(j)

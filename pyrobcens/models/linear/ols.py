@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pyrobcens.core.least_squares import fit_least_squares
-from pyrobcens.core.sampling import WeightType
+from pyrobcens.core.least_squares import LeastSquares, fit_least_squares
+from pyrobcens.core.rows import Rows
+from pyrobcens.core.sampling import Sampling, WeightType
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.core.weighted import weighted
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
@@ -61,24 +61,15 @@ def ols(
 
 
 def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
-    problem, sampling = design.rows(), design.sampling
-    solution = fit_least_squares(problem)
-    r, df = solution.residuals, sampling.nobs - len(design.names)
-    scale = float(np.sqrt(weighted(r, problem.weights) @ r / df))
-    if scale * np.sqrt(df / sampling.nobs) <= problem.rounding(solution.coef):
-        scale, errors = 0.0, report_exact_fit(design, np.ones(len(r), bool))
+    rows, sampling = design.rows(), design.sampling
+    solution, df = fit_least_squares(rows), sampling.nobs - len(design.names)
+    scale = float(np.sqrt(solution.sum_of_squares / df))
+    if np.sqrt(solution.sum_of_squares / sampling.nobs) <= rows.rounding(solution.coef):
+        scale, covariance = 0.0, report_exact_fit(design, np.ones(sampling.rows, bool))
     elif cov == "classical":
-        errors = Covariance("classical", "classical", scale**2 * solution.inverse_gram, df)
+        covariance = Covariance("classical", "classical", scale**2 * solution.inverse_gram, df)
     else:
-        errors = EstimatingEquations(
-            problem,
-            solution.inverse_gram,
-            lambda block: (block.X.T * block.residuals(solution.coef)).T,
-            sampling.nobs,
-            hc1=sampling.clusters is None,
-        ).covariance(sampling)
-        if errors.kind == "robust":
-            errors = replace(errors, description="robust (HC1)")
+        covariance = _sandwich(rows, solution, sampling)
     return LeastSquaresResults(
         estimator="ols",
         title="Least squares",
@@ -87,5 +78,18 @@ def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
         _fitter=fit_ols,
         _coef=solution.coef,
         scale=scale * design.residual_unit,
-        _covariance=errors,
+        _covariance=covariance,
     )
+
+
+def _sandwich(rows: Rows, solution: LeastSquares, sampling: Sampling) -> Covariance:
+    """White's (1980) covariance with the HC1 factor, or its form for clusters."""
+    independent = sampling.clusters is None
+    covariance = EstimatingEquations(
+        rows,
+        solution.inverse_gram,
+        lambda block: (block.X.T * block.residuals(solution.coef)).T,
+        sampling.nobs,
+        hc1=independent,
+    ).covariance(sampling)
+    return replace(covariance, description="robust (HC1)") if independent else covariance
