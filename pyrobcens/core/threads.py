@@ -6,34 +6,36 @@ and a fit takes ten to a hundred times as long.
 """
 
 import threading
-from contextlib import ContextDecorator, ExitStack
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+P = ParamSpec("P")
+T = TypeVar("T")
 
-class _OneThread(ContextDecorator):
-    """The limit is process-wide, so it is set by the first caller in and lifted by the last out."""
-
-    def __init__(self) -> None:
-        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
-
-    @cached_property
-    def _blas(self) -> ThreadpoolController:
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._limit.enter_context(self._blas.limit(limits=1))
-            self._callers += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.close()
+# The limit is process-wide, and only the thread that set it can lift it. So one call at a time
+# holds it, and calls that are nested in that one, or run beside it, leave it alone.
+_HOLDER = threading.Lock()
 
 
-#: Decorates each public function or method that passes over the data.
-one_blas_thread = _OneThread()
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread(function: Callable[P, T]) -> Callable[P, T]:
+    """Decorate a public function or method that passes over the data."""
+
+    @wraps(function)
+    def limited(*arguments: P.args, **options: P.kwargs) -> T:
+        if not _HOLDER.acquire(blocking=False):
+            return function(*arguments, **options)
+        try:
+            with _blas().limit(limits=1):
+                return function(*arguments, **options)
+        finally:
+            _HOLDER.release()
+
+    return limited
