@@ -15,6 +15,10 @@ class DataError(PyrobcensError, ValueError):
     """The data, the formula or an option cannot be used as given."""
 
 
+class TooFewRowsError(DataError):
+    """The model has at least as many columns as the data has observations."""
+
+
 class NoEstimateError(PyrobcensError):
     """The estimate does not exist: the criterion has no finite, identified optimum."""
 
@@ -40,7 +44,7 @@ class DataWarning(PyrobcensWarning):
 
 
 class ExactFitWarning(PyrobcensWarning):
-    """So many rows lie exactly on the fitted plane that the scale is zero."""
+    """So many rows are fitted exactly that the scale is zero."""
 
 
 _MUTED = ContextVar("muted", default=False)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
-from typing import Any, Literal, NamedTuple
+from string import ascii_lowercase
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from tabulate import tabulate
 
 from pyrobcens.core.messages import between, nearest, one_of
+from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError
 from pyrobcens.results.base import Results
+from pyrobcens.results.rendering import Cell, Line, RuledDocument, one_line
 from pyrobcens.results.tabular import STATISTICS
 
 Below = Literal["std_error", "statistic", "p_value", "interval"]
@@ -28,36 +28,20 @@ _BELOW = {
 }
 _DEFAULT_STATISTICS = ("N", "censored", "n_clusters", "scale", "se_type")
 _COUNTS = ("N", "censored", "outliers", "n_clusters")
-_LATEX = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"≤": r"$\leq$", "≥": r"$\geq$", "\N{GREEK SMALL LETTER MU}": r"$\mu$"}
+# Only differences in these mean anything, and only between likelihoods of the same observations.
+_LIKELIHOODS = ("ll", "aic", "bic")
+_INCOMPARABLE = (
+    "Likelihoods with different letters cannot be compared: they are of other rows, weights or "
+    "limits, or of the response on another scale."
 )
+# Outside these powers of ten, a figure is written with an exponent.
+_PLAIN_EXPONENTS = range(-4, 7)
 
 
-class Cell(NamedTuple):
-    """Text that may be the user's, or a figure of ours with its stars."""
-
-    text: str = ""
-    stars: int = 0
-    figure: bool = False
-
-    def __str__(self) -> str:
-        return self.text + "*" * self.stars
-
-
-Row = Sequence[Cell]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Comparison(RuledDocument):
     """The table that `compare` makes. It prints as text, and shows as HTML in a notebook."""
 
-    header: Row
-    body: Sequence[Row]
-    footer: Sequence[Row]
-    note: str
     numbers: pd.DataFrame
 
     def tidy(self) -> pd.DataFrame:
@@ -68,59 +52,6 @@ class Comparison:
         """The cells as they are printed, with a column for each fit."""
         header, *rows = self._written(str)
         return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], header[1:])
-
-    def to_text(self) -> str:
-        """Plain text, with the figures aligned on their decimal points."""
-        names, *columns = zip(self.header, *self.body, *self.footer, strict=True)
-        rows = list(zip(map(str, names), *map(_aligned, columns), strict=True))
-        align = ["left", *[None] * len(columns)]
-        table = tabulate(rows, tablefmt="plain", disable_numparse=True, colalign=align)
-        lines = table.splitlines()
-        rule = "-" * max(map(len, lines))
-        return "\n".join([*self._ruled(lines, rule, rule, rule), self.note]).rstrip()
-
-    def to_markdown(self) -> str:
-        """A pipe table."""
-        header, *rows = self._written(_markdown)
-        table = tabulate(rows, header, "pipe", disable_numparse=True, colalign=self._alignment)
-        return f"{table}\n\n{_markdown(Cell(self.note))}".rstrip()
-
-    def to_html(self) -> str:
-        """An HTML fragment."""
-        header, *rows = self._written(_html)
-        table = tabulate(
-            rows, header, "unsafehtml", disable_numparse=True, colalign=self._alignment
-        )
-        # The classes stop MathJax from reading dollar signs in names as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{escape(self.note)}</p></div>'
-
-    def to_latex(self) -> str:
-        r"""A ``tabular`` environment, which needs ``\usepackage{booktabs}``."""
-        rows, width = [" & ".join(row) + r" \\" for row in self._written(_latex)], len(self.header)
-        lines = [rf"\begin{{tabular}}{{l{'c' * (width - 1)}}}"]
-        lines += self._ruled(rows, r"\toprule", r"\midrule", r"\bottomrule")
-        lines += [
-            rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {line.translate(_LATEX)}}} \\"
-            for line in self.note.splitlines()
-        ]
-        return "\n".join([*lines, r"\end{tabular}"])
-
-    def __repr__(self) -> str:
-        return self.to_text()
-
-    def _repr_html_(self) -> str:
-        return self.to_html()
-
-    @property
-    def _alignment(self) -> list[str]:
-        return ["left", *["center"] * (len(self.header) - 1)]
-
-    def _ruled(self, lines: list[str], top: str, middle: str, bottom: str) -> list[str]:
-        body, footer = lines[1 : 1 + len(self.body)], lines[1 + len(self.body) :]
-        return [top, lines[0], middle, *body, *[middle] * bool(footer), *footer, bottom]
-
-    def _written(self, write: Callable[[Cell], str]) -> list[list[str]]:
-        return [[write(cell) for cell in row] for row in (self.header, *self.body, *self.footer)]
 
 
 def compare(
@@ -169,10 +100,14 @@ def compare(
     key = ", ".join(f"{'*' * k} p<{level:g}" for k, level in enumerate(levels, 1))
     tables = {name: fit.tidy() for name, fit in named.items()}
 
-    def label(name: str) -> Cell:
-        return Cell(_one_line((labels or {}).get(name, name)))
+    # A label may be for any row that the table could show, so that one dict serves many tables.
+    labelled = {"Response", *(title for title, _ in STATISTICS.values())}
+    labelled |= {name for fit in named.values() for name in (fit.endog_names, *fit.design.names)}
 
-    body: list[Row] = []
+    def label(name: str) -> Cell:
+        return Cell(one_line((labels or {}).get(name, name)))
+
+    body: list[Line] = []
     shown = _terms(list(named.values()), terms)
     columns = [
         [_estimate(row, below, levels, digits) for row in table.reindex(shown).itertuples()]
@@ -182,16 +117,55 @@ def compare(
         estimates, under = zip(*cells, strict=True)
         body += [[label(term), *estimates], *[[Cell(), *under]] * any(c.text for c in under)]
 
-    footer: list[Row] = []
+    footer: list[Line] = []
     if len({fit.endog_names for fit in named.values()}) > 1:
         footer.append([label("Response"), *(label(fit.endog_names) for fit in named.values())])
+    notes, letters = [note, key], _likelihood_letters(list(named.values()))
     for name in _DEFAULT_STATISTICS if statistics is None else _listed(statistics):
         title, _ = STATISTICS[one_of("statistics", name, STATISTICS)]
         row = [_statistic(name, fit.__maketables_stat__(name), digits) for fit in named.values()]
+        if name in _LIKELIHOODS and any(letters):
+            row = [c._replace(mark=c.text and a) for c, a in zip(row, letters, strict=True)]
+            notes[2:] = [_INCOMPARABLE]
         footer += [[label(title), *row]] * any(cell.text for cell in row)
 
     numbers = pd.concat(tables, names=["fit", "term"])
-    return Comparison([Cell(), *map(Cell, named)], body, footer, f"{note}\n{key}".strip(), numbers)
+    if unused := [name for name in labels or () if name not in labelled]:
+        raise DataError(
+            f"labels= names {unused[0]!r}, which none of the fits has. "
+            + nearest(str(unused[0]), labelled)
+        )
+    return Comparison(
+        header=["", *named],
+        body=body,
+        footer=footer,
+        align=["left", *["center"] * len(named)],
+        notes=[note for note in notes if note],
+        numbers=numbers,
+    )
+
+
+def _likelihood_letters(fits: Sequence[Results]) -> list[str]:
+    """A letter for each set of observations that some likelihood is of, if there are several."""
+    distinct: list[Results] = []
+    letters = []
+    for fit in fits:
+        same = [_same_observations(fit, other) for other in distinct]
+        if hasattr(fit, "llf") and not any(same):
+            distinct.append(fit)
+        letters.append(ascii_lowercase[[*same, True].index(True) % len(ascii_lowercase)])
+    return letters if len(distinct) > 1 else []
+
+
+def _same_observations(first: Results, second: Results) -> bool:
+    def observations(design: Design) -> tuple[Any, ...]:
+        c, weights = design.censoring, design.sampling.weights
+        if c is None:
+            return design.y, design.y, weights, None, None
+        truncation = (c.left.values, c.right.values) if c.truncated else (None, None)
+        return c.lower, c.upper, weights, *truncation
+
+    return all(map(np.array_equal, observations(first.design), observations(second.design)))
 
 
 def _named(given: tuple[Any, ...]) -> dict[str, Results]:
@@ -205,7 +179,7 @@ def _named(given: tuple[Any, ...]) -> dict[str, Results]:
             "maketables."
         )
     if isinstance(fits, Mapping):
-        names = [_one_line(name) for name in fits]
+        names = [one_line(name) for name in fits]
     else:
         names = [fit.estimator for fit in values]
     if len(set(names)) < len(names):
@@ -231,14 +205,10 @@ def _listed(values: Any) -> list[Any]:
     return [] if values is None else [values] if np.isscalar(values) else list(values)
 
 
-def _one_line(name: object) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in str(name)).split())
-
-
 def _estimate(row: Any, below: str | None, levels: list[float], digits: int) -> tuple[Cell, Cell]:
     """A coefficient's cell, and the one under it."""
-    estimate = Cell(_figure(row.estimate, digits), sum(row.p_value < p for p in levels), True)
-    if below is None or np.isnan(row.std_error):
+    estimate = Cell(_figure(row.estimate, digits), "*" * sum(row.p_value < p for p in levels), True)
+    if below is None or np.isnan(row.conf_low if below == "interval" else getattr(row, below)):
         return estimate, Cell()
     if below == "interval":
         text = f"[{_figure(row.conf_low, digits)}, {_figure(row.conf_high, digits)}]"
@@ -250,7 +220,7 @@ def _estimate(row: Any, below: str | None, levels: list[float], digits: int) -> 
 def _statistic(name: str, value: Any, digits: int) -> Cell:
     if value is None or isinstance(value, str):
         return Cell(value or "")
-    if name in ("ll", "aic", "bic"):  # only their differences matter
+    if name in _LIKELIHOODS:
         return Cell(f"{value:.2f}", figure=True)
     return Cell(f"{value:,.12g}" if name in _COUNTS else _figure(value, digits), figure=True)
 
@@ -261,35 +231,6 @@ def _figure(value: float, digits: int) -> str:
         return "" if np.isnan(value) else f"{value + 0.0:g}"
     scientific = f"{value:.{digits - 1}e}"
     exponent = int(scientific.partition("e")[2])
-    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -5 < exponent < 7 else scientific
-
-
-def _aligned(column: Sequence[Cell]) -> list[str]:
-    """A column's cells at one width: figures on their first decimal point, and text centred."""
-    wholes = [len(re.split(r"[.)]", cell.text)[0]) if cell.figure else 0 for cell in column]
-    lead = max(wholes)
-    cells = [" " * (lead - n) * c.figure + str(c) for c, n in zip(column, wholes, strict=True)]
-    block = max(len(text) * cell.figure for text, cell in zip(cells, column, strict=True))
-    width = max(map(len, cells))
-    return [
-        (text.ljust(block) if cell.figure else text).center(width)
-        for text, cell in zip(cells, column, strict=True)
-    ]
-
-
-def _markdown(cell: Cell) -> str:
-    text = re.sub(r"[\\`*_\[\]|$~]", r"\\\g<0>", escape(cell.text, quote=False))
-    return text + r"\*" * cell.stars
-
-
-def _html(cell: Cell) -> str:
-    text = cell.text.replace("-", "\N{MINUS SIGN}") if cell.figure else cell.text
-    return escape(text) + f"<sup>{'*' * cell.stars}</sup>" * bool(cell.stars)
-
-
-def _latex(cell: Cell) -> str:
-    if not (cell.figure and cell.text):
-        # Unbraced, these would be read as an argument of the line break before, or as a dash.
-        return re.sub(r"^[\[*]|-(?=-)", r"{\g<0>}", cell.text.translate(_LATEX))
-    text = re.sub(r",(?! )", "{,}", re.sub(r"e\+?(-?)0*(\d+)", r"\\times10^{\1\2}", cell.text))
-    return f"${text}$" + f"$^{{{'*' * cell.stars}}}$" * bool(cell.stars)
+    return (
+        f"{value:.{max(digits - 1 - exponent, 0)}f}" if exponent in _PLAIN_EXPONENTS else scientific
+    )

@@ -91,10 +91,17 @@ class LinearResults(Results):
         self.covariance.require()
         gradients = design.basis.columns(rows.X)
         spread = error = design.basis.y_unit * self.covariance.standard_errors(gradients)
+        centre = estimate
         if interval == "prediction":
             precision = rows.extra.get("weights", design.sampling.weights) if weighted else 1.0
             if precision is None or not np.all(precision > 0):
                 raise DataError("Precision weights must be positive.")
             spread = np.sqrt(error**2 + self.scale**2 / precision)
+            centre = estimate + self._error_centre * self.scale / np.sqrt(precision)
         reach = self.covariance.half_widths(gradients, spread, alpha)
-        return interval_table(rows, estimate, error, estimate - reach, estimate + reach)
+        return interval_table(rows, estimate, error, centre - reach, centre + reach)
+
+    @property
+    def _error_centre(self) -> float:
+        """How many scales the middle of the errors lies above the fit."""
+        return 0.0

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from pyrobcens.errors import NoEstimateError
+from pyrobcens.errors import PyrobcensError
 
 if TYPE_CHECKING:
     from pyrobcens.results.base import Results
@@ -72,7 +72,7 @@ class Tabular:
     def __maketables_stat__(self, key: str) -> Any:
         try:
             return STATISTICS[key][1](self) if key in STATISTICS else None
-        except NoEstimateError:  # the null model of a pseudo-R2 may have no maximum
+        except PyrobcensError:  # as for an AIC after clustering
             return None
 
     @property

@@ -156,6 +156,7 @@ def test_the_table_pickles(fits):
     ("options", "message"),
     [
         ({"terms": ["airflow"]}, "Did you mean 'air_flow'"),
+        ({"labels": {"airflow": "Air"}}, "Did you mean 'air_flow'"),
         ({"statistics": ["n"]}, "Choose from 'N'"),
         ({"below": "se"}, "Choose from 'std_error'"),
         ({"stars": [5]}, "between 0 and 1"),
@@ -193,3 +194,17 @@ def test_maketables_plug_in_members(fits):
     assert [plugin.stat(fit, k) for k in ("N", "censored", "r2", "other")] == [21, 4, None, None]
     assert plugin.default_stat_keys(fits["ls"]) == ["N", "scale"]
     assert plugin.coef_table(fits["lms"])["se"].isna().all()
+
+
+def test_likelihoods_of_other_observations_are_marked(fits):
+    data = rc.datasets.stackloss()
+    alike = [fits["tobit"], rc.tobit(MODEL, data, left=8, dist="lognormal"), fits["ls"]]
+    assert "letters" not in str(rc.compare(alike, statistics=["ll", "aic"]))
+    others = [
+        rc.tobit("log(stack_loss) ~ air_flow", data, left=np.log(8)),
+        rc.tobit(MODEL, data[1:], left=8),
+    ]
+    table = rc.compare(alike + others, statistics=["ll", "aic"])
+    assert [cell[-1:] for cell in table.to_frame().loc["AIC"]] == ["a", "a", "", "b", "c"]
+    assert "cannot be compared" in table.to_html()
+    assert "letters" not in str(rc.compare(alike + others))
