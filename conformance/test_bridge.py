@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,26 @@ def test_r_has_the_pinned_versions():
     pinned = [environment.PINS[f"r-{name.lower()}"].replace("_", "-") for name in packages]
     assert found == pinned
     assert R.run("format(getRversion())").value == [environment.PINS["r-base"]]
+
+
+@pytest.mark.parametrize("place", ["home", "working folder", "named by variables"])
+def test_start_up_files_do_not_reach_the_pinned_r(place, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYROBCENS_CACHE", str(environment.prefix().parent))
+    profile, variables, trace = tmp_path / ".Rprofile", tmp_path / ".Renviron", tmp_path / "ran"
+    profile.write_text(f"file.create('{trace}'); cat('Welcome'); Sys.setenv(FROM_PROFILE = 1)\n")
+    variables.write_text(f"FROM_RENVIRON=1\nR_LIBS={tmp_path}\n")
+    if place == "home":
+        monkeypatch.setenv("HOME", str(tmp_path))
+    elif place == "working folder":
+        monkeypatch.chdir(tmp_path)
+    else:
+        for scope in ("", "_USER"):
+            monkeypatch.setenv(f"R_PROFILE{scope}", str(profile))
+            monkeypatch.setenv(f"R_ENVIRON{scope}", str(variables))
+    with closing(Bridge()) as bridge:
+        found = bridge.run("c(Sys.getenv(c('FROM_PROFILE', 'FROM_RENVIRON')), .libPaths())").value
+    assert found == ["", "", str(environment.prefix() / "lib" / "R" / "library")]
+    assert not trace.exists()
 
 
 def test_numbers_cross_bit_for_bit():

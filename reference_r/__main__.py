@@ -16,7 +16,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.command == "rscript":
         if not environment.is_installed():
-            sys.exit(f"R is not installed. Run `{environment.INSTALL_COMMAND}` first.")
+            sys.exit(f"The pinned R is not installed. Run `{environment.INSTALL_COMMAND}` first.")
         rscript = environment.prefix() / "bin" / "Rscript"
         command = [str(rscript), "--vanilla", *options.arguments]
         return subprocess.call(command, env=environment.pinned_variables())

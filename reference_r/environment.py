@@ -26,6 +26,14 @@ PINS = {
 SPECS = [f"{name}={version}" for name, version in PINS.items()]
 INSTALL_COMMAND = "python -m reference_r install"
 _EXTRA = 'pyrobcens\'s "audit" extra (in a clone: pip install ".[audit]")'
+_ON_WINDOWS = (
+    "The pinned R cannot be installed on Windows, because conda-forge has no rpy2 for it. Install "
+    'R from CRAN, with AER, MASS, quantreg, robustbase, sandwich and survival, and the "rpy2" '
+    'extra of pyrobcens (in a clone: pip install ".[rpy2]"). Or work in WSL.'
+)
+# The variables that name R's start-up files. rpy2 runs Rscript without --vanilla and takes over
+# the variables that it ends with, so each is pointed at an empty file.
+_START_UP_FILES = ("R_ENVIRON", "R_ENVIRON_USER", "R_PROFILE", "R_PROFILE_USER")
 # Written last, so a folder without it is the remains of an interrupted install.
 _COMPLETE = "complete"
 
@@ -43,6 +51,7 @@ def is_installed() -> bool:
 
 def install() -> Path:
     """Install the environment from conda-forge unless it is there, and return its folder."""
+    _refuse_windows()
     target = prefix()
     if is_installed():
         return target
@@ -62,6 +71,11 @@ def install() -> Path:
             asyncio.run(_download(target))
             (target / _COMPLETE).write_text("\n".join(SPECS) + "\n", encoding="utf-8")
     return target
+
+
+def _refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise RUnavailableError(_ON_WINDOWS)
 
 
 async def _download(target: Path) -> None:
@@ -87,6 +101,7 @@ def python_with_r() -> tuple[list[str], dict[str, str]]:
         return [str(prefix() / "bin" / "python"), "-I"], pinned_variables()
     if find_spec("rpy2"):
         return [sys.executable, "-P"], dict(os.environ)
+    _refuse_windows()
     raise RUnavailableError(
         f"R is not installed for pyrobcens. With {_EXTRA}, run `{INSTALL_COMMAND}` once: it "
         "downloads about 500 MB into your cache folder and needs no root. To use an R of your own "
@@ -95,11 +110,12 @@ def python_with_r() -> tuple[list[str], dict[str, str]]:
 
 
 def pinned_variables() -> dict[str, str]:
-    """This process's variables, without any that would mix another R into the pinned one."""
+    """This process's variables, without any that would bring the user's R or its settings in."""
     foreign = ("R_", "RPY2_", "LD_LIBRARY_PATH")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     home = prefix() / "lib" / "R"
     return kept | {
+        **dict.fromkeys(_START_UP_FILES, os.devnull),
         "PATH": os.pathsep.join([str(prefix() / "bin"), os.environ.get("PATH", os.defpath)]),
         "R_HOME": str(home),
         "R_LIBS_USER": str(home / "library"),

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -79,3 +80,13 @@ def test_another_r_does_not_leak_into_the_pinned_one(monkeypatch):
     monkeypatch.setenv("R_LIBS", "elsewhere")
     monkeypatch.setenv("R_HOME", "elsewhere")
     assert "elsewhere" not in environment.pinned_variables().values()
+
+
+def test_on_windows_the_installer_refuses_before_it_touches_anything(cache, downloads, monkeypatch):
+    monkeypatch.setattr(environment, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(environment, "find_spec", lambda name: None)
+    for step in (environment.install, environment.python_with_r):
+        with pytest.raises(rc.RUnavailableError, match=r'Windows.*"rpy2" extra'):
+            step()
+    assert not downloads
+    assert not cache.exists()
