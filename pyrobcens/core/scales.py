@@ -1,17 +1,29 @@
 """Robust locations and scales. A case weight counts as that many copies of its row."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, blocks
+from pyrobcens.core.arrays import EPS, Floats, Ints, blocks
 from pyrobcens.core.losses.base import BoundedLoss, Values
-from pyrobcens.errors import ConvergenceError
 
 # The median of |Z|: dividing a median absolute residual by it estimates sigma.
 NORMAL_QUARTILE = 0.6744897501960817
 # The same as MASS::rlm and Stata's rreg round it.
 ROUNDED_QUARTILE = 0.6745
+#: Sums of weights that differ by a smaller share than this are equal but for rounding.
+TIE = 1e-13
+
+# Up to so many weighted values are sorted. Of more, a sample of pivots first finds the slice that
+# holds the median, with a margin of 3.5 standard errors of a sample median's rank.
+_SORTED, _PIVOTS, _PIVOT_MARGIN = 2048, 512, 40
+# A cut that leaves a larger share has met ties, which no pivot separates.
+_USEFUL_CUT = 0.9
+# Growing steps bracket any double within 40 steps, and bisection then needs 50 at most.
+_MAX_SCALE_STEPS = 200
+# A sum of terms of order 1 is known to about so many units in the last place.
+_SUM_ULPS = 8
 
 
 def median(x: Values, weights: Floats | None = None) -> Any:
@@ -35,13 +47,11 @@ def upper_median(x: Floats, skipped: float, weights: Floats | None = None) -> fl
     if weights is None:
         return _select_middle(x.copy(), int(skipped))
     middle = (weights.sum() + skipped) / 2
-    # The slack finds a tie between the two halves that rounding in the sums has hidden.
-    ranks = np.array([middle * (1 - 1e-13), middle * (1 + 1e-13)])
-    while len(x) > 2048:
-        # Sorting is dear, so first cut x down to the slice, between pivots, that holds the ranks.
-        pivots = np.sort(x[:: len(x) // 512])
+    ranks = np.array([middle * (1 - TIE), middle * (1 + TIE)])
+    while len(x) > _SORTED:
+        pivots = np.sort(x[:: len(x) // _PIVOTS])
         guess = int(len(pivots) * ranks[0] / weights.sum())
-        low, high = pivots[max(guess - 40, 0)], pivots[min(guess + 40, len(pivots) - 1)]
+        low, high = pivots.take([guess - _PIVOT_MARGIN, guess + _PIVOT_MARGIN], mode="clip")
         under, over = x < low, x > high
         below, through = under @ weights, ~over @ weights
         if ranks[0] <= below:
@@ -51,7 +61,7 @@ def upper_median(x: Floats, skipped: float, weights: Floats | None = None) -> fl
         else:
             keep, dropped = over, through
         rows = np.flatnonzero(keep)
-        if not 0 < len(rows) < 0.9 * len(x):
+        if not 0 < len(rows) < _USEFUL_CUT * len(x):
             break
         x, weights, ranks = x[rows], weights[rows], ranks - dropped
     order = np.argsort(x)
@@ -76,6 +86,56 @@ def _select_middle(scratch: Floats, skipped: int) -> float:
     return upper if odd else (scratch.item(scratch[:half].argmax()) + upper) / 2
 
 
+def solve_scale(
+    equation: Callable[[Floats, Ints], tuple[Floats, Floats]],
+    start: Values | float,
+    tolerance: float = 1e-13,
+    floor: float = float(np.finfo(float).tiny),
+    eps: float = EPS,
+) -> Floats:
+    """Solve a batch of scale equations by Newton's method in log s, kept inside a bracket.
+
+    Parameters
+    ----------
+    equation : callable
+        Given scales, and the positions in the batch to which they belong, it returns each
+        equation's excess and minus the derivative of that in log s. An excess is of order 1, and
+        positive where the scale is too small. One that is NaN gives a scale of NaN.
+    start : float or array
+        A guess at each scale, which may be wrong by any factor.
+    tolerance : float
+        The relative error allowed.
+    floor : float
+        A positive scale, below which a root is returned as 0.
+    eps : float
+        The precision in which the equation is computed.
+    """
+    noise, log_floor = _SUM_ULPS * eps, np.log(floor)
+    tolerance = max(tolerance, noise)
+    log_scale = np.log(np.maximum(np.array(start, float, ndmin=1), floor))
+    solved, todo = np.empty(len(log_scale)), np.arange(len(log_scale))
+    low, high = np.full(len(todo), -np.inf), np.full(len(todo), np.inf)
+    for longest in range(1, _MAX_SCALE_STEPS):
+        excess, slope = equation(np.exp(log_scale), todo)
+        small, gap = excess > 0, np.abs(excess)
+        low, high = np.where(small, log_scale, low), np.where(small, high, log_scale)
+        step = excess / np.fmax(slope, gap / longest + noise * noise)
+        # 1. Newton's method leaves an error of about the step's square, here with a margin.
+        settled = np.abs(step) < tolerance**0.5 / 4
+        # 2. The bracket is narrow, or at the floor, or the excess is only rounding error.
+        stuck = (high - low < tolerance) | (high <= log_floor) | ~(gap >= noise)
+        moved = np.maximum(log_scale + step * (settled | ~stuck), log_floor)
+        done = settled | stuck
+        outside = ~done & ((moved <= low) | (moved >= high))
+        moved[outside] = (low[outside] + high[outside]) / 2
+        solved[todo] = log_scale = moved
+        if done.all():
+            break
+        if done.any():
+            todo, log_scale, low, high = (a[~done] for a in (todo, moved, low, high))
+    return np.exp(solved) * (solved > log_floor)
+
+
 def m_scale(
     resid: Values,
     loss: BoundedLoss,
@@ -86,8 +146,8 @@ def m_scale(
 ) -> Any:
     """The M-scale along the last axis: the s at which the mean of ``chi(resid / s)`` is b.
 
-    Newton's method on log s, kept inside a bracket. The scale is 0 where the share of non-zero
-    residuals is at most b. Regression passes ``b (n - p) / n`` for b.
+    The scale is 0 where the share of non-zero residuals is at most b. Regression passes
+    ``b (n - p) / n`` for b.
 
     Parameters
     ----------
@@ -111,15 +171,22 @@ def m_scale(
     size = np.abs(resid).reshape(-1, n)
     share = (np.full(n, 1 / n) if weights is None else weights / weights.sum()).astype(size.dtype)
     nonzero = np.count_nonzero(size, axis=1) / n if weights is None else (size > 0) @ share
-    rows = np.flatnonzero(nonzero > b * (1 + 1e-14))
+    rows = np.flatnonzero(nonzero > b * (1 + TIE))
     scale = np.zeros(len(size), size.dtype)
     if len(rows):
         size = size if len(rows) == len(size) else size[rows]
         guess = 0.0 if start is None else np.broadcast_to(start, resid.shape[:-1]).ravel()[rows]
         if not np.all(guess > 0):
             guess = _scale_guess(size, b)
-        tolerance = max(tolerance, 8 * float(np.finfo(size.dtype).eps))
-        scale[rows] = _solve_scale(size, share, loss, b, np.log(guess, dtype=float), tolerance)
+
+        def equation(scales: Floats, which: Ints) -> tuple[Floats, Floats]:
+            mean, slope = _mean_chi(
+                size if len(which) == len(size) else size[which], share, loss, scales
+            )
+            return mean - b, slope
+
+        limits = np.finfo(size.dtype)
+        scale[rows] = solve_scale(equation, guess, tolerance, float(limits.tiny), float(limits.eps))
     return scale.reshape(resid.shape[:-1])[()]
 
 
@@ -130,42 +197,14 @@ def _scale_guess(size: Values, b: float) -> Values:
     return np.where(guess > 0, guess, size.max(axis=1)) / NORMAL_QUARTILE
 
 
-def _solve_scale(
-    size: Values, share: Values, loss: BoundedLoss, b: float, log_scale: Floats, tolerance: float
-) -> Floats:
-    low, high = np.full(len(size), -np.inf), np.full(len(size), np.inf)
-    solved, todo = np.empty(len(size)), np.arange(len(size))
-    noise = 8 * np.finfo(size.dtype).eps
-    for iteration in range(200):
-        mean, slope = _mean_chi(size, share, loss, np.exp(-log_scale))
-        excess = mean - b
-        low, high = np.where(excess > 0, log_scale, low), np.where(excess > 0, high, log_scale)
-        # The longest step grows, so that a guess wrong by any factor is soon bracketed.
-        longest = 1.0 + iteration
-        step = excess / np.maximum(slope, np.abs(excess) / longest + 1e-300)
-        # Convergence is quadratic: the error after a step is of the order of its square.
-        done = (step * step < tolerance / 16) | (high - low < tolerance)
-        flat = ~done & (np.abs(excess) < noise)
-        proposal = np.where(flat, log_scale, log_scale + step)
-        done |= flat
-        outside = ~done & ((proposal <= low) | (proposal >= high))
-        proposal[outside] = (low[outside] + high[outside]) / 2
-        solved[todo] = log_scale = proposal
-        if done.all():
-            return np.exp(solved)
-        if done.any():
-            todo, size, log_scale, low, high = (a[~done] for a in (todo, size, proposal, low, high))
-    raise ConvergenceError("The M-scale did not converge: the residuals are not all finite.")
-
-
 def _mean_chi(
-    size: Values, share: Values, loss: BoundedLoss, inverse_scale: Floats
+    size: Values, share: Values, loss: BoundedLoss, scales: Floats
 ) -> tuple[Floats, Floats]:
     """The mean of chi, and minus its derivative in log s."""
     mean, slope = np.zeros(len(size)), np.zeros(len(size))
     # A ratio that overflows is an outlier like any other: the loss is flat out there.
     with np.errstate(over="ignore"):
-        factor = np.minimum(inverse_scale, np.finfo(size.dtype).max).astype(size.dtype)[:, None]
+        factor = (1 / scales).astype(size.dtype)[:, None]
         for rows in blocks(size.shape[1]):
             chi, growth = loss.chi_terms(size[:, rows] * factor)
             mean += chi @ share[rows]
