@@ -47,16 +47,22 @@ class Predictors:
     def names(self) -> tuple[str, ...]:
         return self.encoder.names
 
-    def take(self, rows: Ints) -> Self:
-        """Some of the rows, possibly repeated, with the same columns."""
-        X = take_rows(self.X, rows)
+    def take(self, rows: Ints, *, drop_lost: bool = False) -> Self:
+        """Some of the rows, possibly repeated.
+
+        Columns that these rows cannot identify are an error or, with `drop_lost`, are left out.
+        """
+        X, encoder = take_rows(self.X, rows), self.encoder
         found = condition(X, robust=self.robust)
         lost = [self.names[d.column] for d in found.dependences if d.exact]
-        if lost:
+        if lost and not (drop_lost and len(found.kept)):
             raise NoEstimateError(f"These rows cannot identify {quoted(lost)}.")
+        if lost:
+            X, encoder = np.asfortranarray(X[:, found.kept]), encoder.keeping(found.kept)
         basis = found.basis
         y_centre = 0.0 if basis.constant is None else self.basis.y_centre
-        return replace(self, X=X, basis=replace(basis, y_centre=y_centre, y_unit=self.basis.y_unit))
+        basis = replace(basis, y_centre=y_centre, y_unit=self.basis.y_unit)
+        return replace(self, X=X, encoder=encoder, basis=basis, collinear=(*self.collinear, *lost))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -147,10 +153,10 @@ class Design(Predictors):
         """What turns a residual or a scale of `rows()` into the user's units."""
         return self.basis.y_unit * self.typical_root_precision
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints, *, drop_lost: bool = False) -> Self:
         option = self.offset_option
         return replace(
-            super().take(rows),
+            super().take(rows, drop_lost=drop_lost),
             y=self.y[rows],
             index=self.index[rows],
             variables={name: column.take(rows) for name, column in self.variables.items()},
@@ -158,7 +164,7 @@ class Design(Predictors):
             offset=None if self.offset is None else self.offset[rows],
             offset_option=option[rows] if isinstance(option, np.ndarray) else option,
             censoring=self.censoring and self.censoring.take(rows),
-            scale_model=self.scale_model and self.scale_model.take(rows),
+            scale_model=self.scale_model and self.scale_model.take(rows, drop_lost=drop_lost),
         )
 
 

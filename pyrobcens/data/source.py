@@ -45,6 +45,12 @@ class Response:
             raise DataError(f"The response {self.expression.label!r} must be one number a row.")
         return column.values.copy()
 
+    def at(self, values: Floats) -> Floats:
+        """A response that reads one column, at other values of that column."""
+        (name,) = self.expression.variables
+        response = Response(self.expression, {name: Column(values)})
+        return response.values(None, pd.RangeIndex(len(values)))
+
 
 @dataclass(frozen=True)
 class Source:
@@ -52,6 +58,7 @@ class Source:
     formula: Formula
     text: str | None
     responses: tuple[tuple[Expression, pd.Series | None], ...]  # with its cells, if it is a column
+    reserved: tuple[str, ...]  # the columns of the response and the options, which a dot leaves out
 
     def response(self, k: int = 0) -> Response:
         expression, cells = self.responses[k]
@@ -92,7 +99,9 @@ def open_source(
             form = "'y ~ x'" if responses == 1 else "'low + high ~ x'"
             raise DataError(f"The formula {formula!r} must have the form {form}.")
         cells = [None if e.code else table.column(e.label) for e in parsed.responses]
-        return Source(table, parsed, formula, tuple(zip(parsed.responses, cells, strict=True)))
+        reserved += tuple(name for e in parsed.responses for name in e.variables)
+        with_cells = tuple(zip(parsed.responses, cells, strict=True))
+        return Source(table, parsed, formula, with_cells, reserved)
     if formula is not None or data is not None or X is None or y is None:
         raise DataError("Give either a formula and data, as in ('y ~ x', df), or X= and y=.")
     ends = {"y": y} if responses == 1 else dict(zip(("low", "high"), _two_ends(y), strict=True))
@@ -101,7 +110,7 @@ def open_source(
     reserved += tuple(tidy(values) for values in ends.values() if isinstance(values, str))
     predictors = tuple(name for name in table.names if name not in reserved)
     named = ((Expression.column(tidy(c.name or name)), c) for name, c in columns.items())
-    return Source(table, Formula.of_columns(predictors, intercept), None, tuple(named))
+    return Source(table, Formula.of_columns(predictors, intercept), None, tuple(named), reserved)
 
 
 def numbers_per_row(table: Table, option: str, value: PerRow) -> Floats:

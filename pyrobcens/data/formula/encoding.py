@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.data.columns import Column, require_finite
 from pyrobcens.data.formula.evaluation import Transform, Variables, learn
+from pyrobcens.data.formula.names import find
 from pyrobcens.data.formula.parsing import Coded, Expression, Formula, code_terms
 from pyrobcens.data.size import check_size
 from pyrobcens.errors import DataError
@@ -69,6 +70,10 @@ class Encoder:
         for block in self.blocks:
             terms.setdefault(block.term, []).extend(j for j in block.positions if j >= 0)
         return terms
+
+    def find(self, typed: str) -> list[int]:
+        """The positions of the coefficient or term with this name, however it is spelt."""
+        return find(typed, self.names, self.terms)
 
     def evaluate(self, variables: Variables, index: pd.Index) -> dict[Expression, Column]:
         return {e: transform.apply(variables, index) for e, transform in self.transforms.items()}

@@ -1,0 +1,74 @@
+"""Terms and coefficients are named as they were typed, and found under any equivalent spelling."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+_LITERAL = re.compile(r"""("[^"]*"|'[^']*'|\[T\.[^\]]*\])""")
+_SPACE_BY_A_SIGN = re.compile(r"\s+(?!\w)|(?<!\w)\s+")
+_CAN_BE_RESPELT = re.compile(r"[-+*/^%<>=!&|,:`]")
+
+
+def canonical(name: str) -> str:
+    """One spelling for names that differ in spacing, quotes, ``**`` or the order of ``a:b``."""
+    pieces = _LITERAL.split(name)
+    pieces[::2] = [_SPACE_BY_A_SIGN.sub("", piece.replace("`", "")) for piece in pieces[::2]]
+    pieces[::2] = [piece.replace("**", "^") for piece in pieces[::2]]
+    return ":".join(sorted(split_outside_brackets("".join(pieces).replace("'", '"'), ":")))
+
+
+def split_outside_brackets(text: str, sign: str) -> list[str]:
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == sign and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
+def spelt_as(typed: str, known: Iterable[str]) -> str | None:
+    """The known name that `typed` is a spelling of, if there is just one."""
+    known = list(known)
+    if typed in known:
+        return typed
+    wanted = canonical(typed)
+    matches = {name for name in known if canonical(name) == wanted}
+    return matches.pop() if len(matches) == 1 else None
+
+
+def find(typed: str, names: Sequence[str], terms: Mapping[str, list[int]]) -> list[int]:
+    """The positions of the coefficient, or else of the term, that has this name; or none."""
+    name = spelt_as(typed, [*names, *terms])
+    return [] if name is None else [names.index(name)] if name in names else terms[name]
+
+
+class _NameIndex(pd.Index):
+    def _known(self, key: Any) -> Any:
+        if not isinstance(key, str) or super().__contains__(key):
+            return key
+        return spelt_as(key, map(str, self)) or key
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(self._known(key))
+
+    def get_loc(self, key: Any) -> Any:
+        return super().get_loc(self._known(key))
+
+    def get_indexer_for(self, target: Any) -> Any:  # type: ignore[misc]
+        return self.get_indexer(pd.Index([self._known(key) for key in target]))
+
+
+def name_index(names: Iterable[str], title: str | None = None) -> pd.Index:
+    """An index of coefficients in which any spelling of a name finds it."""
+    names = list(names)
+    if not _CAN_BE_RESPELT.search("".join(names)):
+        return pd.Index(names, name=title)
+    index: pd.Index = pd.Index(names, dtype=object, name=title)
+    index.__class__ = _NameIndex  # pandas' constructor returns no subclass
+    return index
