@@ -112,6 +112,13 @@ def deep(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def sweep(session: nox.Session) -> None:
+    """Fit every estimator to over 1,000 real data sets, audit a sample, and report any fault."""
+    install_with_r(session, "test")
+    session.run("python", "-m", "studies.sweep", *session.posargs, env=ONE_THREAD)
+
+
+@nox.session(default=False)
 def record(session: nox.Session) -> None:
     """Rewrite the answers from R that the tests use in place of R."""
     install_with_r(session, "test")
