@@ -7,27 +7,22 @@ import numpy as np
 from scipy.special import ndtri
 
 from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.linalg import total
 from pyrobcens.core.messages import between, checked_seed
 from pyrobcens.core.scales import median
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions
 from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_censored_design
-from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.errors import DataError, DataWarning, NoEstimateError, warn
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.inference.identification import undetermined
-from pyrobcens.models.quantile.clad_objective import Powell
-from pyrobcens.models.quantile.clad_solver import fit_clad, refit_clad
+from pyrobcens.models.quantile.clad_design import check_identified, objective_of
+from pyrobcens.models.quantile.clad_objective import PowellObjective
+from pyrobcens.models.quantile.clad_solver import fit_clad
+from pyrobcens.models.quantile.programme import check_loss
 from pyrobcens.models.quantile.results import CladResults
-from pyrobcens.results.bootstrap import (
-    DRAWS,
-    bootstrap_covariance,
-    checked_draws,
-    conditioned_moves,
-)
+from pyrobcens.results.bootstrap import DRAWS, bootstrap_covariance, checked_draws
 from pyrobcens.results.exact_fit import report_exact_fit
-from pyrobcens.results.summary import number
 
 
 @one_blas_thread
@@ -103,30 +98,17 @@ def clad(
     )
 
 
-def fit_clad_design(
-    design: Design, *, quantile: float, draws: int, seed: int, start: Floats | None = None
-) -> CladResults:
-    problem, basis = design.rows(), design.basis
-    weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
-    powell = Powell(problem.X, problem.y, *_limits(design), weights, quantile)
-    if start is None:
-        coef = fit_clad(powell, seed)
-    else:
-        origin = basis.coefficients(np.zeros(len(start)))
-        coef = refit_clad(powell, conditioned_moves(basis, start - origin))
-
-    fitted, zero = problem.X @ coef, 8 * problem.rounding(coef)
-    inside = (fitted > powell.left + zero) & (fitted < powell.right - zero)
-    _check_identified(design, powell, inside)
-    residuals = problem.y - np.clip(fitted, powell.left, powell.right)
-    residuals[np.abs(residuals) <= zero] = 0.0
-    scale = _scale(powell, fitted, residuals, inside)
-    errors: Covariance | Callable[[CladResults], Covariance] = _covariance
+def fit_clad_design(design: Design, *, quantile: float, draws: int, seed: int) -> CladResults:
+    powell, unit = objective_of(design, quantile), design.basis.y_unit
+    coef = fit_clad(powell, seed)
+    check_identified(design, powell, coef)
+    inside, residuals = powell.informative(coef), powell.rows.y - powell.fitted(coef)
+    residuals[np.abs(residuals) <= powell.rounding(coef)] = 0.0
+    scale = _scale(powell, coef, residuals, inside)
+    covariance: Covariance | Callable[[CladResults], Covariance] = _covariance
     if scale == 0:
-        errors = report_exact_fit(design, residuals == 0, inside, "rows between their limits")
-    if design.sampling.weights is not None:
-        weights = design.sampling.weights
-    objective = 2 * basis.y_unit * float((weights * (quantile - (residuals < 0))) @ residuals)
+        covariance = report_exact_fit(design, residuals == 0, inside, "rows between their limits")
+    objective = 2 * unit * total(check_loss(residuals, quantile), design.sampling.weights)
     return CladResults(
         estimator="clad",
         title="Censored median regression" if quantile == 0.5 else "Censored quantile regression",
@@ -134,62 +116,24 @@ def fit_clad_design(
         options={"quantile": quantile, "draws": draws, "seed": seed},
         _fitter=fit_clad_design,
         _coef=coef,
-        scale=scale * basis.y_unit,
-        _covariance=errors,
+        scale=scale * unit,
+        _covariance=covariance,
         objective=objective,
-        n_informative=int(np.count_nonzero(inside)),
-        _details=(("Quantile", f"{quantile:g}"), ("Objective", number(objective))),
+        n_informative=round(total(inside, design.sampling.frequencies)),
     )
 
 
-def _limits(design: Design) -> tuple[Floats, Floats]:
-    """Every row's conditioned limits."""
-    censoring, limits = censoring_of(design), []
-    offset = np.zeros(len(design.y)) if design.offset is None else design.offset
-    for side, limit in (("left", censoring.left), ("right", censoring.right)):
-        if limit.values is None:
-            raise DataError(
-                f"clad needs the {side} limit of every row, and here only the censored rows show "
-                f"theirs. Pass {side}= with a limit for each row, or with the strictest limit for "
-                "all; or use tobit or robust_tobit, which need only the censored rows' limits."
-            )
-        limits.append(design.basis.response(limit.values - offset))
-    return limits[0], limits[1]
-
-
-def _check_identified(design: Design, powell: Powell, inside: Bools) -> None:
-    """Rows fitted at or beyond a limit say only that the quantile is out there somewhere."""
-    counts = censoring_of(design).counts
-    advice = f"Try a {'higher' if counts['left'] >= counts['right'] else 'lower'} quantile"
-    if powell.weights @ inside <= len(design.names):
-        raise NoEstimateError(
-            f"The {powell.quantile:g} quantile lies between the limits for only "
-            f"{np.count_nonzero(inside):,} rows, too few for {len(design.names)} coefficients. "
-            f"{advice}, or use tobit."
-        )
-    if names := undetermined(design, powell.X, powell.weights * inside):
-        raise NoEstimateError(
-            f"The {powell.quantile:g} quantile is censored in all the rows that could determine "
-            f"{names}. {advice}, merge that level with another, or drop the term."
-        )
-    if powell.weights @ inside < powell.handful:
-        warn(
-            f"The fit rests on only {np.count_nonzero(inside):,} rows, whose {powell.quantile:g} "
-            f"quantile it puts between the limits, and may be far off. {advice}, or use tobit.",
-            DataWarning,
-        )
-
-
-def _scale(powell: Powell, fitted: Floats, residuals: Floats, inside: Bools) -> float:
+def _scale(powell: PowellObjective, coef: Floats, residuals: Floats, inside: Bools) -> float:
     """The median non-zero residual on the side of the fit that is further from a limit."""
-    q, upward = powell.quantile, powell.right - fitted >= fitted - powell.left
-    rows = inside & np.where(upward, residuals > 0, residuals < 0)
-    off_plane = inside & (residuals != 0)
-    if 2 * powell.weights @ off_plane <= powell.weights @ inside - powell.X.shape[1]:
+    rows, q, off_fit = powell.rows, powell.quantile, inside & (residuals != 0)
+    if 2 * rows.total(off_fit) <= rows.total(inside) - len(coef):
         return 0.0
-    rows = rows if rows.any() else off_plane
-    gaussian = np.where(residuals[rows] > 0, ndtri((1 + q) / 2), ndtri(q / 2)) - ndtri(q)
-    return float(median(residuals[rows] / gaussian, powell.weights[rows]))
+    latent = rows.X @ coef
+    upward = rows["right"] - latent >= latent - rows["left"]
+    used = inside & np.where(upward, residuals > 0, residuals < 0)
+    used = used if used.any() else off_fit
+    gaussian = np.where(residuals[used] > 0, ndtri((1 + q) / 2), ndtri(q / 2)) - ndtri(q)
+    return float(median(residuals[used] / gaussian, powell.weights[used]))
 
 
 def _covariance(fit: CladResults) -> Covariance:

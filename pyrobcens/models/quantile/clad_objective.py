@@ -1,4 +1,4 @@
-"""Powell's (1984, 1986) objective, ``sum w rho_q(y - clip(x'b, left, right))``, and its descents.
+"""Powell's (1984, 1986) objective, ``sum w rho_q(y - clip(x'b, left, right))``.
 
 It is piecewise linear but not convex: a row has a convex kink where the fit meets its response,
 and a concave one where the fit meets a limit that the row does not lie at.
@@ -6,161 +6,122 @@ and a concave one where the fit meets a limit that the row does not lie at.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, take_rows
-from pyrobcens.core.weighted import whitener
-from pyrobcens.models.quantile.lav_solver import just_below
-from pyrobcens.models.quantile.programme import Programme
+from pyrobcens.core.arrays import Bools, Floats, take_rows
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.models.quantile.kinks import Kinks
+from pyrobcens.models.quantile.programme import Programme, just_below, median_nonzero
+
+# A fit with fewer informative rows than both of these, for each column and as a share of all
+# rows, describes a few large values rather than the quantile.
+_INFORMATIVE_PER_COLUMN, _INFORMATIVE_SHARE = 4, 1 / 3
+# A fit through a censored row meets its limit within this many times a residual's rounding error.
+_AT_LIMIT = 8
+# In median residuals: where an outlier is gross, and where the search then puts it.
+_GROSS, _WINSORISED = 200.0, 10.0
 
 
 @dataclass(frozen=True)
-class Powell:
-    """Every row has both limits, infinite where there is none, and y lies between them."""
+class PowellObjective:
+    """The objective of `rows` that carry their "left" and "right" limits, with y between them.
 
-    X: Floats
-    y: Floats
-    left: Floats
-    right: Floats
-    weights: Floats
+    A limit is infinite where there is none.
+    """
+
+    rows: ArrayRows
     quantile: float
-
-    def take(self, rows: Ints, lift: Floats | float = 1.0) -> Powell:
-        per_row = (self.y[rows], self.left[rows], self.right[rows], lift * self.weights[rows])
-        return Powell(take_rows(self.X, rows), *per_row, self.quantile)
 
     def __call__(self, coefs: Floats) -> Floats:
         """The objective less ``sum w rho(y)``, so that no outlier's size costs it any digits."""
-        fitted = np.minimum(np.maximum(coefs @ self.X.T, self.left), self.right)
-        under, over = self._parts_of_y
-        return (np.maximum(under, fitted - over) - self.quantile * fitted) @ self.weights
+        fitted, (under, over) = self.fitted(coefs), self._parts_of_y
+        values: Floats = self.rows.total(np.maximum(under, fitted - over) - self.quantile * fitted)
+        return values
 
-    def informative(self, coefs: Floats) -> Floats:
-        """The weight of the rows that are fitted between their limits."""
-        fitted = coefs @ self.X.T
-        return ((fitted > self.left + 1e-12) & (fitted < self.right - 1e-12)) @ self.weights
+    def fitted(self, coefs: Floats) -> Floats:
+        """The quantiles of the observed response: ``clip(x'b, left, right)``."""
+        return np.minimum(np.maximum(coefs @ self.rows.X.T, self.rows["left"]), self.rows["right"])
 
-    @property
-    def handful(self) -> float:
-        """A fit with less informative weight than this rests on too few rows to be trusted."""
-        return min(4 * self.X.shape[1], float(self.weights.sum()) / 3)
+    def rounding(self, coef: Floats) -> float:
+        return _AT_LIMIT * self.rows.rounding(coef)
+
+    def informative(self, coef: Floats) -> Bools:
+        """The rows that are fitted between their limits."""
+        latent, zero = self.rows.X @ coef, self.rounding(coef)
+        inside: Bools = (latent > self.rows["left"] + zero) & (latent < self.rows["right"] - zero)
+        return inside
+
+    def rests_on_few(self, coef: Floats) -> bool:
+        """Whether too few rows are informative for the fit to be trusted."""
+        rows = self.rows
+        fewest = min(_INFORMATIVE_PER_COLUMN * rows.shape[1], _INFORMATIVE_SHARE * rows.count)
+        return bool(rows.total(self.informative(coef)) < fewest)
+
+    def admits(self, coef: Floats, present: Floats) -> bool:
+        """Whether a lower objective at `coef` is a reason to leave the `present` fit.
+
+        In a small sample the very lowest fit often meets a few large values and censors all other
+        rows. Where the quantile of the response as a whole is uncensored, it is no estimate of it.
+        """
+        if not self.rests_on_few(coef) or self.rests_on_few(present):
+            return True
+        rows = self.rows
+        return (
+            not rows.total(self.at_left) < self.quantile * rows.count < rows.total(~self.at_right)
+        )
+
+    def winsorised(self, coef: Floats) -> PowellObjective:
+        """The objective with gross outliers drawn in, which leaves the minima near `coef` in place.
+
+        A fit that censors every other row has a bounded cost, so a large enough value, such as a
+        code for a missing one, would always pay for a fit through itself alone.
+        """
+        rows, fitted = self.rows, self.fitted(coef)
+        residuals = rows.y - fitted
+        typical = median_nonzero(np.abs(residuals))
+        drawn_in = fitted + _WINSORISED * typical * np.sign(residuals)
+        y = np.where(np.abs(residuals) > _GROSS * typical, drawn_in, rows.y)
+        return replace(self, rows=rows.with_columns(y=np.clip(y, rows["left"], rows["right"])))
+
+    def majorant(self, coef: Floats) -> Programme:
+        """The convex bound that touches the objective at `coef`: concave kinks made straight."""
+        rows, w, latent = self.rows, self.weights, self.rows.X @ coef
+        q, off_left, off_right = just_below(self.quantile, w), ~self.at_left, ~self.at_right
+        shift = (1 - q) * ((latent > rows["right"]) & off_right)
+        shift -= q * ((latent < rows["left"]) & off_left)
+        return Programme(
+            rows.X, rows.y, w * (q * off_left + shift), w * ((1 - q) * off_right - shift)
+        )
+
+    def kinks(self) -> Kinks:
+        rows, q, w = self.rows, self.quantile, self.weights
+        has_left, has_right = rows["left"] > -np.inf, rows["right"] < np.inf
+        lefts = np.flatnonzero(has_left & ~self.at_left)
+        rights = np.flatnonzero(has_right & ~self.at_right)
+        own = w * (1 - q * self.at_left - (1 - q) * self.at_right)
+        return Kinks(
+            take_rows(rows.X, np.concatenate([np.arange(len(w)), lefts, rights])),
+            np.concatenate([rows.y, rows["left"][lefts], rows["right"][rights]]),
+            np.concatenate([own, -q * w[lefts], (q - 1) * w[rights]]),
+            rows.cross(q - 0.5 - q / 2 * has_left + (1 - q) / 2 * has_right),
+        )
+
+    @cached_property
+    def at_left(self) -> Bools:
+        return np.less_equal(self.rows.y, self.rows["left"])
+
+    @cached_property
+    def at_right(self) -> Bools:
+        return np.greater_equal(self.rows.y, self.rows["right"])
+
+    @cached_property
+    def weights(self) -> Floats:
+        weights: Floats = self.rows.weighted(np.ones(len(self.rows.y)))
+        return weights
 
     @cached_property
     def _parts_of_y(self) -> tuple[Floats, Floats]:
-        return np.minimum(self.y, 0), np.maximum(self.y, 0)
-
-    def bound(self, fitted: Floats) -> Programme:
-        """The convex bound that touches the objective at `fitted`: concave kinks made straight."""
-        q = just_below(self.quantile, self.weights)
-        at_left, at_right = self.y <= self.left, self.y >= self.right
-        shift = (1 - q) * ((fitted > self.right) & ~at_right) - q * (
-            (fitted < self.left) & ~at_left
-        )
-        above, below = q * ~at_left + shift, (1 - q) * ~at_right - shift
-        return Programme(self.X, self.y, self.weights * above, self.weights * below)
-
-    def kinks(self) -> Kinks:
-        q, w = self.quantile, self.weights
-        has_left, has_right = self.left > -np.inf, self.right < np.inf
-        at_left, at_right = self.y <= self.left, self.y >= self.right
-        lefts, rights = np.flatnonzero(has_left & ~at_left), np.flatnonzero(has_right & ~at_right)
-        own = w * (1 - q * at_left - (1 - q) * at_right)
-        return Kinks(
-            take_rows(self.X, np.concatenate([np.arange(len(w)), lefts, rights])),
-            np.concatenate([self.y, self.left[lefts], self.right[rights]]),
-            np.concatenate([own, -q * w[lefts], (q - 1) * w[rights]]),
-            (w * (q - 0.5 - q / 2 * has_left + (1 - q) / 2 * has_right)) @ self.X,
-        )
-
-
-@dataclass(frozen=True)
-class Kinks:
-    """The objective as ``sum jump |at - x'b| / 2 - tilt'b``, up to a constant."""
-
-    X: Floats
-    at: Floats
-    jump: Floats
-    tilt: Floats
-
-    def near(self, coef: Floats, count: int) -> Kinks:
-        """The `count` kinks nearest a fit, with the others taken to be straight."""
-        if 2 * count > len(self.at):
-            return self
-        gaps = self.at - self.X @ coef
-        rows = np.sort(np.argpartition(np.abs(gaps), count)[:count])
-        pull = np.sign(gaps) * self.jump / 2
-        pull[rows] = 0.0
-        tilt = self.tilt + pull @ self.X
-        return Kinks(take_rows(self.X, rows), self.at[rows], self.jump[rows], tilt)
-
-    def descend(self, coefs: Floats, rng: np.random.Generator, sweeps: int = 12) -> Floats:
-        """Move each of a batch of fits along its p edges in turn, until none of them gains.
-
-        Each move goes to the best convex kink on the whole line, so it can cross ridges (compare
-        Fitzenberger's BRCENS). The edges start as random directions, and are made to hold each
-        kink that is reached; after p moves the fit is a vertex.
-        """
-        count, p = coefs.shape
-        coefs, edges = coefs.copy(), rng.standard_normal((count, p, p)) @ self.frame
-        active, idle = np.arange(count), np.zeros(count, int)
-        for step in range(sweeps * p):
-            edge = edges[:, step % p]
-            edge /= np.sqrt(np.square(edge).sum(axis=1, keepdims=True)) + 1e-300
-            length, kink, gain = self._best_on_lines(coefs[active], edge)
-            moves = np.isfinite(gain) & ((gain > 0) | (step < p))
-            coefs[active] += np.where(moves, length, 0.0)[:, None] * edge
-            x = self.X[kink]
-            pivot = np.divide(1, np.vecdot(x, edge), out=np.zeros(len(x)), where=moves)
-            along = np.einsum("kjp,kp->kj", edges, x * pivot[:, None])
-            along[:, step % p] = 0.0
-            edges -= along[:, :, None] * edge[:, None]
-            idle = np.where(moves, 0, idle + 1)
-            going = idle < max(p - 1, 1)
-            if not going.all():
-                active, idle, edges = active[going], idle[going], edges[going]
-                if not len(active):
-                    break
-        return coefs
-
-    def _best_on_lines(self, coefs: Floats, edges: Floats) -> tuple[Floats, Ints, Floats]:
-        """For each line: the step to its lowest convex kink, that kink, and what it gains."""
-        rise = edges @ self.X.T
-        crosses = np.abs(rise) > self._negligible
-        steps = np.divide(self.at - coefs @ self.X.T, rise, out=np.zeros_like(rise), where=crosses)
-        order = np.argsort(steps, axis=1)
-        flat = order + len(self.at) * np.arange(len(order))[:, None]
-        steps, jumps = steps.take(flat), (self.jump * np.abs(rise) * crosses).take(flat)
-        slopes = np.cumsum(jumps, axis=1)
-        slopes -= slopes[:, -1:] / 2 + (edges @ self.tilt)[:, None]
-        # Summing outward from the present fit keeps distant kinks from costing any digits.
-        ahead, behind = np.maximum(steps, 0), np.minimum(steps, 0)
-        values = np.cumsum((slopes - jumps) * np.diff(ahead, prepend=0.0), axis=1)
-        values -= np.cumsum((slopes * np.diff(behind, append=0.0))[:, ::-1], axis=1)[:, ::-1]
-        values += self._noise * (np.abs(steps) + 1)
-        values[jumps <= 0] = np.inf
-        lines, best = np.arange(len(order)), values.argmin(axis=1)
-        return steps[lines, best], order[lines, best], -values[lines, best]
-
-    @cached_property
-    def frame(self) -> Floats:
-        """p directions that each move the fitted values by one in root mean square, orthogonally.
-
-        They come from the rows, so a random mix of them does not depend on how X is coded.
-        """
-        T = whitener(self.X, None)
-        n, p = self.X.shape
-        axes, R = np.linalg.qr(T.T @ self.X.T @ np.random.default_rng(0).standard_normal((n, p)))
-        frame = np.zeros((p, p))
-        frame[: len(R)] = np.sqrt(n) * (T @ axes * np.sign(R.diagonal())).T
-        return frame
-
-    @cached_property
-    def _negligible(self) -> Floats:
-        return 1e-9 * np.abs(self.X).sum(axis=1)
-
-    @cached_property
-    def _noise(self) -> float:
-        return 1e-14 * float(np.abs(self.jump).sum())
+        return np.minimum(self.rows.y, 0), np.maximum(self.rows.y, 0)

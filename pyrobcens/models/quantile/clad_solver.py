@@ -1,28 +1,46 @@
-"""The search for Powell's censored regression quantile, whose objective has many local minima."""
+"""The search for Powell's censored regression quantile, whose objective has many local minima.
+
+Random starts descend along edges to find the best region. The minimum there is made exact by a
+sequence of linear programmes, each a convex bound on the objective.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, blocks
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.weighted import leverages, whitener
+from pyrobcens.core.arrays import Floats, blocks
+from pyrobcens.core.least_squares import whitener
+from pyrobcens.core.linalg import leverages
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.models.quantile.clad_objective import Kinks, Powell
-from pyrobcens.models.quantile.lav_solver import solve
-from pyrobcens.models.quantile.programme import Programme, typical_size
+from pyrobcens.models.quantile.clad_objective import PowellObjective
+from pyrobcens.models.quantile.kinks import Kinks
+from pyrobcens.models.quantile.lav_solver import fit_lav, sample_by_chance, solve
+from pyrobcens.models.quantile.programme import median_nonzero
 from pyrobcens.search.starts import elemental_starts
 
-# The global search sees all rows, or a sample with about this many uncensored ones.
-_SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN = 250, 15
-_GROWTH = 8
+# The global search sees a sample with about this many uncensored rows, unless that is over half of
+# them, and about so many rows of any rare level or cell.
+_SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN, _ROWS_PER_LEVEL = 250, 15, 20
 # A round of the search has as many starts as make this many kinks, within the two bounds.
 _KINKS_PER_ROUND, _FEWEST_STARTS, _MOST_STARTS = 16_000, 4, 64
-_PATIENCE = 2
-# In typical residuals: where an outlier is gross, and where the search then puts it.
-_GROSS, _TAME = 200.0, 10.0
+# A search ends after this many rounds without a gain.
+_IDLE_ROUNDS = 2
+# Perturbations range between these multiples of the median distance to a kink.
+_LEAST_PERTURBATION, _MOST_PERTURBATION = 0.1, 2.0
+# Within a standard error of a fit lie about this many kinks for each sqrt(n p), and each column.
+_BAND, _BAND_PER_COLUMN = 2, 20
+# Rounds near a large fit share a budget of kinks times columns: with many of both, the minima
+# differ by next to nothing and take long to visit.
+_LOCAL_BUDGET, _MOST_LOCAL_ROUNDS = 300_000, 12
+# Objectives that differ by less than this share are equal but for rounding.
+_EQUAL = 1e-13
+# Each bound lowers the objective, and a few dozen reach a minimum.
+_MAX_BOUNDS = 500
+# Fits are evaluated in batches of about this many fitted values, to bound the memory.
+_BATCH_CELLS = 2**18
 
 
 @dataclass(frozen=True)
@@ -31,130 +49,102 @@ class _Fit:
     value: float
 
     def beats(self, other: _Fit) -> bool:
-        return self.value < other.value - 1e-13 * abs(other.value)
+        return self.value < other.value - _EQUAL * abs(other.value)
 
 
-def fit_clad(objective: Powell, seed: int) -> Floats:
-    """The lowest local minimum found: search a sample, grow it, and search again close by."""
-    rng = np.random.default_rng(seed)
-    p = objective.X.shape[1]
-    rate = max(_SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN * p) / max(len(_uncensored(objective)), 1)
-    if rate > 0.5:
-        return _search(objective, rng).coef
-    floor = 20 * leverages(objective.X, whitener(objective.X, None))  # keeps rare levels
-    coef, luck = None, rng.random(len(floor))
-    while coef is None or rate < 0.25:
-        chance = np.minimum(np.maximum(rate, floor), 1.0)
-        rows = np.flatnonzero(luck < chance)
-        sample = objective.take(rows, 1 / chance[rows])
-        coef = (_search(sample, rng) if coef is None else _settle(sample, coef, 3)).coef
-        rate *= _GROWTH
-    return _search_nearby(objective, _settle(objective, coef), rng).coef
+def fit_clad(objective: PowellObjective, seed: int) -> Floats:
+    """The lowest local minimum found. On large data, search a sample and then close to its fit."""
+    rng, rows = np.random.default_rng(seed), objective.rows
+    wanted = max(_SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN * rows.shape[1])
+    uncensored = np.count_nonzero(~objective.at_left & ~objective.at_right)
+    if uncensored < 2 * wanted:
+        return _global_search(objective, rng)
+    hats = leverages(rows.X, whitener(replace(rows, weights=None)))
+    sample = sample_by_chance(rows, np.maximum(wanted / uncensored, _ROWS_PER_LEVEL * hats), rng)
+    start = _global_search(replace(objective, rows=sample), rng)
+    return _local_search(objective, _local_minimum(objective, start), rng)
 
 
-def refit_clad(objective: Powell, start: Floats) -> Floats:
+def refit_clad(objective: PowellObjective, start: Floats) -> Floats:
     """The local minimum that a good `start` leads to, as a bootstrap draw needs."""
-    if len(objective.y) <= 2 * _SEARCH_ROWS:
-        tamed, starts = _tamed(objective, start), np.tile(start, (_FEWEST_STARTS, 1))
-        found = tamed.kinks().descend(starts, np.random.default_rng(0))
-        start = _best(tamed, found, start).coef
-    return _settle(objective, start).coef
+    if objective.rows.shape[0] <= 2 * _SEARCH_ROWS:  # where local minima differ enough to matter
+        winsorised, starts = objective.winsorised(start), np.tile(start, (_FEWEST_STARTS, 1))
+        found = winsorised.kinks().descend(starts, np.random.default_rng(0))
+        start = _best(winsorised, found, start).coef
+    return _local_minimum(objective, start)
 
 
-def _search(objective: Powell, rng: np.random.Generator) -> _Fit:
-    """Descend from the uncensored quantile fit, from fits to p rows, and from near the best."""
-    X, q, w = objective.X, objective.quantile, objective.weights
-    plain = solve(Programme(X, objective.y, q * w, (1 - q) * w)).coef
-    first = _settle(objective, plain).coef
-    tamed = _tamed(objective, first)
-    kinks, uncensored = tamed.kinks(), tamed.take(_uncensored(tamed))
-    source = uncensored if len(uncensored.y) >= X.shape[1] else tamed
-    pool, count = ArrayRows(source.X, source.y), _starts_per_round(kinks)
-    best, idle = _Fit(first, float(tamed(first))), 0
-    while idle < _PATIENCE:
-        near = _jolted(kinks, best.coef, count // 2, rng)
+def _global_search(objective: PowellObjective, rng: np.random.Generator) -> Floats:
+    """From the fit that ignores the limits, try fits to p uncensored rows and near the best."""
+    first = _local_minimum(objective, fit_lav(objective.rows, objective.quantile).coef)
+    winsorised = objective.winsorised(first)
+    kinks, pool = winsorised.kinks(), winsorised.rows
+    uncensored = np.flatnonzero(~winsorised.at_left & ~winsorised.at_right)
+    pool = pool.take(uncensored) if len(uncensored) >= len(first) else pool
+
+    def one_round(best: Floats) -> Floats:
+        near = _perturbed(kinks, best, rng)
         with np.errstate(divide="ignore"):  # the uncensored rows may lack a level
-            starts = np.vstack([plain, near, elemental_starts(pool, count // 2, rng)])
-        found = _best(tamed, kinks.descend(starts, rng), best.coef)
-        best, idle = (found, 0) if found.beats(best) else (best, idle + 1)
-    return _settle(objective, best.coef)
+            anywhere = elemental_starts(replace(pool, weights=None), len(near), rng)
+        return kinks.descend(np.vstack([near, anywhere]), rng)
+
+    return _local_minimum(objective, _improve(winsorised, first, one_round))
 
 
-def _search_nearby(objective: Powell, best: _Fit, rng: np.random.Generator) -> _Fit:
+def _local_search(objective: PowellObjective, start: Floats, rng: np.random.Generator) -> Floats:
     """Look among the small local minima that crowd within a standard error of a large fit."""
-    (n, p), kinks, idle, first = objective.X.shape, objective.kinks(), 0, best
-    size = int(2 * np.sqrt(n * p)) + 20 * p
-    # With many rows and columns the minima differ by next to nothing, and take long to visit.
-    for _ in range(min(int(3e5 / (size * p)), 12)):
-        band = kinks.near(best.coef, size)
-        starts = _jolted(band, best.coef, _starts_per_round(band) // 2, rng)
-        found = _best(objective, band.descend(starts, rng), best.coef)
+    (n, p), kinks = objective.rows.shape, objective.kinks()
+    size = int(_BAND * np.sqrt(n * p)) + _BAND_PER_COLUMN * p
+
+    def one_round(best: Floats) -> Floats:
+        band = kinks.near(best, size)
+        return band.descend(_perturbed(band, best, rng), rng)
+
+    rounds = min(_LOCAL_BUDGET // (size * p), _MOST_LOCAL_ROUNDS)
+    found = _improve(objective, start, one_round, rounds)
+    return start if found is start else _local_minimum(objective, found)
+
+
+def _improve(
+    objective: PowellObjective,
+    start: Floats,
+    one_round: Callable[[Floats], Floats],
+    rounds: float = np.inf,
+) -> Floats:
+    """The best of the fits that each round proposes, given the best so far."""
+    best, idle = _Fit(start, float(objective(start))), 0
+    while idle < _IDLE_ROUNDS and rounds > 0:
+        found = _best(objective, one_round(best.coef), best.coef)
         best, idle = (found, 0) if found.beats(best) else (best, idle + 1)
-        if idle == _PATIENCE:
-            break
-    return best if best is first else _settle(objective, best.coef)
+        rounds -= 1
+    return best.coef
 
 
-def _tamed(objective: Powell, coef: Floats) -> Powell:
-    """The objective with gross outliers drawn in, which leaves the minima near `coef` in place.
-
-    A plane that censors every other row has a bounded cost, so a large enough value, such as a
-    code for a missing one, would always pay for a plane through itself alone.
-    """
-    fitted = np.clip(objective.X @ coef, objective.left, objective.right)
-    residuals = objective.y - fitted
-    typical = typical_size(np.abs(residuals), 1e-13)
-    drawn_in = np.clip(
-        fitted + _TAME * typical * np.sign(residuals), objective.left, objective.right
-    )
-    return replace(
-        objective, y=np.where(np.abs(residuals) > _GROSS * typical, drawn_in, objective.y)
-    )
-
-
-def _settle(objective: Powell, coef: Floats, steps: int | None = None) -> _Fit:
-    """Minimise convex bounds until one no longer gains, which makes the fit a local minimum."""
-    best = _Fit(coef, float(objective(coef)))
-    for _ in range(steps or 500):
-        coef = solve(objective.bound(objective.X @ best.coef), best.coef).coef
+def _local_minimum(objective: PowellObjective, start: Floats) -> Floats:
+    """Majorise and minimise (Hunter and Lange 2004), until that no longer gains."""
+    best = _Fit(start, float(objective(start)))
+    for _ in range(_MAX_BOUNDS):
+        coef = solve(objective.majorant(best.coef), best.coef).coef
         found = _Fit(coef, float(objective(coef)))
         if not found.beats(best):
-            return best if best.beats(found) else found
+            return best.coef if best.beats(found) else coef
         best = found
-    if steps is None:
-        raise ConvergenceError("The censored quantile fit did not settle at a local minimum.")
-    return best
+    raise ConvergenceError("The censored quantile fit did not settle at a local minimum.")
 
 
-def _jolted(kinks: Kinks, coef: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Random fits near `coef`, from a tenth of a typical kink's distance away to twice that."""
-    reach = typical_size(np.abs(kinks.at - kinks.X @ coef), 1e-14) / np.sqrt(len(coef))
-    sizes = reach * 2 * 0.05 ** rng.random((count, 1))
-    return coef + sizes * rng.standard_normal((count, len(coef))) @ kinks.frame
+def _perturbed(kinks: Kinks, coef: Floats, rng: np.random.Generator) -> Floats:
+    """Half a round's starts: random fits near `coef`, at distances uniform on the log scale."""
+    count = min(max(_KINKS_PER_ROUND // len(kinks.at), _FEWEST_STARTS), _MOST_STARTS) // 2
+    most = _MOST_PERTURBATION * median_nonzero(np.abs(kinks.at - kinks.X @ coef))
+    sizes = most * (_LEAST_PERTURBATION / _MOST_PERTURBATION) ** rng.random((count, 1))
+    return coef + sizes / np.sqrt(len(coef)) * rng.standard_normal((count, len(coef))) @ kinks.axes
 
 
-def _best(objective: Powell, coefs: Floats, present: Floats) -> _Fit:
-    """The lowest of `coefs`, or the `present` fit if none will do.
-
-    In a small sample the very lowest plane often fits a few large values and censors all other
-    rows. Where the quantile of the response as a whole is uncensored, that is no estimate of it.
-    """
-    size = 2**18 // len(objective.y) + 1
+def _best(objective: PowellObjective, coefs: Floats, present: Floats) -> _Fit:
+    """The lowest of the `coefs` that the objective admits, or else the `present` fit."""
+    size = _BATCH_CELLS // objective.rows.shape[0] + 1
     values = np.concatenate([objective(coefs[part]) for part in blocks(len(coefs), size)])
-    y, q, share = objective.y, objective.quantile, objective.weights / objective.weights.sum()
-    uncensored = share @ (y <= objective.left) < q < share @ (y < objective.right)
-    fewest = objective.handful * (
-        uncensored and objective.informative(present) >= objective.handful
-    )
     for k in np.argsort(values):
-        if not fewest or objective.informative(coefs[k]) >= fewest:
+        if objective.admits(coefs[k], present):
             return _Fit(coefs[k], float(values[k]))
     return _Fit(present, float(objective(present)))
-
-
-def _starts_per_round(kinks: Kinks) -> int:
-    return min(max(_KINKS_PER_ROUND // len(kinks.at), _FEWEST_STARTS), _MOST_STARTS)
-
-
-def _uncensored(objective: Powell) -> Ints:
-    return np.flatnonzero((objective.left < objective.y) & (objective.y < objective.right))

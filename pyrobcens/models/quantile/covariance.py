@@ -6,15 +6,17 @@ the density of each row's error at its quantile.
 
 from dataclasses import replace
 from math import ceil, exp, pi, sqrt
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from pyrobcens.core.arrays import EPS, Floats
-from pyrobcens.core.linalg import gram
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.conditioning import ROUNDING
+from pyrobcens.core.exact_fit import exact_residuals
+from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.core.weighted import inverse_root, weighted
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.quantile.lav_solver import fit_lav
@@ -24,11 +26,25 @@ _NAMES = {
     "kernel": "kernel (Powell sandwich)",
     "iid": "iid",
 }
+# quantreg takes this much, in the units of y, off the spacings behind the nid errors. So do we,
+# to agree with it, unless the scale is so small that it would matter.
+GUARD = 2.0**-26
+LEAST_GUARDED_SCALE = 1e6 * GUARD
+# Two fits meet at a row if they are within this many times their rounding error.
+_MEETING = 8
+# Hall and Sheather's bandwidth is the best for intervals of a given coverage, here 95%.
+_CRITICAL_VALUE = float(ndtri(0.975))
+# The interquartile range of the standard normal, rounded as in Silverman's (1986) rule.
+_NORMAL_IQR = 1.34
+# Beyond this many widths the Gaussian kernel would underflow.
+_KERNEL_REACH = 37.0
+# A slope below this share of the residuals that it was fitted to is that of tied values.
+_FLAT = 1e-9
 
 
 def quantile_covariance(
-    problem: ArrayRows,
-    residuals: Floats,
+    rows: ArrayRows,
+    coef: Floats,
     quantile: float,
     sampling: Sampling,
     kind: str,
@@ -38,57 +54,61 @@ def quantile_covariance(
 
     `guard` is taken off the spacing of the two quantile fits behind the nid form.
     """
-    X, h = problem.X, bandwidth(quantile, sampling.nobs)
+    h, residuals = bandwidth(quantile, sampling.nobs), exact_residuals(rows, coef)
+    weights = rows.weighted(np.ones(len(residuals)))
     for form in ("nid", "kernel") if kind == "robust" else (kind,):
         if form == "nid":
-            densities = _from_spacings(problem, quantile, h, guard)
+            densities = _from_spacings(rows, quantile, h, guard)
         elif form == "kernel":
-            densities = _from_kernel(residuals, problem.weights, quantile, h)
+            densities = _from_kernel(residuals, weights, quantile, h)
         else:
-            densities = np.full(len(X), _common_density(problem, residuals, h))
-        root = inverse_root(gram(X, weighted(densities, problem.weights)))
+            densities = np.full(len(weights), _common_density(residuals, weights, len(coef), h))
+        root = inverse_root(rows.gram(densities))
         if root is not None:
-            break
-    else:
-        return Covariance.none(
-            f"There are no {form} standard errors, because ties or too few rows leave the density "
-            "of the errors at this quantile unknown. Use rc.bootstrap(fit).",
-        )
-    scores = np.full(len(X), sqrt(quantile * (1 - quantile)))
-    if sampling.clusters is not None:
-        scores = quantile * (residuals > 0) - (1 - quantile) * (residuals < 0)
-    errors = EstimatingEquations(
-        problem.with_columns(score=scores),
-        root @ root.T,
-        lambda block: (block.X.T * block["score"]).T,
+            return _sandwich(rows, residuals, quantile, root @ root.T, sampling, form)
+    return Covariance.none(
+        f"There are no {form} standard errors, because ties or too few rows leave the density "
+        "of the errors at this quantile unknown. Use rc.bootstrap(fit).",
+    )
+
+
+def _sandwich(
+    rows: ArrayRows, residuals: Floats, q: float, bread: Floats, sampling: Sampling, form: Any
+) -> Covariance:
+    """Independent scores have the known variance q (1 - q). Clusters need the scores themselves."""
+    independent = sampling.clusters is None
+    signs = q * (residuals > 0) - (1 - q) * (residuals < 0)
+    covariance = EstimatingEquations(
+        rows.with_columns(psi=np.full(len(signs), sqrt(q * (1 - q))) if independent else signs),
+        bread,
+        lambda block: (block.X.T * block["psi"]).T,
         sampling.nobs,
     ).covariance(sampling)
-    clustered = "" if sampling.clusters is None else f", {errors.description}"
-    return replace(errors, kind=form, description=_NAMES[form] + clustered)
+    description = _NAMES[form] + ("" if independent else f", {covariance.description}")
+    return replace(covariance, kind=form, description=description)
 
 
 def bandwidth(quantile: float, n: float) -> float:
     """Hall and Sheather's (1988) bandwidth, halved until it fits on both sides of the quantile."""
     z = float(ndtri(quantile))
     shape = 1.5 * exp(-z * z) / (2 * pi) / (2 * z * z + 1)
-    h = (float(ndtri(0.975)) ** 2 * shape / n) ** (1 / 3)
+    h = (_CRITICAL_VALUE**2 * shape / n) ** (1 / 3)
     while h >= min(quantile, 1 - quantile):
         h /= 2
     return h
 
 
-def _from_spacings(problem: ArrayRows, quantile: float, h: float, guard: float) -> Floats:
+def _from_spacings(rows: ArrayRows, quantile: float, h: float, guard: float) -> Floats:
     """``2h`` over the distance between the fits at ``quantile +- h``; 0 where they cross."""
-    low, high = fit_lav(problem, quantile - h).coef, fit_lav(problem, quantile + h).coef
-    spacing = problem.X @ (high - low) - guard
-    terms = np.abs(problem.X) @ (np.abs(high) + np.abs(low))
-    apart = spacing > 8 * (problem.rounding(high) + 32 * EPS * terms)
+    low, high = fit_lav(rows, quantile - h).coef, fit_lav(rows, quantile + h).coef
+    spacing = rows.X @ (high - low) - guard
+    terms = np.abs(rows.X) @ (np.abs(high) + np.abs(low))
+    apart = spacing > _MEETING * (rows.rounding(high) + ROUNDING * terms)
     return np.divide(2 * h, spacing, out=np.zeros(len(spacing)), where=apart)
 
 
-def _from_kernel(residuals: Floats, weights: Floats | None, quantile: float, h: float) -> Floats:
+def _from_kernel(residuals: Floats, weights: Floats, quantile: float, h: float) -> Floats:
     """A Gaussian kernel at each residual."""
-    weights = np.ones(len(residuals)) if weights is None else weights
     n, order = weights.sum(), np.argsort(residuals)
     ranks = np.array([0.25, 0.75]) * (n - 1)
     below, above = (
@@ -96,18 +116,16 @@ def _from_kernel(residuals: Floats, weights: Floats | None, quantile: float, h: 
     )
     low, high = below + (ranks % 1) * (above - below)
     deviation = sqrt(np.square(residuals - residuals @ weights / n) @ weights / (n - 1))
-    width = (ndtri(quantile + h) - ndtri(quantile - h)) * min(deviation, (high - low) / 1.34)
+    width = (ndtri(quantile + h) - ndtri(quantile - h)) * min(deviation, (high - low) / _NORMAL_IQR)
     if not width:
         return np.zeros(len(residuals))
-    return np.exp(-np.square(np.minimum(np.abs(residuals) / width, 37)) / 2) / (
-        sqrt(2 * pi) * width
-    )
+    z = np.minimum(np.abs(residuals) / width, _KERNEL_REACH)
+    return np.exp(-z * z / 2) / (sqrt(2 * pi) * width)
 
 
-def _common_density(problem: ArrayRows, residuals: Floats, h: float) -> float:
+def _common_density(residuals: Floats, weights: Floats, p: int, h: float) -> float:
     """One over the slope of the residuals' quantile function, from those nearest zero."""
-    weights = np.ones(len(residuals)) if problem.weights is None else problem.weights
-    n, p, order = weights.sum(), problem.X.shape[1], np.argsort(np.abs(residuals), kind="stable")
+    n, order = weights.sum(), np.argsort(np.abs(residuals), kind="stable")
     ranks = weights @ (residuals == 0) + np.arange(max(p + 1, ceil(n * h)) + 1)
     ranks = ranks[ranks < n]
     if len(ranks) < 2:
@@ -116,7 +134,7 @@ def _common_density(problem: ArrayRows, residuals: Floats, h: float) -> float:
     line = np.array([np.ones(len(ranks)), np.linspace(-1, 1, len(ranks))]).T
     size = np.abs(nearest).max()
     slope = size * fit_lav(ArrayRows(line, nearest / size)).coef[1] * 2 * (n - p) / (len(ranks) - 1)
-    return 1 / slope if slope > 1e-9 * size else 0.0
+    return 1 / slope if slope > _FLAT * size else 0.0
 
 
 def _ranked(values: Floats, weights: Floats, ranks: Floats) -> Floats:

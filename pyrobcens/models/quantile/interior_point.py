@@ -1,104 +1,110 @@
 """The Frisch-Newton interior-point method, which finds the rows that the optimum passes through.
 
 Portnoy and Koenker (1997), Statistical Science 12, 279-300, with Mehrotra's predictor and
-corrector. The answer only starts the simplex method, so it need be neither exact nor certain.
+corrector. The answer only starts the simplex method, so it need be neither exact nor certain, and
+the constants here affect only the time.
 """
 
 import numpy as np
 from scipy.linalg import lapack
 
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.core.linalg import gram, pivot_rows, solve_positive
-from pyrobcens.core.weighted import inverse_root
-from pyrobcens.models.quantile.programme import Programme, typical_size
+from pyrobcens.core.linalg import gram, inverse_root, pivot_rows, solve_positive
+from pyrobcens.models.quantile.programme import ZERO, Programme, median_nonzero
 
-_APPROACH_STEPS = 3
+# A few steps of reweighted least squares cost far less than the interior steps that they save.
+_REWEIGHTING_STEPS = 3
+# After them, few rows change sign outside the nearest quarter, if that has enough for each column.
+_NEAREST_SHARE, _NEAREST_PER_COLUMN = 0.25, 30
+# A pivot or two mends so many wrong signs, which is quicker than starting again on all rows.
+_FEW_WRONG_SIGNS = 2
+# The glob lies this many times further off than the nearest rows, which must be more than ties.
+_RADIUS, _TIED = 1e3, 1e-12
+# The start lies this share of a median residual inside the bounds, and each step stops short.
+_START_MARGIN, _STEP_BACK = 0.15, 0.97
+# The basis shows once the duality gap is this share of a median residual, and little of the
+# start's infeasibility is left. In an exact fit that median keeps falling, so the gap has a floor.
+_GAP, _FEASIBLE, _LEAST_GAP = 0.5, 1e-3, 1e-6
 _MAX_STEPS = 60
-_STEP_BACK = 0.97
-# Rows stand apart from the fitted ones once the duality gap is this share of a typical residual.
-_GAP = 0.5
-# Residuals below this are rounding error, since the response is conditioned.
-_NOTHING = 1e-14
+# A floor on closeness keeps the rounding error in a dependent row from outweighing a distant one.
+_LEAST_CLOSENESS = 1e-7
 _SIGN = np.array([[-1.0], [1.0]])
 
 
 def likely_basis(lp: Programme, residuals: Floats) -> Ints:
-    """p independent rows on or next to the optimal plane, from the residuals of any first guess."""
-    for _ in range(_APPROACH_STEPS):
-        residuals = _approach(lp, residuals)
+    """p independent rows on or next to the optimal fit, from the residuals of any first guess."""
+    for _ in range(_REWEIGHTING_STEPS):
+        residuals = _reweighting_step(lp, residuals)
     basis = _basis_among_nearest(lp, residuals)
-    return _closest_rows(lp, residuals) if basis is None else basis
+    return _interior_basis(lp, residuals) if basis is None else basis
+
+
+def _reweighting_step(lp: Programme, residuals: Floats) -> Floats:
+    """The residuals after a step of reweighted least squares, with an exact line search."""
+    size = np.abs(residuals)
+    weights = lp.weights / np.maximum(size, median_nonzero(size) / 2)
+    step = solve_positive(gram(lp.X, weights), (weights * residuals + lp.above - lp.below) @ lp.X)
+    if step is None:
+        return residuals
+    change = lp.X @ step
+    with np.errstate(all="ignore"):  # a row that does not move adds no slope, wherever it is put
+        lengths = residuals / change
+    order = np.argsort(lengths)
+    slopes = np.cumsum((lp.weights * np.abs(change))[order])
+    row = order[np.searchsorted(slopes[:-1], lp.objective(change))]
+    return residuals - lengths[row] * change if np.isfinite(lengths[row]) else residuals
 
 
 def _basis_among_nearest(lp: Programme, residuals: Floats) -> Ints | None:
-    """The basis from the nearest quarter of the rows, if that leaves the others on their sides."""
+    """The basis with all but the nearest rows globbed, if that leaves those on their sides."""
     n, p = lp.X.shape
-    count, sizes = max(n // 4, 30 * p), np.abs(residuals)
-    if 2 * count >= n:
+    count, sizes = max(int(_NEAREST_SHARE * n), _NEAREST_PER_COLUMN * p), np.abs(residuals)
+    if count >= n / 2:
         return None
-    rows = np.argpartition(sizes, count)[:count]
-    near = lp.restricted(rows, residuals[rows], lp.slopes(residuals), 1e3 * sizes[rows].max())
-    if near.y[-1] < 1e5 * _NOTHING or inverse_root(gram(near.X[:-1])) is None:
+    nearest = np.argpartition(sizes, count)[:count]
+    furthest = sizes[nearest].max()
+    reduced = lp.globbed(nearest, residuals[nearest], lp.slopes(residuals), _RADIUS * furthest)
+    if furthest < _TIED or inverse_root(gram(reduced.X[:-1])) is None:
         return None
-    basis = _closest_rows(near, near.y)
-    *_, step, singular = lapack.dgesv(near.X[basis], near.y[basis])
-    crossed = (lp.X @ step) * np.sign(residuals) > sizes
-    crossed[rows] = False
-    return None if singular or basis.max() == count or crossed.sum() > 2 else rows[basis]
+    basis = _interior_basis(reduced, reduced.y)
+    *_, step, singular = lapack.dgesv(reduced.X[basis], reduced.y[basis])
+    wrong_sign = (lp.X @ step) * np.sign(residuals) > sizes
+    wrong_sign[nearest] = False
+    failed = singular or basis.max() == count or wrong_sign.sum() > _FEW_WRONG_SIGNS
+    return None if failed else nearest[basis]
 
 
-def _closest_rows(lp: Programme, residuals: Floats) -> Ints:
+def _interior_basis(lp: Programme, residuals: Floats) -> Ints:
+    """The independent rows closest to the end of the central path, by partial pivoting."""
     with np.errstate(all="ignore"):
         closeness = np.sqrt(_follow_central_path(lp, residuals))
     if not np.isfinite(closeness).all():
-        closeness = 1 / (np.abs(residuals) + _NOTHING)
-    # Partial pivoting takes the closest independent rows. The floor keeps the rounding error in a
-    # dependent row from outweighing a distant one.
-    closeness = np.maximum(closeness, 1e-7 * closeness.max())
-    return pivot_rows(lp.X * closeness[:, None])
-
-
-def _approach(lp: Programme, residuals: Floats) -> Floats:
-    """The residuals after a reweighted least-squares step of the best length.
-
-    A few of these cost less than the interior steps that they save, most of all in the tails.
-    """
-    size = np.abs(residuals)
-    weights = lp.width / np.maximum(size, 0.5 * typical_size(size, _NOTHING))
-    pull = weights * residuals + lp.above - lp.below
-    step = solve_positive(gram(lp.X, weights), pull @ lp.X)
-    if step is None:
-        return residuals
-    fall = lp.X @ step
-    lengths = residuals / (fall + 1e-200)
-    order = np.argsort(lengths)
-    rise = np.cumsum((lp.width * np.abs(fall))[order])
-    row = order[np.searchsorted(rise[:-1], lp.objective(fall))]
-    return residuals - lengths[row] * fall if fall[row] else residuals
+        closeness = 1 / (np.abs(residuals) + ZERO)
+    return pivot_rows(lp.X * np.maximum(closeness, _LEAST_CLOSENESS * closeness.max())[:, None])
 
 
 def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
-    """The last step's row weights, which grow without bound on the optimal plane and vanish off it.
+    """The last step's row weights, which grow without bound on the optimal fit and vanish off it.
 
     `parts` holds the positive and negative parts of the residuals, and `slack` the distances of
     the dual values from their upper and lower bounds; each product of the two is driven to zero.
     The start is well centred rather than feasible, so an outlier's size costs no extra steps.
     """
-    X, width = lp.X, lp.width
-    share = width / width.sum()
-    typical = typical_size(np.abs(residuals), _NOTHING)
-    parts = np.maximum(-_SIGN * residuals, 0) + 0.15 * typical
-    slack = parts[::-1] * (width / parts.sum(axis=0))
-    enough, infeasible = _GAP * width.sum() / len(width), 1.0
-    floor = 1e-6 * enough * typical
+    X, total = lp.X, lp.weights.sum()
+    share = lp.weights / total
+    typical = median_nonzero(np.abs(residuals))
+    parts = np.maximum(-_SIGN * residuals, 0) + _START_MARGIN * typical
+    slack = parts[::-1] * (lp.weights / parts.sum(axis=0))
+    enough, infeasible = _GAP * total / len(X), 1.0
+    floor = _LEAST_GAP * enough * typical
 
     for _ in range(_MAX_STEPS):
         ratio = parts / slack
         weights = 1 / (ratio[0] + ratio[1])
         residuals = parts[0] - parts[1]
         gap = float(np.vdot(parts, slack))
-        if gap < enough * typical and infeasible < 1e-3:
-            typical = min(typical, typical_size(np.abs(residuals), _NOTHING))
+        if gap < enough * typical and infeasible < _FEASIBLE:
+            typical = min(typical, median_nonzero(np.abs(residuals)))
             if gap < enough * typical:
                 break
         if not gap > floor:
@@ -118,15 +124,16 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
             + (far_slack - far_parts) * np.vdot(change, parts)
             + far_slack * far_parts * -second_order.sum()
         )
-        target = (second_order + share * (gap * (predicted / gap) ** 3)) / slack
 
+        # The corrector aims at Mehrotra's barrier parameter, and allows for second-order terms.
+        target = (second_order + share * (gap * (predicted / gap) ** 3)) / slack
         change = _SIGN * _dual_step(X, factor, weights, dual, residuals - target[0] + target[1])
         parts_change = target - parts - ratio * change
         length = _step_length((change / slack).min())
         slack += length * change
         parts += _step_length((parts_change / parts).min()) * parts_change
         infeasible *= 1 - length
-    return weights / width
+    return weights / lp.weights
 
 
 def _dual_step(X: Floats, factor: Floats, weights: Floats, dual: Floats, aim: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chndtrix, ndtri
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.exact_fit import exact_residuals, fitted_exactly
+from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.messages import between
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import WeightType
@@ -17,16 +17,12 @@ from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.models.quantile.covariance import quantile_covariance
+from pyrobcens.models.quantile.covariance import GUARD, LEAST_GUARDED_SCALE, quantile_covariance
 from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.models.quantile.results import LavResults
 from pyrobcens.results.exact_fit import report_exact_fit
-from pyrobcens.results.summary import number
 
 _COVARIANCES = ("robust", "nid", "kernel", "iid", "classical")
-# quantreg takes this much, in the units of y, off the spacings behind the nid errors. So do we,
-# to agree with it, unless the units are so small that it would matter.
-_GUARD = 2.0**-26
 
 
 @one_blas_thread
@@ -74,15 +70,15 @@ def lav(
 
 
 def fit_lav_design(design: Design, *, quantile: float, cov: str) -> LavResults:
-    problem = design.rows()
-    fit = fit_lav(problem, quantile)
-    scale = _scale(problem, fit.residuals, quantile, design.sampling.nobs)
-    errors: Covariance | Callable[[LavResults], Covariance] = _covariance
-    if scale <= problem.rounding(fit.coef):
-        scale, errors = 0.0, report_exact_fit(design, fitted_exactly(problem, fit.coef))
+    rows, sampling = design.rows(), design.sampling
+    fit = fit_lav(rows, quantile)
+    scale = _scale(rows, fit.residuals, quantile)
+    covariance: Covariance | Callable[[LavResults], Covariance] = _covariance
+    if scale <= rows.rounding(fit.coef):
+        scale, covariance = 0.0, report_exact_fit(design, fitted_exactly(rows, fit.coef))
     objective = 2 * fit.objective * design.residual_unit
-    if design.sampling.weights is not None and design.sampling.weight_type == "sampling":
-        objective *= design.sampling.weights.mean()
+    if sampling.weights is not None and sampling.weight_type == "sampling":
+        objective *= sampling.weights.mean()  # the rows carry them scaled to a mean of one
     return LavResults(
         estimator="lav",
         title="Median regression (LAV)" if quantile == 0.5 else "Quantile regression",
@@ -91,24 +87,21 @@ def fit_lav_design(design: Design, *, quantile: float, cov: str) -> LavResults:
         _fitter=fit_lav_design,
         _coef=fit.coef,
         scale=scale * design.residual_unit,
-        _covariance=errors,
+        _covariance=covariance,
         objective=objective,
         unique=fit.unique,
-        _details=(("Quantile", f"{quantile:g}"), ("Objective", number(objective))),
     )
 
 
-def _scale(problem: ArrayRows, residuals: Floats, quantile: float, nobs: float) -> float:
+def _scale(rows: ArrayRows, residuals: Floats, quantile: float) -> float:
     """The median of the n - p largest absolute residuals, over its value at Gaussian errors."""
-    middle = upper_median(np.abs(residuals), min(problem.X.shape[1], nobs - 1), problem.weights)
+    middle = upper_median(np.abs(residuals), min(rows.shape[1], rows.count - 1), rows.weights)
     if quantile == 0.5:
         return middle / NORMAL_QUARTILE
     return middle / float(np.sqrt(chndtrix(0.5, 1, ndtri(quantile) ** 2)))
 
 
 def _covariance(fit: LavResults) -> Covariance:
-    design, problem = fit.design, fit.design.rows()
-    guard = _GUARD / design.residual_unit if fit.scale > 1e6 * _GUARD else 0.0
-    residuals = exact_residuals(problem, fit._coef)
-    quantile, kind = fit.options["quantile"], fit.options["cov"]
-    return quantile_covariance(problem, residuals, quantile, design.sampling, kind, guard)
+    design, quantile, kind = fit.design, fit.options["quantile"], fit.options["cov"]
+    guard = GUARD / design.residual_unit if fit.scale > LEAST_GUARDED_SCALE else 0.0
+    return quantile_covariance(design.rows(), fit._coef, quantile, design.sampling, kind, guard)

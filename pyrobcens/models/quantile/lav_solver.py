@@ -1,8 +1,8 @@
 """Least absolute values and other regression quantiles, solved exactly.
 
-An interior-point method finds the rows that the optimal plane passes through, and the simplex
-method proves it. On large data both see only a band of rows around a pilot fit, with the others
-summed (Portnoy and Koenker 1997, Statistical Science 12, 279-300).
+An interior-point method finds the rows that the optimal fit passes through, and the simplex method
+proves it. On large data both see only a band of rows around a pilot fit, with the others globbed:
+the preprocessing of Portnoy and Koenker (1997), Statistical Science 12, 279-300.
 """
 
 from __future__ import annotations
@@ -11,160 +11,145 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, take_rows
+from pyrobcens.core.arrays import EPS, Floats
+from pyrobcens.core.least_squares import whitener
+from pyrobcens.core.linalg import leverages
 from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.weighted import leverages, whitener
 from pyrobcens.models.quantile.interior_point import likely_basis
-from pyrobcens.models.quantile.programme import Programme, Vertex, typical_size
-from pyrobcens.models.quantile.simplex import TIE, Simplex
+from pyrobcens.models.quantile.programme import (
+    ZERO,
+    Programme,
+    Vertex,
+    check_loss,
+    just_below,
+    median_nonzero,
+)
+from pyrobcens.models.quantile.simplex import Simplex
 
-_PILOT_SHARE = 0.2
+# Preprocessing pays from so many rows, and more for each column: a band is then a third of them.
+_LARGE, _LARGE_PER_COLUMN = 3000, 200
+# The pilot is fitted to this share of the rows, and to about so many of any rare level or cell.
+_PILOT_SHARE, _PILOT_PER_LEVEL = 0.2, 40
 # The band holds this many times sqrt(n p) rows: about three standard errors of the pilot fit.
 _BAND = 7.0
-# The summed rows keep their sides for any fit within this many times the band's residuals.
-_REACH = 1e6
+# The glob lies this many times further off than the band's rows, so that no fit reaches it.
+_RADIUS = 1e6
+# If this share of the rows have the wrong sign, the band was too narrow to learn from.
+_MANY_WRONG_SIGNS = 0.2
+# As a share of the median residual: far above rounding, and far below the gaps in a discrete y.
 _JITTER = 1e-5
 
 
 @dataclass(frozen=True)
-class LavFit:
+class LavFit(Vertex):
     """A regression quantile.
 
-    The plane passes through the rows of `basis`. `dual` proves it optimal: ``X'dual = 0``, and
     ``dual / weights`` lies in [q - 1, q], at the end that the sign of a non-zero residual sets,
-    for q `just_below` the quantile.
-    `objective` is ``sum(weights * r * (q - (r < 0)))``, half the sum of |r| at the median.
+    for q `just_below` the quantile. `objective` is the sum of the weighted `check_loss`.
     """
 
-    coef: Floats
     residuals: Floats
     objective: float
-    unique: bool
-    basis: Ints
-    dual: Floats
 
 
 @dataclass(eq=False)
-class _FloodedError(Exception):
+class _DegenerateError(Exception):
     """So many rows tie with a pilot fit that no band can hold them."""
 
-    typical_residual: float
+    median_residual: float
 
 
-def fit_lav(problem: ArrayRows, quantile: float = 0.5) -> LavFit:
-    """Minimise the check loss of Koenker and Bassett (1978), Econometrica 46, 33-50."""
-    weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+def fit_lav(rows: ArrayRows, quantile: float = 0.5) -> LavFit:
+    """Minimise the check loss. Of equally good fits, return the lowest."""
+    weights = rows.weighted(np.ones(len(rows.y)))
     q = just_below(quantile, weights)
-    lp = Programme(problem.X, problem.y, q * weights, (1 - q) * weights)
-    best = solve(lp)
-    residuals = lp.y - lp.X @ best.coef
+    best = solve(Programme(rows.X, rows.y, q * weights, (1 - q) * weights))
+    residuals = rows.residuals(best.coef)
     residuals[best.basis] = 0.0
-    objective = float((weights * (quantile - (residuals < 0))) @ residuals)
-    return LavFit(best.coef, residuals, objective, best.unique, best.basis, best.dual)
-
-
-def just_below(quantile: float, weights: Floats) -> float:
-    """A quantile so little lower that it only chooses among equally good fits: the lowest.
-
-    That choice depends neither on the order of the rows nor on how the columns are coded.
-    """
-    return quantile - 2e-8 * min(quantile, 1 - quantile) * float(weights.min() / weights.sum())
+    objective = float(rows.total(check_loss(residuals, quantile)))
+    return LavFit(best.coef, best.basis, best.dual, best.unique, residuals, objective)
 
 
 def solve(lp: Programme, guess: Floats | None = None) -> Vertex:
     """The optimal vertex. A `guess` at the coefficients saves steps on small programmes."""
     if not _is_large(lp):
-        return _solve_whole(lp, guess)
-    hats = leverages(lp.X, whitener(lp.X, None)) + 1e-30
+        return _solve_directly(lp, guess)
+    # A row of zeros has no leverage, but distances are divided by it.
+    hats = leverages(lp.X, whitener(ArrayRows(lp.X, lp.y))) + EPS**2
     try:
-        return _solve_by_bands(lp, hats, jittered=False)
-    except _FloodedError as flood:
-        return _solve_jittered(lp, hats, _JITTER * flood.typical_residual)
+        return _solve_by_preprocessing(lp, hats, jittered=False)
+    except _DegenerateError as ties:
+        return _solve_by_jittering(lp, hats, _JITTER * ties.median_residual)
 
 
 def _is_large(lp: Programme) -> bool:
     n, p = lp.X.shape
-    return n > 3000 + 200 * p
+    return n > _LARGE + _LARGE_PER_COLUMN * p
 
 
-def _solve_whole(lp: Programme, guess: Floats | None = None) -> Vertex:
-    walk = Simplex(lp, likely_basis(lp, lp.y if guess is None else lp.y - lp.X @ guess))
-    _order_ties(walk)
-    return walk.descend()
+def _solve_directly(lp: Programme, guess: Floats | None = None) -> Vertex:
+    residuals = lp.y if guess is None else lp.y - lp.X @ guess
+    return Simplex(lp, likely_basis(lp, residuals)).minimise()
 
 
-def _order_ties(walk: Simplex) -> None:
-    """Where many rows tie with the vertex, choose its basis by a regression among those rows.
-
-    That takes one fit, where pivoting through the ties would take many times p steps.
-    """
-    lp, tied = walk.lp, walk.tied
-    if len(tied) < 50 + 4 * lp.X.shape[1]:
-        return
-    slopes = lp.slopes(walk.residuals)
-    basis = solve(lp.restricted(tied, walk.residuals[tied] / TIE, slopes, _REACH)).basis
-    if basis.max() < len(tied):
-        walk.rebase(tied[basis])
-
-
-def _solve_by_bands(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
-    """Solve on the rows near a pilot fit, and widen the band until no other row changes side."""
+def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
+    """Solve on a band around a pilot fit, and widen it until no globbed row has the wrong sign."""
     n, p = lp.X.shape
     pilot = _pilot(lp, hats, jittered)
     residuals = lp.y - lp.X @ pilot.coef
     slopes, distance = lp.slopes(residuals), np.abs(residuals)
-    size, tie = int(_BAND * np.sqrt(n * p)), 1e-13 * (1 + np.abs(pilot.coef).sum())
-    if not jittered and np.count_nonzero(distance <= tie) > size / 2:
-        raise _FloodedError(typical_size(distance, 100 * tie))
-    distance /= np.sqrt(hats)
+    size, zero = int(_BAND * np.sqrt(n * p)), ZERO * (1 + np.abs(pilot.coef).sum())
+    if not jittered and np.count_nonzero(distance <= zero) > size / 2:
+        raise _DegenerateError(median_nonzero(distance, zero / _JITTER))
+    distance /= np.sqrt(hats)  # in proportion to each fitted value's standard error
     distance[pilot.basis] = 0.0
 
-    basis = None
     while size < n / 2:
         band = np.flatnonzero(distance <= np.partition(distance, size)[size])
-        reach = _REACH * np.abs(residuals[band]).max() + 2 * np.abs(pilot.coef).max()
-        reduced = lp.restricted(band, lp.y[band], slopes, reach)
-        if basis is None:
-            best = _solve_whole(reduced, pilot.coef)
-        else:
-            best = Simplex(reduced, np.searchsorted(band, basis)).descend()
+        radius = _RADIUS * np.abs(residuals[band]).max() + 2 * np.abs(pilot.coef).max()
+        best = _solve_directly(lp.globbed(band, lp.y[band], slopes, radius), pilot.coef)
         margin = (lp.y - lp.X @ best.coef) * np.sign(residuals)
         margin[band] = np.inf
-        crossed = np.flatnonzero(margin <= tie)
-        within_reach = np.abs(best.coef).max() < reach and best.basis.max() < len(band)
-        if within_reach and not len(crossed):
+        wrong_signs = np.flatnonzero(margin <= zero)
+        below_glob = np.abs(best.coef).max() < radius and best.basis.max() < len(band)
+        if below_glob and not len(wrong_signs):
             slopes[band] = best.dual[:-1]
             return replace(best, basis=band[best.basis], dual=slopes)
-        basis = band[best.basis] if within_reach and len(crossed) < p else None
-        if 0 < len(crossed) < n / 5:
-            distance[crossed] = 0.0
-            size += len(crossed)
+        if 0 < len(wrong_signs) < _MANY_WRONG_SIGNS * n:
+            distance[wrong_signs] = 0.0
+            size += len(wrong_signs)
         else:
             size *= 2
-    return _solve_whole(lp, pilot.coef)
+    return _solve_directly(lp, pilot.coef)
 
 
-def _solve_jittered(lp: Programme, hats: Floats, jitter: float) -> Vertex:
-    """Spread ties that would flood the band, then finish on the true response in that order."""
+def _solve_by_jittering(lp: Programme, hats: Floats, jitter: float) -> Vertex:
+    """Break the ties with noise, then finish on the true response with its ties in that order."""
     y = lp.y + jitter * np.random.default_rng(0).uniform(-1, 1, len(lp.y))
-    near = _solve_by_bands(replace(lp, y=y), hats, jittered=True)
-    walk = Simplex(lp, near.basis)
-    walk.order_ties((y - lp.X @ near.coef)[walk.tied] / jitter)
-    return walk.descend()
+    near = _solve_by_preprocessing(replace(lp, y=y), hats, jittered=True)
+    return Simplex(lp, near.basis, ties=(y - lp.X @ near.coef) / jitter).minimise()
 
 
 def _pilot(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
-    """The fit to a sample drawn by influence, which keeps rare levels and heavy rows."""
-    influence = lp.width * np.sqrt(hats)
-    chance = np.maximum(influence * (_PILOT_SHARE / influence.mean()), 40 * hats)
-    rows = np.flatnonzero(np.random.default_rng(len(chance)).random(len(chance)) < chance)
-    lift = np.maximum(1 / chance[rows], 1.0)
+    """The fit to a sample drawn by influence, which keeps heavy rows, rare levels and cells."""
+    influence = lp.weights * np.sqrt(hats)
+    chances = np.maximum(influence * (_PILOT_SHARE / influence.mean()), _PILOT_PER_LEVEL * hats)
+    drawn = sample_by_chance(ArrayRows(lp.X, lp.y), chances, np.random.default_rng(len(hats)))
+    index = drawn["drawn"]
     sample = Programme(
-        take_rows(lp.X, rows), lp.y[rows], lift * lp.above[rows], lift * lp.below[rows]
+        drawn.X, drawn.y, drawn.weighted(lp.above[index]), drawn.weighted(lp.below[index])
     )
-    best = (
-        _solve_by_bands(sample, np.minimum(lift * hats[rows], 1.0), jittered)
-        if _is_large(sample)
-        else _solve_whole(sample)
-    )
-    return replace(best, basis=rows[best.basis])
+    if _is_large(sample):
+        best = _solve_by_preprocessing(sample, np.minimum(drawn.weighted(hats[index]), 1), jittered)
+    else:
+        best = _solve_directly(sample)
+    return replace(best, basis=index[best.basis])
+
+
+def sample_by_chance(rows: ArrayRows, chances: Floats, rng: np.random.Generator) -> ArrayRows:
+    """Rows drawn with these `chances`, weighted to stand for all. ``["drawn"]`` indexes them."""
+    pool = replace(rows, weights=chances, factors=()).with_columns(drawn=np.arange(len(chances)))
+    sample = pool.sample(int(np.minimum(chances, 1).sum()), rng)
+    index = sample["drawn"]
+    own = 1.0 if rows.weights is None else rows.weights[index]
+    return replace(sample, weights=sample.weighted(own / chances[index]))

@@ -9,6 +9,11 @@ import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints, take_rows
 
+# The response is conditioned to a spread of one, so a smaller residual is rounding error.
+ZERO = 1e-13
+# A change of the quantile by this share of one row's weight passes no row, yet exceeds rounding.
+_SLIGHTLY = 2e-8
+
 
 @dataclass(frozen=True)
 class Programme:
@@ -24,8 +29,8 @@ class Programme:
     below: Floats
 
     @cached_property
-    def width(self) -> Floats:
-        """The change in the objective's slope as a residual changes sign: the row's weight."""
+    def weights(self) -> Floats:
+        """The change in the objective's slope as a residual changes sign."""
         return self.above + self.below
 
     def objective(self, residuals: Floats) -> float:
@@ -33,23 +38,23 @@ class Programme:
 
     def slopes(self, residuals: Floats) -> Floats:
         """The dual values that the residuals' signs force."""
-        return (residuals > 0) * self.width - self.below
+        return (residuals > 0) * self.weights - self.below
 
-    def restricted(self, rows: Ints, y: Floats, slopes: Floats, reach: float) -> Programme:
-        """`rows` with the response `y`, and every other row held at its slope.
+    def globbed(self, kept: Ints, y: Floats, slopes: Floats, radius: float) -> Programme:
+        """The `kept` rows with the response `y`, and all others summed into one last row.
 
-        The others add a linear term to the objective. It enters as one last row, which keeps the
-        programme bounded and stays above every fit that is not further than `reach` from zero.
+        That "glob" (Portnoy and Koenker 1997) is the linear term that they add to the objective
+        while they keep their `slopes`. It lies above every fit with coefficients within `radius`.
         """
         slopes = slopes.copy()
-        slopes[rows] = 0.0
-        X = np.empty((len(rows) + 1, self.X.shape[1]), order="F")
-        X[:-1], X[-1] = take_rows(self.X, rows), slopes @ self.X
+        slopes[kept] = 0.0
+        X = np.empty((len(kept) + 1, self.X.shape[1]), order="F")
+        X[:-1], X[-1] = take_rows(self.X, kept), slopes @ self.X
         return Programme(
             X,
-            np.append(y, reach * (1 + np.abs(X[-1]).sum())),
-            np.append(self.above[rows], 1.0),
-            np.append(self.below[rows], 0.0),
+            np.append(y, radius * (1 + np.abs(X[-1]).sum())),
+            np.append(self.above[kept], 1.0),
+            np.append(self.below[kept], 0.0),
         )
 
 
@@ -63,7 +68,20 @@ class Vertex:
     unique: bool
 
 
-def typical_size(sizes: Floats, zero: float = 0.0) -> float:
+def just_below(quantile: float, weights: Floats) -> float:
+    """A quantile so little lower that it only chooses among equally good fits: the lowest.
+
+    That choice depends neither on the order of the rows nor on how the columns are coded.
+    """
+    return quantile - _SLIGHTLY * min(quantile, 1 - quantile) * float(weights.min() / weights.sum())
+
+
+def check_loss(residuals: Floats, quantile: float) -> Floats:
+    """``r (q - (r < 0))``, of Koenker and Bassett (1978), Econometrica 46, 33-50."""
+    return residuals * (quantile - (residuals < 0))
+
+
+def median_nonzero(sizes: Floats, zero: float = ZERO) -> float:
     """The median of the sizes that exceed `zero`, or 1 if none does."""
     middle = (len(sizes) + np.count_nonzero(sizes <= zero)) // 2
     return float(np.partition(sizes, middle)[middle]) if middle < len(sizes) else 1.0

@@ -1,8 +1,11 @@
 """The simplex method with long steps, which makes a quantile fit exact and proves it optimal.
 
-A vertex is a plane through p rows. An edge lets one of them go, and the step along it passes
-every row that it pays to pass (Barrodale and Roberts 1973, SIAM J. Numer. Anal. 10, 839-848).
+A vertex is the fit through the p rows of a basis. Along an edge one of them leaves, and the step
+passes every row that it pays to pass (Barrodale and Roberts 1973, SIAM J. Numer. Anal. 10,
+839-848). A vertex is degenerate if further rows tie with it.
 """
+
+from enum import Enum, auto
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,63 +14,104 @@ from pyrobcens.core.arrays import EPS, Floats, Ints
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.quantile.programme import Programme, Vertex
 
-# Rows that tie with the plane get distinct residuals of this size. They act as infinitesimals:
+# Tied rows are perturbed by distinct residuals of about this size. They act as infinitesimals:
 # they order the ties, so that the method cannot cycle, and never reach the coefficients.
-TIE = 1e-100
+_INFINITESIMAL = 1e-100
+# Pivots may magnify those, but never to the size of a true residual.
+_LEAST_TRUE_RESIDUAL = 1e-70
 # An edge is flat if its slope is below this share of its row's weight.
 _FLAT = 1e-7
+# Bounds, with room to spare, on the relative rounding error of a residual and of a dual value.
+_PRIMAL_ROUNDING, _DUAL_ROUNDING = 4 * EPS, 8 * EPS
+# From a good basis it takes a few pivots for each column. This many mean that it is cycling.
+_MAX_PIVOTS, _MAX_PIVOTS_PER_COLUMN = 2000, 200
+
+
+class _Pivot(Enum):
+    OPTIMAL = auto()  # no edge descends
+    DEGENERATE = auto()  # the basis changed, but the fit did not
+    MOVED = auto()
 
 
 class Simplex:
-    """A walk over the vertices of one programme."""
+    """The simplex method on one programme, at the vertex of its present `basis`.
 
-    def __init__(self, lp: Programme, basis: Ints) -> None:
+    `ties`, with a value for each row, orders those that tie with the first vertex.
+    """
+
+    def __init__(self, lp: Programme, basis: Ints, ties: Floats | None = None) -> None:
         self.lp, self.basis = lp, basis.copy()
         self._sizes = np.abs(lp.X)
-        self._column_sizes = self.lp.width @ self._sizes
-        self._stand()
+        self._column_sizes = lp.weights @ self._sizes
+        self._max_pivots = _MAX_PIVOTS + _MAX_PIVOTS_PER_COLUMN * len(basis)
+        self._compute_vertex(ties)
 
-    def _stand(self) -> None:
-        """Compute the vertex afresh from its rows, so that no error builds up along the walk."""
+    def minimise(self) -> Vertex:
+        for _ in range(self._max_pivots):
+            dual = self._dual()
+            if self._pivot(dual[self.basis]) is _Pivot.OPTIMAL:
+                coef, basis = self.coef, self.basis.copy()
+                return Vertex(coef, basis, dual, self._is_unique(dual[basis]))
+        raise _stalled()
+
+    def _compute_vertex(self, ties: Floats | None = None) -> None:
+        """Solve for the vertex afresh, so that no error builds up, and perturb its ties."""
         X, y, basis = self.lp.X, self.lp.y, self.basis
         rows = X[basis]
         self.inverse = _invert(rows)
         self.coef = self.inverse @ y[basis]
         self.coef += self.inverse @ (y[basis] - rows @ self.coef)
         self.residuals = y - X @ self.coef
-        size = np.abs(self.coef)
-        self.error = 4 * EPS * (size + np.abs(self.inverse) @ (self._sizes[basis] @ size))
-        self.tied = np.flatnonzero(np.abs(self.residuals) <= self._sizes @ self.error)
-        if len(self.tied) > len(basis):
-            self.order_ties(np.random.default_rng(0).normal(size=len(self.tied)))
+        # The usual forward error bound, from the basis's residuals and their own rounding.
+        rounding = _PRIMAL_ROUNDING * np.abs(self.coef)
+        misfit = 2 * np.abs(self.residuals[basis]) + self._sizes[basis] @ rounding
+        error = rounding + np.abs(self.inverse) @ misfit
+        tied = np.flatnonzero(np.abs(self.residuals) <= self._sizes @ error)
+        if len(tied) > len(basis):
+            order = np.random.default_rng(0).normal(size=len(tied)) if ties is None else ties[tied]
+            self.residuals[tied] = _INFINITESIMAL * order
         self.residuals[basis] = 0.0
 
-    def order_ties(self, values: Floats) -> None:
-        """Give the tied rows infinitesimal residuals in proportion to `values`."""
-        self.residuals[self.tied] = TIE * values
-        self.residuals[self.basis] = 0.0
-
-    def rebase(self, basis: Ints) -> None:
-        """Describe the same vertex by other rows among those that tie with it."""
-        self.basis, self.inverse = basis, _invert(self.lp.X[basis])
-        self.residuals -= self.lp.X @ (self.inverse @ self.residuals[basis])
-        self.residuals[basis] = 0.0
-
-    def dual(self) -> Floats:
+    def _dual(self) -> Floats:
         """The dual values of this vertex: ``X'd = 0``, with only the basis free to break bounds."""
         dual = self.lp.slopes(self.residuals)
         dual[self.basis] = 0.0
         dual[self.basis] = -(dual @ self.lp.X) @ self.inverse
         return dual
 
-    def descend(self) -> Vertex:
-        """Walk to the optimum."""
-        for _ in range(self._patience()):
-            dual = self.dual()
-            if self._pivot(dual[self.basis]) is None:
-                coef, basis = self.coef, self.basis.copy()
-                return Vertex(coef, basis, dual, self._is_unique(dual[basis]))
-        raise _stalled()
+    def _pivot(self, dual: Floats) -> _Pivot:
+        """Take the steepest edge, given the `dual` values of the basis."""
+        X, basis = self.lp.X, self.basis
+        over, under = dual - self.lp.above[basis], -dual - self.lp.below[basis]
+        descent = np.maximum(over, under) - self._dual_error()
+        if descent.max() <= 0:
+            return _Pivot.OPTIMAL
+        leaving = int(np.argmax(descent / np.sqrt(np.square(self.inverse).sum(axis=0))))
+        edge = self.inverse[:, leaving] * (-1.0 if over[leaving] > under[leaving] else 1.0)
+        entering = self._line_search(X @ edge, descent[leaving])
+        if entering is None:
+            return _Pivot.MOVED  # only a tilted edge falls for ever
+        basis[leaving] = entering
+        if abs(self.residuals[entering]) > _LEAST_TRUE_RESIDUAL:
+            self._compute_vertex()
+            return _Pivot.MOVED
+        self.inverse = _invert(X[basis])
+        self.residuals -= X @ (self.inverse @ self.residuals[basis])
+        self.residuals[basis] = 0.0
+        return _Pivot.DEGENERATE
+
+    def _line_search(self, change: Floats, descent: float) -> int | None:
+        """The row at which the objective turns upward as fitted values move along `change`.
+
+        Each row that is passed adds to the slope, so this is a weighted quantile of the steps.
+        """
+        # A residual of exactly zero counts as negative, as it does in the slopes.
+        is_ahead = np.where(self.residuals > 0, change > 0, change < 0)
+        is_ahead[self.basis] = False
+        ahead = np.flatnonzero(is_ahead)
+        ahead = ahead[np.argsort(self.residuals[ahead] / change[ahead])]
+        place = np.searchsorted(np.cumsum(self.lp.weights[ahead] * np.abs(change[ahead])), descent)
+        return int(ahead[place]) if place < len(ahead) else None
 
     def _is_unique(self, dual: Floats) -> bool:
         """Whether the optimum stays put when every flat edge is tilted slightly downhill.
@@ -76,62 +120,19 @@ class Simplex:
         Algebra Appl. 25, 151-162).
         """
         basis = self.basis
-        margin = _FLAT * self.lp.width[basis] + 2 * self._dual_error()
+        margin = _FLAT * self.lp.weights[basis] + 2 * self._dual_error()
         upper, lower = dual > self.lp.above[basis] - margin, dual < margin - self.lp.below[basis]
         if not (upper | lower).any():
             return True
         tilt = (2 * margin * (1.0 * upper - lower)) @ self.lp.X[basis]
-        for _ in range(self._patience()):
-            moved = self._pivot(self.dual()[self.basis] + tilt @ self.inverse)
-            if moved is not False:
-                return moved is None
+        for _ in range(self._max_pivots):
+            outcome = self._pivot(self._dual()[self.basis] + tilt @ self.inverse)
+            if outcome is not _Pivot.DEGENERATE:
+                return outcome is _Pivot.OPTIMAL
         raise _stalled()
 
-    def _pivot(self, dual: Floats) -> bool | None:
-        """Take the steepest edge. Say whether the plane moved, or None if no edge descends."""
-        basis, error = self.basis, self._dual_error()
-        over, under = dual - self.lp.above[basis], -dual - self.lp.below[basis]
-        descent = np.maximum(over, under) - error
-        if descent.max() <= 0:
-            return None
-        k = int(np.argmax(descent / np.sqrt(np.square(self.inverse).sum(axis=0))))
-        fall = self.lp.X @ (self.inverse[:, k] * (-1.0 if over[k] > under[k] else 1.0))
-        entering = self._last_row_passed(fall, descent[k])
-        if entering is None:
-            return True  # only a tilted edge falls for ever
-        basis[k] = entering
-        if abs(self.residuals[entering]) > 1e30 * TIE:
-            self._stand()
-            return True
-        self.rebase(basis)
-        return False
-
-    def _last_row_passed(self, fall: Floats, descent: float) -> int | None:
-        """The row at which the objective turns upward along an edge: a weighted quantile."""
-        residuals = self.residuals.copy()
-        residuals[self.basis] = np.inf
-        # A residual of exactly zero counts as negative, as it does in the slopes.
-        soonness = fall / (residuals - 1e-50 * TIE)
-        count = 64
-        while True:
-            first = np.arange(len(fall))
-            if count < len(fall):
-                first = np.argpartition(soonness, -count)[-count:]
-            first = first[np.argsort(-soonness[first])]
-            first = first[soonness[first] > 0]
-            rise = np.cumsum(self.lp.width[first] * np.abs(fall[first]))
-            place = int(np.searchsorted(rise, descent))
-            if place < len(first):
-                return int(first[place])
-            if len(first) < count:
-                return None
-            count *= 16
-
     def _dual_error(self) -> Floats:
-        return 8 * EPS * (self._column_sizes @ np.abs(self.inverse))
-
-    def _patience(self) -> int:
-        return 2000 + 200 * len(self.basis)
+        return _DUAL_ROUNDING * (self._column_sizes @ np.abs(self.inverse))
 
 
 def _invert(rows: Floats) -> Floats:

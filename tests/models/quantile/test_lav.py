@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import pyrobcens as rc
-from pyrobcens.models.quantile.lav_solver import fit_lav, just_below
+from pyrobcens.models.quantile.lav_solver import fit_lav
+from pyrobcens.models.quantile.programme import just_below
 from tests.conftest import conditioned_rows
 
 STACKLOSS = "stack_loss ~ air_flow + water_temp + acid_conc"
