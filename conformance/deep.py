@@ -31,8 +31,8 @@ CASES = {
     "clad": 600,
 }
 OUTCOMES = [
-    *(Verdict.AGREES, Verdict.EQUALLY_GOOD, Verdict.R_WORSE, Verdict.R_FAILED),
-    *(suite.UNCONFIRMED, suite.NO_ESTIMATE, suite.PASSED_OVER, suite.FAILED),
+    *(verdict for verdict in Verdict if verdict not in (Verdict.NO_REFERENCE, Verdict.DIFFERS)),
+    *(suite.NO_ESTIMATE, suite.FAILED),
 ]
 
 

@@ -12,8 +12,6 @@ from conformance.strategies import STRATEGIES
 from pyrobcens.auditing import Verdict
 
 NO_ESTIMATE = "no estimate exists"
-UNCONFIRMED = "R could not check"
-PASSED_OVER = "passed over"
 FAILED = "failed"
 # Below these shares of all cases, the suite would be passing by discarding. R cannot be expected
 # to reach our optimum where it merely samples, so those estimators have no least agreement.
@@ -49,37 +47,22 @@ class Tally:
             self.outcomes[NO_ESTIMATE] += 1
             return
         report = rc.audit(fit, timeout=120)
-        if fit.estimator == "clad" and _passed_over(report):
-            self.outcomes[PASSED_OVER] += 1
-            return
         assert report.verdict != Verdict.DIFFERS, report
-        self.outcomes[str(report.verdict) if report.passed else UNCONFIRMED] += 1
+        self.outcomes[str(report.verdict)] += 1
         if report.reference and report.reference.title not in self.references:
             self.references.append(report.reference.title)
-        for row in report.rows:
-            if row.verdict == Verdict.AGREES:
-                self.largest_difference = max(self.largest_difference, row.difference)
-                share = row.difference / row.tolerance
+        for check in report.checks:
+            if check.verdict == Verdict.AGREES:
+                self.largest_difference = max(self.largest_difference, check.difference)
+                share = check.difference / check.tolerance
                 self.largest_share_of_tolerance = max(self.largest_share_of_tolerance, share)
 
     def assert_enough_compared(self):
         cases = self.outcomes.total()
-        compared = sum(self.outcomes[verdict] for verdict in Verdict)
+        compared = sum(self.outcomes[verdict] for verdict in Verdict if verdict.passes)
         least = LEAST_AGREEING.get(self.estimator, LEAST_AGREEING_ELSEWHERE)
         assert compared >= LEAST_COMPARED * cases > 0, f"too few compared: {self.outcomes}"
         assert self.outcomes[Verdict.AGREES] >= least * cases, f"too few agree: {self.outcomes}"
-
-
-def _passed_over(report):
-    """Whether R beat `clad` only by a plane that censors nearly every row, which clad refuses."""
-    table, data = report.table, report.reference.data
-    if "R's answer has a better objective than ours." not in report.notes:
-        return False
-    theirs = table.loc[table.index.str.startswith("coefficient"), "r"].to_numpy()
-    fitted = data["X"] @ theirs + data.get("offset", 0.0)
-    inside = (data["left"] < fitted) & (fitted < data["right"])
-    honest = table.loc["objective as reported", "verdict"] == Verdict.AGREES
-    return honest and inside.sum() < min(4 * len(theirs), len(fitted) / 3)
 
 
 @cache

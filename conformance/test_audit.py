@@ -15,7 +15,7 @@ import pyrobcens as rc
 from conformance.cases import Case, Data
 from pyrobcens.auditing import RProcessError
 from pyrobcens.auditing.judgement import Judge
-from pyrobcens.auditing.references import reference_for
+from pyrobcens.auditing.reference import reference_for
 from reference_r.bridge import R
 from tests.recorded import FITS
 from tests.test_docs import PAGES_THAT_NEED_R, name, run
@@ -161,7 +161,7 @@ def test_a_time_out_is_an_error_and_the_next_audit_works():
 def test_a_missing_r_package_is_no_verdict():
     reference = replace(reference_for(FITS["ols"]()), fit="absent::fit")
     with pytest.raises(rc.RUnavailableError, match="absent"):
-        Judge(reference, timeout=60).findings()
+        Judge(reference, timeout=60).decide()
 
 
 def rscript(script, cwd):

@@ -21,7 +21,8 @@ def test_no_estimator_with_a_reference_is_left_out():
     [
         {},
         {"agrees": 80, suite.NO_ESTIMATE: 20},
-        {"agrees": 80, suite.UNCONFIRMED: 20},
+        {"agrees": 80, "not confirmed": 20},
+        {"agrees": 80, "another root": 20},
         {"R failed": 100},
     ],
 )

@@ -3,16 +3,16 @@
 import hashlib
 import platform
 from importlib.metadata import version
+from threading import TIMEOUT_MAX
 
 import numpy as np
 
 from pyrobcens import __version__
-from pyrobcens.auditing.comparison import Row, Verdict
 from pyrobcens.auditing.judgement import Judge
-from pyrobcens.auditing.reference import NoReference, common_data
-from pyrobcens.auditing.references import reference_for
+from pyrobcens.auditing.reference import NoReference, common_data, reference_for
 from pyrobcens.auditing.report import AuditReport
 from pyrobcens.auditing.tolerances import TOLERANCES
+from pyrobcens.auditing.verdicts import Check, Verdict
 from pyrobcens.errors import DataError
 from pyrobcens.results.base import Results
 from reference_r.bridge import RProcessError
@@ -57,7 +57,7 @@ def audit(fit: Results, *, timeout: float | None = 600) -> AuditReport:
     """
     if not isinstance(fit, Results):
         raise DataError(f"audit takes the result of an estimator, not a {type(fit).__name__}.")
-    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < TIMEOUT_MAX):
         raise DataError(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
     try:
         reference = reference_for(fit)
@@ -65,27 +65,24 @@ def audit(fit: Results, *, timeout: float | None = 600) -> AuditReport:
         return AuditReport(
             estimator=fit.estimator,
             verdict=Verdict.NO_REFERENCE,
-            passed=False,
-            rows=(Row.unchecked("estimates", str(reason)),),
-            notes=(),
+            checks=(Check("estimates", note=str(reason)),),
             versions=dict(_PYTHON_VERSIONS),
             data_hash=_hash(fit),
         )
-    found = Judge(reference, timeout).findings()
-    answers = [run.answer for run in found.runs if run.answer]
-    r_versions = {name: text for a in answers for name, (text,) in a["versions"].items()}
+    judge = Judge(reference, timeout)
+    verdict, checks = judge.decide()
+    r_versions = {
+        name: text for run in judge.runs for name, (text,) in run.answer.get("versions", {}).items()
+    }
     return AuditReport(
         estimator=fit.estimator,
-        verdict=found.verdict,
-        passed=found.confirmed and found.verdict != Verdict.DIFFERS,
-        rows=tuple(found.rows),
-        notes=tuple(found.notes),
-        r_calls=tuple(dict.fromkeys(call for answer in answers for call in answer["call"])),
-        r_warnings=tuple(dict.fromkeys(text for run in found.runs for text in run.warnings)),
+        verdict=verdict,
+        checks=tuple(checks),
+        notes=tuple(judge.notes),
+        runs=tuple(judge.runs),
         versions=_PYTHON_VERSIONS | r_versions,
         data_hash=_hash(fit),
         reference=reference,
-        r_code=tuple(run.code for run in found.runs),
     )
 
 

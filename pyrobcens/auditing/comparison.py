@@ -1,46 +1,23 @@
-"""Set our answer beside one of R's, a row for each quantity."""
+"""Set our answer beside one of R's, with a check for each quantity."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.auditing.reference import ERROR_KEYS, Answer, Reference
-from pyrobcens.auditing.tolerances import LARGEST_ALLOWANCE, ROUNDING_ERRORS, TOLERANCES
-from pyrobcens.core.arrays import Floats
+from pyrobcens.auditing.reference import COVARIANCE_KEYS, Answer, Reference
+from pyrobcens.auditing.tolerances import (
+    DISTINCT_OPTIMA,
+    LARGEST_ALLOWANCE,
+    ROUNDING_ERRORS,
+    SMALLEST_YARDSTICK,
+    TOLERANCES,
+)
+from pyrobcens.auditing.verdicts import Check, Verdict
+from pyrobcens.core.arrays import EPS, Floats
 
-
-class Verdict(StrEnum):
-    """What an audit found, for one quantity or for the whole fit."""
-
-    AGREES = "agrees"
-    EQUALLY_GOOD = "equally good"
-    R_WORSE = "R found a worse optimum"
-    R_FAILED = "R failed"
-    NO_REFERENCE = "no reference"
-    DIFFERS = "differs"
-
-
-@dataclass(frozen=True)
-class Row:
-    """One quantity. `difference` is relative, in the sense that its tolerance states."""
-
-    quantity: str
-    ours: float
-    r: float
-    difference: float
-    tolerance: float
-    verdict: Verdict
-    note: str = ""
-
-    @classmethod
-    def unchecked(cls, quantity: str, reason: str, ours: float = np.nan) -> "Row":
-        return cls(quantity, ours, np.nan, np.nan, np.nan, Verdict.NO_REFERENCE, reason)
-
-
-# Each key of an answer: its label and its tolerance. "{}" makes a row for each coefficient; any
+# Each key of an answer: its label and its tolerance. "{}" makes a check for each coefficient; any
 # other array is shown by its worst entry.
 QUANTITIES = {
     "coef": ("coefficient: {}", "coefficient"),
@@ -50,6 +27,8 @@ QUANTITIES = {
     "scale_se": ("standard error of log scale: {}", "standard error"),
     "cov": ("covariance (worst entry)", "covariance"),
     "p": ("p-value (worst)", "fraction"),
+    "conf_low": ("lower 95% limit (worst)", "confidence limit"),
+    "conf_high": ("upper 95% limit (worst)", "confidence limit"),
     "loglik": ("log-likelihood", "log-likelihood"),
     "initial_coef": ("initial fit's coefficient (worst)", "coefficient"),
     "initial_scale": ("initial fit's scale", "scale"),
@@ -66,89 +45,126 @@ class AnswerComparison:
     reference: Reference
     theirs: Answer
 
-    def rows(self) -> list[Row]:
-        keys = [key for key in QUANTITIES if key in self.reference.ours]
-        if self._doubted():
-            others = [row for key in keys if key not in ERROR_KEYS for row in self._rows(key)]
-            return [*others, Row.unchecked("standard errors", self.theirs["doubt"][0])]
-        return [row for key in keys for row in self._rows(key)]
+    def checks(self) -> list[Check]:
+        return [check for key in self._keys for check in self._checks(key)]
 
-    def agrees(self) -> bool:
-        """Whether R gave every quantity that it can be relied on for, and none differs."""
-        keys = self.reference.ours.keys() & QUANTITIES.keys()
-        return self._agree_on(keys - set(ERROR_KEYS) if self._doubted() else keys)
+    def agrees_on(self, *keys: str) -> bool:
+        """Whether R gave each of these quantities that we report, and none differs."""
+        checks = (check for key in keys if key in self._keys for check in self._checks(key))
+        return all(check.verdict == Verdict.AGREES for check in checks)
 
-    def same_coefficients(self) -> bool:
-        return self._agree_on(self.reference.ours.keys() & {"coef", "initial_coef"})
+    def far_apart(self) -> bool:
+        """Whether the coefficients differ by more than an early stop could explain."""
+        return bool(self._differences("coef").max() > DISTINCT_OPTIMA)
 
-    def objective_row(self, quantity: str, ours: float, theirs: float) -> Row:
+    def as_restart_of(self, own: "AnswerComparison", verdict: Verdict) -> list[Check]:
+        """The checks of R's `own` fit, in which `verdict` explains what this restart confirms."""
+        checks = []
+        for key in self._keys:
+            confirmed = self.agrees_on(key)
+            worst = (own if confirmed and key in own.theirs else self)._worst(key)
+            for first, again in zip(own._checks(key, worst), self._checks(key, worst), strict=True):
+                explained = again.verdict == Verdict.AGREES != first.verdict
+                figures = {"restart": again.r, "restart_difference": again.difference}
+                merged = replace(again, r=first.r, difference=first.difference, **figures)
+                checks.append(replace(merged, verdict=verdict) if explained else merged)
+        return checks
+
+    def objective_check(self, quantity: str, value: float, r_value: float) -> Check:
         if "loglik" in self.reference.ours:
-            unit = max(abs(theirs), self._observations)
+            unit = max(abs(r_value), self._observations)
         elif self.reference.exact:
             unit = self._spread ** self.reference.options.get("power", 1)
         else:
-            unit = abs(theirs)
+            unit = abs(r_value)
         with np.errstate(all="ignore"):
-            difference = np.abs(np.float64(ours) - theirs) / unit if ours != theirs else 0.0
-        return self._row(quantity, ours, theirs, difference, "objective")
+            difference = np.abs(np.float64(value) - r_value) / unit if value != r_value else 0.0
+        return self._check(quantity, value, r_value, difference, "objective")
 
-    def _agree_on(self, keys: Iterable[str]) -> bool:
-        return all(row.verdict == Verdict.AGREES for key in keys for row in self._rows(key))
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [key for key in QUANTITIES if key in self.reference.ours]
 
-    def _doubted(self) -> bool:
-        """Whether the standard errors differ, and R says that its own are arbitrary."""
-        return "doubt" in self.theirs and not self._agree_on(
-            self.reference.ours.keys() & ERROR_KEYS
-        )
-
-    def _rows(self, key: str) -> Iterator[Row]:
+    def _checks(self, key: str, entry: int | None = None) -> Iterator[Check]:
         label, kind = QUANTITIES[key]
-        ours = np.atleast_1d(self.reference.ours[key])
-        theirs = self.theirs.get(key)
-        if theirs is None or not np.isfinite(theirs).all():
-            yield Row.unchecked(label.replace(": {}", ""), "R gave no value.")
-            return
-        with np.errstate(all="ignore"):
-            difference = np.where(ours == theirs, 0.0, self._difference(key, kind, ours, theirs))
+        (values, r_values), differences = self._values(key), self._differences(key)
         if "{}" in label:
             names = self.reference.scale_names if "scale" in key else self.reference.names
-            for j, name in enumerate(names):
-                yield self._row(label.format(name), ours[j], theirs[j], difference[j], kind)
+            labels = dict(enumerate(map(label.format, names)))
         else:
-            j = int(np.argmax(difference))
-            yield self._row(label, ours.flat[j], theirs.flat[j], difference.flat[j], kind)
+            labels = {self._worst(key) if entry is None else entry: label}
+        for j, text in labels.items():
+            check = self._check(text, values.flat[j], r_values.flat[j], differences.flat[j], kind)
+            if check.verdict == Verdict.DIFFERS and np.isnan(check.r):
+                check = replace(check, verdict=Verdict.UNCONFIRMED, note="R gave no value.")
+            elif check.verdict == Verdict.DIFFERS and self._doubted(key):
+                check = replace(check, verdict=Verdict.UNCONFIRMED, note=self.theirs["doubt"][0])
+            yield check
 
-    def _row(self, quantity: str, ours: float, theirs: float, difference: float, kind: str) -> Row:
-        limit = TOLERANCES[kind].limit + self.allowance
-        verdict = Verdict.AGREES if difference <= limit else Verdict.DIFFERS
-        return Row(quantity, float(ours), float(theirs), float(difference), limit, verdict)
+    def _doubted(self, key: str) -> bool:
+        """Whether R says that its own value of this quantity cannot be relied on."""
+        return key in COVARIANCE_KEYS and "doubt" in self.theirs
 
-    def _difference(self, key: str, kind: str, ours: Floats, theirs: Floats) -> Floats:
-        gap = np.abs(ours - theirs)
-        match kind:
+    def _check(self, label: str, value: float, r_value: float, gap: float, kind: str) -> Check:
+        limit = TOLERANCES[kind].limit + self._allowance
+        verdict = Verdict.AGREES if gap <= limit else Verdict.DIFFERS
+        return Check(label, float(value), float(r_value), float(gap), limit, verdict)
+
+    def _values(self, key: str) -> tuple[Floats, Floats]:
+        """Our values and R's, which are NaN if it gave none."""
+        values = np.atleast_1d(self.reference.ours[key])
+        return values, self.theirs.get(key, np.full(values.shape, np.nan))
+
+    def _worst(self, key: str) -> int:
+        return int(np.argmax(self._differences(key)))
+
+    def _differences(self, key: str) -> Floats:
+        values, r_values = self._values(key)
+        if key not in self.theirs:
+            return r_values
+        with np.errstate(all="ignore"):
+            unit = self._unit(key, values, r_values)
+            same = (values == r_values) | (np.isnan(values) & np.isnan(r_values))
+            if key == "p":  # with a variance of zero, the statistic is rounding error's to decide
+                same |= self.theirs["se"] == 0
+            return np.where(same, 0.0, np.abs(values - r_values) / unit)
+
+    def _unit(self, key: str, values: Floats, r_values: Floats) -> Floats | float:
+        """What a difference is relative to: see `TOLERANCES`."""
+        match QUANTITIES[key][1]:
             case "coefficient":
-                return gap / np.maximum(np.abs(theirs), self._errors(key))
+                return np.maximum(np.abs(r_values), self._yardsticks(key))
             case "standard error":
                 # In variances, because the root magnifies the rounding of one that is zero.
-                return gap * np.abs(ours + theirs) / (2 * self._errors(key) ** 2)
+                return 2 * self._yardsticks(key) ** 2 / (np.abs(values) + r_values)
             case "covariance":
-                errors = np.append(self._errors(key), self.theirs["scale_se"])
-                return gap / np.outer(errors, errors)
+                yardsticks = np.append(self._yardsticks(key), self.theirs["scale_se"])
+                return np.outer(yardsticks, yardsticks)
+            case "confidence limit":
+                coef, yardsticks = self.theirs["coef"], self._yardsticks(key)
+                reach = np.fmax(np.abs(r_values - coef), yardsticks) * self._rounding_of_se
+                return np.maximum(np.abs(coef), yardsticks) + reach
             case "log-likelihood":
-                return gap / np.maximum(np.abs(theirs), self._observations)
+                return np.maximum(np.abs(r_values), self._observations)
+            case "scale" if self.reference.exact:
+                return self._spread
             case "scale":
-                if self.reference.exact:
-                    return gap / self._spread
-                return gap / np.abs(theirs) / np.max(self.theirs.get("scale_se", 1.0), initial=1.0)
-        return gap
+                return np.abs(r_values) * np.nanmax(self.theirs.get("scale_se", 1.0), initial=1.0)
+        return self._rounding_of_se if key == "p" else 1.0
 
-    def _errors(self, key: str) -> Floats:
+    def _yardsticks(self, key: str) -> Floats:
         """R's standard errors; where it has none, about those of least squares."""
         if key.startswith("scale"):
-            return self.theirs["scale_se"]
+            return self.theirs.get("scale_se", np.ones(1))
         simple = self._spread / np.linalg.norm(self.reference.data["X"], axis=0)
-        errors = self.theirs.get("se")
-        return simple if errors is None or self.reference.exact else np.fmax(errors, 1e-3 * simple)
+        if "se" not in self.theirs or self.reference.exact:
+            return simple
+        return np.fmax(self.theirs["se"], SMALLEST_YARDSTICK * simple)
+
+    @property
+    def _rounding_of_se(self) -> Floats:
+        """By what factor a standard error far below its yardstick is less precise than others."""
+        return np.fmax((self._yardsticks("se") / self.theirs["se"]) ** 2, 1.0)
 
     @cached_property
     def _observations(self) -> float:
@@ -162,12 +178,16 @@ class AnswerComparison:
         if "spread" in self.theirs and not self.reference.exact:
             return float(self.theirs["spread"][0])
         distance = np.abs(data["y"] - np.median(data["y"]))
-        return float(np.median(distance[distance > 0])) if distance.any() else 1.0
+        if distance.any():
+            return float(np.median(distance[distance > 0]))
+        return abs(float(data["y"][0])) or 1.0
 
     @cached_property
-    def allowance(self) -> float:
+    def _allowance(self) -> float:
         """What rounding in the residuals adds to every tolerance."""
-        data = self.reference.data
-        size = np.abs(data["X"]) @ np.abs(self.theirs["coef"]) + np.abs(data.get("offset", 0.0))
-        rounding = ROUNDING_ERRORS * np.finfo(float).eps * float(np.median(size))
-        return min(float(rounding) / self._spread, LARGEST_ALLOWANCE) if self._spread > 0 else 0.0
+        data, coef = self.reference.data, self.theirs.get("coef")
+        if coef is None or not self._spread > 0:
+            return 0.0
+        sizes = np.abs(data["X"]) @ np.where(np.isfinite(coef), np.abs(coef), 0.0)
+        rounding = ROUNDING_ERRORS * EPS * np.median(sizes + np.abs(data.get("offset", 0.0)))
+        return min(float(rounding) / self._spread, LARGEST_ALLOWANCE)

@@ -1,123 +1,51 @@
-"""Run R, and decide what a difference from it means.
+"""Decide what a difference from R means.
 
 R first fits on its own. If that does not agree with us it fits again on rescaled data. If the two
 still differ, R evaluates the objective at both answers. Only if ours is no worse is R restarted
-from our answer, and everything is then compared with the fit that it settles on.
+from our answer, where it must stay and reproduce everything else that we report.
 """
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from pyrobcens.auditing.comparison import AnswerComparison, Row, Verdict
-from pyrobcens.auditing.reference import Answer, Reference
-from pyrobcens.errors import RUnavailableError
-from reference_r.bridge import R, RError, RProcessError
-from reference_r.environment import INSTALL_COMMAND
+from pyrobcens.auditing.comparison import AnswerComparison
+from pyrobcens.auditing.reference import Reference
+from pyrobcens.auditing.runs import Run, run_in_r
+from pyrobcens.auditing.verdicts import Check, Verdict
 
 _REPORTED = "objective as reported"
 _REACHED = "objective at each answer"
 
 
-@dataclass(frozen=True)
-class Run:
-    """One fit in R: its code, and its answer or its error."""
-
-    code: str
-    answer: Answer
-    error: str = ""
-    warnings: tuple[str, ...] = ()
-    lost: bool = False  # whether it cost the R process
-
-    @property
-    def has_estimates(self) -> bool:
-        return "coef" in self.answer and bool(np.isfinite(self.answer["coef"]).all())
-
-    @property
-    def failure(self) -> str:
-        """How R itself showed that it failed, if it did."""
-        if self.error:
-            return self.error
-        if not self.has_estimates:
-            return "gave missing coefficients"
-        return "" if self.answer["converged"][0] else "did not converge"
-
-    @property
-    def objective(self) -> float:
-        """The objective at R's answer, which is infinite if there is none."""
-        value = float(self.answer.get("objective", [np.nan])[0])
-        return np.inf if np.isnan(value) else value
-
-    @property
-    def our_objective(self) -> float:
-        return float(self.answer["our_objective"][0])
-
-
-@dataclass(frozen=True)
-class Findings:
-    """`confirmed` says that R has really supported our answer, not merely failed to refute it."""
-
-    verdict: Verdict
-    rows: list[Row]
-    confirmed: bool
-    notes: list[str]
-    runs: list[Run]
-
-
 @dataclass
 class Judge:
-    """The audit of one fit."""
+    """The audit of one fit. It keeps R's runs, and notes on how the verdict was reached."""
 
     reference: Reference
     timeout: float | None
     runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def findings(self) -> Findings:
-        run = self._fit_alone()
-        if self._settles(run):
-            return self._conclude(Verdict.AGREES, self._compare(run))
-        if run.failure:
-            self.notes.append(f"On its own R {run.failure}.")
-        if not run.has_estimates or (run.failure and self.reference.objective is None):
-            return self._restart(Verdict.R_FAILED, None)
-        verdict = self._explanation(run)
-        if verdict is None:
-            return self._conclude(Verdict.AGREES, self._compare(run))
-        return self._restart(verdict, run if self.reference.objective else None)
-
-    def _explanation(self, run: Run) -> Verdict | None:
-        """What the objective shows about a difference. None leaves the rows to speak."""
-        same = AnswerComparison(self.reference, run.answer).same_coefficients()
-        if self.reference.objective is None:
-            if same or not self.reference.may_tie:
-                return None
-            self.notes.append(
-                "These estimating equations can have several roots, and no objective ranks them. "
-                f"On its own R reached another, with coefficients {run.answer['coef'].tolist()}."
-            )
-            return Verdict.EQUALLY_GOOD
-        reached = self._reached(run)
-        tie = reached.verdict == Verdict.AGREES
-        if not tie and not reached.ours < reached.r:
-            self.notes.append("R's answer has a better objective than ours.")
-            return None
-        if run.failure:
-            return Verdict.R_FAILED
-        if not tie:
-            return Verdict.R_WORSE
-        if self.reference.may_tie:
-            return None if same else Verdict.EQUALLY_GOOD
-        self.notes.append("R reached our objective, but not all of our digits.")
-        return Verdict.R_FAILED
+    def decide(self) -> tuple[Verdict, list[Check]]:
+        """The verdict on the fit, which is never better than that on any of its quantities."""
+        own = self._fit_alone()
+        if own.failure:
+            self.notes.append(f"On its own R {own.failure}.")
+        verdict = None if self._settles(own) else self._explanation(own)
+        checks = self._checks(own) if verdict is None else self._restart(own, verdict)
+        found = {check.verdict for check in checks}
+        worst = [bad for bad in (Verdict.DIFFERS, Verdict.UNCONFIRMED) if bad in found]
+        checks += [Check(name, note=reason) for name, reason in self.reference.unchecked.items()]
+        return worst[0] if worst else verdict or Verdict.AGREES, checks
 
     def _fit_alone(self) -> Run:
         """R's own fit: on the data as given unless rescaling helps it."""
-        plain = self._run(f"{self.reference.fit}(d, o)", fragile=True)
-        if self._settles(plain) or plain.lost:
+        plain = self._run(f"{self.reference.fit}(d, o)")
+        if self._settles(plain) or plain.ended_r:
             return plain
-        rescaled = self._run(f"rescaled({self.reference.fit}, d, o)", fragile=True)
-        if self._settles(rescaled) or (plain.failure and not rescaled.failure):
+        rescaled = self._run(f"rescaled({self.reference.fit}, d, o)")
+        cured = plain.failure and not rescaled.failure
+        better = self._beats_ours(rescaled) and rescaled.objective < plain.objective
+        if self._settles(rescaled) or cured or (better and "refused" not in rescaled.answer):
             self.notes.append(
                 f"On the data as given R {plain.failure or 'gave another answer'}, so it was run "
                 "again on centred and rescaled data, and its answer was converted back."
@@ -125,85 +53,92 @@ class Judge:
             return rescaled
         return plain
 
-    def _restart(self, verdict: Verdict, alone: Run | None) -> Findings:
-        """Check that our answer is an optimum, and that all that follows from it is right."""
-        proof = [replace(self._reached(alone), verdict=verdict)] if alone else []
+    def _explanation(self, own: Run) -> Verdict | None:
+        """The verdict that a restart can confirm. None leaves the differences to speak."""
+        if self.reference.objective is None:
+            return self._explanation_among_roots(own)
+        if not own.has_estimates:
+            return Verdict.R_FAILED
+        if self._beats_ours(own):
+            self.notes.append("R's answer has a better objective than ours.")
+            self.notes += own.answer.get("refused", [])
+            return Verdict.PASSED_OVER if "refused" in own.answer else None
+        if own.failure:
+            return Verdict.R_FAILED
+        if self._reached(own).verdict != Verdict.AGREES:
+            return Verdict.R_WORSE
+        comparison = self._comparison(own)
+        if not self.reference.may_tie:
+            if comparison.far_apart():
+                return Verdict.EQUALLY_GOOD
+            self.notes.append("R reached our objective, but not all of our digits.")
+            return Verdict.R_FAILED
+        if not comparison.agrees_on("coef", "initial_coef"):
+            return Verdict.EQUALLY_GOOD
+        self.notes += own.answer.get("doubt", [])
+        return Verdict.EQUALLY_GOOD if "doubt" in own.answer else None
+
+    def _explanation_among_roots(self, own: Run) -> Verdict | None:
+        """Without an objective, the estimate is the root that R's iteration reaches."""
+        if own.failure:
+            # A restart would show that ours is a root, but not that it is that one.
+            return Verdict.UNCONFIRMED if self.reference.several_roots else Verdict.R_FAILED
+        comparison = self._comparison(own)
+        if self.reference.restart is None or comparison.agrees_on("coef"):
+            return None
+        tie = comparison.agrees_on("scale", "rho")
+        return Verdict.EQUALLY_GOOD if tie else Verdict.ANOTHER_ROOT
+
+    def _restart(self, own: Run, verdict: Verdict) -> list[Check]:
+        """Check that our answer is a solution, and that all that follows from it is right."""
+        ranked = self.reference.objective and own.has_estimates
+        proof = [replace(self._reached(own), verdict=verdict)] if ranked else []
         if self.reference.restart:
-            run = self._run(f"rescaled({self.reference.restart}, d, o, ours)")
+            run = self._run(f"rescaled({self.reference.restart}, d, o, ours)", restarted=True)
             if not run.failure:
-                self.notes.append("R was then started from our answer; the table shows that fit.")
-                rows = [
-                    row for row in self._compare(run) if not (proof and row.quantity == _REACHED)
-                ]
-                return self._conclude(verdict, rows + proof)
+                self.notes.append(
+                    "R was then started from our answer. The column 'restart' shows that fit, and "
+                    "the column 'R' its own."
+                )
+                checks = self._comparison(run).as_restart_of(self._comparison(own), verdict)
+                return checks + self._reported(run) + proof
             self.notes.append(f"Started from our answer, R {run.failure}.")
-        if alone is None:
-            return self._conclude(
-                verdict, [Row.unchecked("estimates", "R could not confirm them.")], False
-            )
-
-        rows = [
-            replace(row, verdict=verdict)
-            if row.quantity.startswith("coefficient") and row.verdict == Verdict.DIFFERS
-            else Row.unchecked(row.quantity, "R's value belongs to another fit.", row.ours)
-            for row in AnswerComparison(self.reference, alone.answer).rows()
-            if row.verdict != Verdict.AGREES
+        reason = "R did not confirm it from our answer."
+        checks = [
+            check
+            if check.verdict == Verdict.AGREES and not own.failure
+            else replace(check, verdict=Verdict.UNCONFIRMED, note=reason)
+            for check in self._comparison(own).checks()
         ]
-        # A tie in a smooth objective is too blunt to vouch for the estimates.
-        confirmed = self.reference.may_tie or proof[0].difference > proof[0].tolerance
-        return self._conclude(verdict, rows + self._reported(alone) + proof, confirmed)
-
-    def _conclude(self, verdict: Verdict, rows: list[Row], confirmed: bool = True) -> Findings:
-        if any(row.verdict == Verdict.DIFFERS for row in rows):
-            verdict = Verdict.DIFFERS
-        rows = rows + [Row.unchecked(*item) for item in self.reference.unchecked.items()]
-        return Findings(verdict, rows, confirmed, self.notes, self.runs)
+        return checks + (self._reported(own) if own.answer else []) + proof
 
     def _settles(self, run: Run) -> bool:
         """Whether this run agrees with us in everything."""
-        if run.failure or not AnswerComparison(self.reference, run.answer).agrees():
+        return not run.failure and all(c.verdict == Verdict.AGREES for c in self._checks(run))
+
+    def _beats_ours(self, run: Run) -> bool:
+        if not (self.reference.objective and run.has_estimates):
             return False
-        return all(row.verdict == Verdict.AGREES for row in self._objectives(run))
+        reached = self._reached(run)
+        return reached.verdict != Verdict.AGREES and not reached.ours < reached.r
 
-    def _compare(self, run: Run) -> list[Row]:
-        return AnswerComparison(self.reference, run.answer).rows() + self._objectives(run)
+    def _comparison(self, run: Run) -> AnswerComparison:
+        return AnswerComparison(self.reference, run.answer)
 
-    def _objectives(self, run: Run) -> list[Row]:
-        return [*self._reported(run), self._reached(run)] if self.reference.objective else []
+    def _checks(self, run: Run) -> list[Check]:
+        objectives = [*self._reported(run), self._reached(run)] if self.reference.objective else []
+        return self._comparison(run).checks() + objectives
 
-    def _reached(self, run: Run) -> Row:
+    def _reached(self, run: Run) -> Check:
         """The objective at our answer against that at R's, both evaluated in R."""
-        comparison = AnswerComparison(self.reference, run.answer)
-        return comparison.objective_row(_REACHED, run.our_objective, run.objective)
+        return self._comparison(run).objective_check(_REACHED, run.our_objective, run.objective)
 
-    def _reported(self, run: Run) -> list[Row]:
+    def _reported(self, run: Run) -> list[Check]:
         """The objective that the fit states, against R's evaluation at the fit's coefficients."""
-        if "objective" not in self.reference.ours:
+        if (stated := self.reference.ours.get("objective")) is None:
             return []
-        comparison, stated = (
-            AnswerComparison(self.reference, run.answer),
-            self.reference.ours["objective"],
-        )
-        return [comparison.objective_row(_REPORTED, stated, run.our_objective)]
+        return [self._comparison(run).objective_check(_REPORTED, stated, run.our_objective)]
 
-    def _run(self, fit: str, *, fragile: bool = False) -> Run:
-        reference = self.reference
-        code = f"assessed({fit}, {reference.objective or 'NULL'}, d, o, ours)"
-        values = {"d": reference.data, "o": reference.options, "ours": reference.ours}
-        limit = reference.hangs_after if fragile else None
-        impatient = limit is not None and (self.timeout is None or limit < self.timeout)
-        try:
-            reply = R.run(code, values, timeout=limit if impatient else self.timeout)
-            run = Run(code, reply.value, warnings=reply.warnings)
-        except RError as error:
-            if "there is no package called" in str(error):
-                raise RUnavailableError(
-                    f"In your R, {error}. Install it there, or run `{INSTALL_COMMAND}`."
-                ) from None
-            run = Run(code, {}, f"stopped with the error {str(error).strip()!r}", error.warnings)
-        except RProcessError:
-            if not impatient:
-                raise
-            run = Run(code, {}, error=f"crashed, or gave no answer in {limit:g} s", lost=True)
-        self.runs.append(run)
-        return run
+    def _run(self, call: str, *, restarted: bool = False) -> Run:
+        self.runs.append(run_in_r(self.reference, call, self.timeout, restarted=restarted))
+        return self.runs[-1]

@@ -1,7 +1,8 @@
 """What an audit asks of R for one fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from pyrobcens.results.base import Results
 
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
 Answer = Mapping[str, Any]
-ERROR_KEYS = ("se", "cov", "p", "scale_se")
-
-
+# The keys whose values follow from the covariance.
+COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se")
+RANDOM_DRAWS = "They come from random draws."
 # Frequency weights become repeated rows, up to so many entries of the design matrix.
 _MOST_ENTRIES = 100_000_000
 
@@ -26,30 +27,45 @@ class NoReference(Exception):
 class Reference:
     """The R functions that redo a fit, their input, and our answer in the form of theirs.
 
-    `fit`, `restart` and `objective` name functions in the adapters. Nothing here that comes from
-    the user's text is ever written into R code.
+    `fit`, `restart`, `objective` and `refusal` name functions in the adapters. Nothing that comes
+    from the user's text is ever written into R code.
     """
 
     title: str
     fit: str
     restart: str | None = None
     objective: str | None = None
+    refusal: str | None = None
     data: Mapping[str, Floats]
     options: Mapping[str, Any]
     ours: Answer
     names: tuple[str, ...]
     scale_names: tuple[str, ...] = ()
-    # Whether different coefficients can be equally good: a flat optimum, or several roots.
+    # Whether different coefficients can be equally good, because the optimum can be flat.
     may_tie: bool = False
+    # Whether there is no objective, and the equations' roots can lie far apart.
+    several_roots: bool = False
     # For an R function that can cycle or crash: the seconds after which it counts as failed.
     hangs_after: float | None = None
-    # Quantities of ours that R cannot check, with the reason.
+    # Quantities of ours that R has no way to compute, with the reason.
     unchecked: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def exact(self) -> bool:
-        """Whether we report rows exactly on a plane, which leaves no scale to measure against."""
+        """Whether we report an exact fit, which leaves no scale to measure against."""
         return bool(self.options["exact"])
+
+
+def reference_for(fit: Results) -> Reference:
+    """Ask the `REFERENCES` of the module ``reference`` in the folder of the fit's family.
+
+    Raises `NoReference` if R has nothing to compare the fit with.
+    """
+    family = type(fit).__module__.rpartition(".")[0]
+    reference: Reference = import_module(f"{family}.reference").REFERENCES[fit.estimator](fit)
+    if "se" in reference.ours and fit.covariance.kind == "bootstrap":
+        return without_covariance(reference, RANDOM_DRAWS)
+    return reference
 
 
 def common_data(fit: Results) -> dict[str, Floats]:
@@ -66,12 +82,13 @@ def common_data(fit: Results) -> dict[str, Floats]:
 
 
 def common_answer(fit: Results) -> dict[str, Any]:
-    """The estimates and their errors, read as a user reads them."""
+    """The estimates and their inference, read as a user reads them."""
     answer = {"coef": fit.params.to_numpy()}
     if fit.covariance.exists:
         answer["se"] = fit.bse.to_numpy()
         answer["cov"] = fit.cov_params().to_numpy()
         answer["p"] = fit.pvalues.to_numpy()
+        answer["conf_low"], answer["conf_high"] = fit.conf_int().to_numpy().T
     return answer
 
 
@@ -83,10 +100,11 @@ def common_options(fit: Results) -> dict[str, Any]:
     }
 
 
-def withdraw_errors(ours: dict[str, Any], reason: str) -> dict[str, str]:
-    """Take any standard errors out of the comparison, and return the note that says so."""
-    withdrawn = [ours.pop(key) for key in ERROR_KEYS if key in ours]
-    return {"standard errors": reason} if withdrawn else {}
+def without_covariance(reference: Reference, reason: str) -> Reference:
+    """Take the standard errors, and all that follows from them, out of the comparison."""
+    rest = {key: value for key, value in reference.ours.items() if key not in COVARIANCE_KEYS}
+    unchecked = {**reference.unchecked, "standard errors": reason}
+    return replace(reference, ours=rest, unchecked=unchecked)
 
 
 def _repeated_rows(fit: Results) -> Ints | None:
@@ -94,7 +112,7 @@ def _repeated_rows(fit: Results) -> Ints | None:
     sampling = fit.design.sampling
     if sampling.weights is None or sampling.weight_type != "frequency":
         return None
-    if (sampling.weights % 1).any() or sampling.nobs * len(fit._coef) > _MOST_ENTRIES:
+    if (sampling.weights % 1).any() or sampling.nobs * len(fit.params) > _MOST_ENTRIES:
         return None
     return np.repeat(np.arange(sampling.rows), sampling.weights.astype(np.intp))
 

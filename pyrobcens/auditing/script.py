@@ -13,13 +13,18 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.auditing.reference import Reference
+from pyrobcens.auditing.runs import Run
 from reference_r.bridge import ADAPTERS
 
+# A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes
+# first. A name's own first apostrophe gets one too, so that the script can always take one off.
+_FORMULA_START = re.compile(r"^(?=[=+\-@\s'\uff1d\uff0b\uff0d\uff20])")
 _OPENING = """\
 # Repeats a pyrobcens audit. Run it with: Rscript audit.R
 #
 # data.csv holds the rows that were fitted. Its columns X.1, X.2, ... are the design matrix, in the
-# order of the coefficients in ours.csv, which holds pyrobcens's answer.
+# order of the coefficients in ours.csv, which holds pyrobcens's answer. A column headed R
+# is R's own fit, and one headed restart is where R ends when it starts from that answer.
 """
 _READING = """\
 script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
@@ -29,30 +34,31 @@ d <- lapply(split.default(rows, sub("[.][0-9]+$", "", names(rows))), function(pa
   if (grepl("[.]1$", names(part)[1])) unname(as.matrix(part)) else part[[1]])
 reported <- read.csv(file.path(folder, "ours.csv"), na.strings = character(), encoding = "UTF-8",
                      colClasses = c("character", "character", "numeric"))
+reported$term <- sub("^'", "", reported$term)
 ours <- split(reported$value, reported$quantity)
 
-show <- function(run) {
+show <- function(run, heading) {
   cat("\\n", deparse1(substitute(run)), "\\n", sep = "")
   answer <- tryCatch(run, error = function(e) cat("R stopped:", conditionMessage(e), "\\n"))
   if (is.null(answer)) return(invisible())
-  reported$R <- unsplit(lapply(setNames(nm = names(ours)), function(name)
+  reported[[heading]] <- unsplit(lapply(setNames(nm = names(ours)), function(name)
     if (is.null(answer[[name]])) NA * ours[[name]] else unname(answer[[name]])), reported$quantity)
   names(reported)[3] <- "pyrobcens"
   print(reported, digits = 10, row.names = FALSE)
   if (!is.null(answer$objective))
-    cat(sprintf("Objective (smaller is better): %.12g at pyrobcens's answer, %.12g at R's\\n",
-                answer$our_objective, answer$objective))
+    cat(sprintf("Objective (smaller is better): %.12g at pyrobcens's answer, %.12g at %s's\\n",
+                answer$our_objective, answer$objective, heading))
 }
 """
 
 
-def write_script(folder: Path, reference: Reference, code: Sequence[str]) -> Path:
+def write_script(folder: Path, reference: Reference, runs: Sequence[Run]) -> Path:
     """Write data.csv, ours.csv and audit.R, which makes the same runs as the audit did."""
     _data_table(reference).to_csv(folder / "data.csv", index=False)
     _answer_table(reference).to_csv(folder / "ours.csv", index=False, encoding="utf-8")
     options = ", ".join(f"{name} = {_literal(value)}" for name, value in reference.options.items())
-    runs = "".join(f"show({line})\n" for line in code)
-    parts = [_OPENING, *_adapters_behind(runs), _READING, f"o <- list({options})\n{runs}"]
+    code = "".join(f'show({run.code}, "{"restart" if run.restarted else "R"}")\n' for run in runs)
+    parts = [_OPENING, *_adapters_behind(code), _READING, f"o <- list({options})\n{code}"]
     script = folder / "audit.R"
     script.write_text("\n".join(parts), encoding="utf-8")
     return script
@@ -74,7 +80,7 @@ def _answer_table(reference: Reference) -> pd.DataFrame:
         if quantity in ("cov", "weights"):
             continue
         names = reference.scale_names if quantity.startswith("scale") else reference.names
-        terms = names if np.ndim(values) else [""]
+        terms = [_FORMULA_START.sub("'", name) for name in names] if np.ndim(values) else [""]
         records += [(quantity, *pair) for pair in zip(terms, np.atleast_1d(values), strict=True)]
     return pd.DataFrame(records, columns=["quantity", "term", "value"])
 

@@ -27,6 +27,11 @@ TOLERANCES = {
         "the product of the two standard errors",
         "a covariance near zero has no relative error",
     ),
+    "confidence limit": Tolerance(
+        1e-8,
+        "the coefficient's yardstick plus half the interval's width",
+        "it carries the differences of both",
+    ),
     "fraction": Tolerance(1e-8, "one", "p-values, robustness weights and R2 lie between 0 and 1"),
     "log-likelihood": Tolerance(
         1e-8,
@@ -46,3 +51,9 @@ TOLERANCES = {
 ROUNDING_ERRORS = 16
 # ...but never by more than this.
 LARGEST_ALLOWANCE = 1e-3
+# A sandwich variance can be zero, as for a level with one row. So a standard error counts as a
+# yardstick only down to this share of that of least squares.
+SMALLEST_YARDSTICK = 1e-3
+# Two answers with one objective are distinct optima, not one that R stopped short of, if their
+# coefficients differ by this much: a tie to 1e-10 in a smooth objective leaves far less room.
+DISTINCT_OPTIMA = 1e-2

@@ -5,7 +5,9 @@
 # coef and, where they apply, scale, cov and others. Each adapter defines some of
 #   fit_NAME(d, o)                R's own answer, found without any help from ours;
 #   objective_NAME(d, o, answer)  the criterion at any answer, smaller being better;
-#   restart_NAME(d, o, ours)      R's answer when its iteration starts from ours.
+#   restart_NAME(d, o, ours)      R's answer when its iteration starts from ours. It must not
+#                                 end at ours unless that is a solution;
+#   refusal_NAME(d, o, answer, ours)  why our estimator would refuse R's answer, if it would.
 
 has_intercept <- function(X) all(X[, 1] == 1)
 
@@ -27,7 +29,7 @@ residuals_at <- function(d, coef) drop(d$y - offset_of(d) - d$X %*% coef)
 whitened <- function(d) {
   root <- sqrt(if (is.null(d$precision)) 1 else d$precision)
   modifyList(d, list(X = root * d$X, y = root * (d$y - offset_of(d)), offset = NULL,
-                     precision = NULL))
+                     precision = NULL, rounding = if (!is.null(d$rounding)) root * d$rounding))
 }
 
 # The coefficients that an objective judges: those of the initial fit, where there is one.
@@ -57,20 +59,48 @@ spread_of <- function(d, answer) {
   if (length(r)) median(r)
 }
 
+# How far rounding can move each fitted value: that of its terms, and of a typical response.
+# Rescaled data carry the rounding of the data that they came from.
+rounding_of <- function(d, coef) {
+  if (!is.null(d$rounding)) return(d$rounding)
+  typical <- if (any(d$y != 0)) median(abs(d$y[d$y != 0])) else 0
+  terms <- drop(abs(d$X) %*% ifelse(is.finite(coef), abs(coef), 0)) + abs(offset_of(d))
+  64 * .Machine$double.eps * (terms + typical)
+}
+
+# The residuals, with zero for those that are only rounding error.
+exact_residuals <- function(d, coef) {
+  r <- residuals_at(d, coef)
+  r * (abs(r) > rounding_of(d, coef))
+}
+
+# The weighted median of what is left of x without the weight `skipped` of its smallest values.
+upper_median <- function(x, w, skipped = 0) {
+  sorted <- order(x)
+  middle <- (sum(w) + skipped) / 2 * (1 + c(-1e-13, 1e-13))
+  mean(x[sorted][pmin(findInterval(middle, cumsum(w[sorted])) + 1, length(x))])
+}
+
+# The number of observations, of which a frequency weight makes several.
+observations <- function(d, o) if (o$frequency) sum(weights_of(d)) else nrow(d$X)
+
 # Make a fit from a fixed seed, and add its tests and the objective at both answers.
-assessed <- function(fit, objective, d, o, ours) {
+assessed <- function(fit, objective, d, o, ours, refusal = NULL) {
   set.seed(1)
   answer <- Filter(Negate(is.null), fit)
   location <- seq_along(answer$coef)
   if (!is.null(answer$cov)) {
-    errors <- sqrt(pmax(diag(answer$cov), 0))
-    answer$se <- errors[location]
-    answer$scale_se <- errors[-location]
+    se <- sqrt(pmax(diag(answer$cov), 0))
+    answer$se <- se[location]
+    answer$scale_se <- se[-location]
+    answer$conf_low <- answer$coef - qt(0.975, answer$df) * answer$se
+    answer$conf_high <- answer$coef + qt(0.975, answer$df) * answer$se
     answer$p <- 2 * pt(-abs(answer$coef / answer$se), answer$df)
   }
   if (all(is.finite(c(answer$coef, answer$initial_coef)))) {
     if (is.null(answer$spread)) answer$spread <- spread_of(d, answer)
     if (!is.null(objective)) answer$objective <- objective(d, o, answer)
+    if (!is.null(refusal)) answer$refused <- refusal(d, o, answer, ours)
   }
   if (!is.null(objective)) answer$our_objective <- objective(d, o, ours)
   packages <- c("AER", "MASS", "quantreg", "robustbase", "sandwich", "survival")
@@ -91,6 +121,7 @@ columns_of_one <- function(X) {
 rescaled <- function(fit, d, o, ours = NULL) {
   X <- d$X
   p <- ncol(X)
+  rounding <- if (!is.null(ours)) rounding_of(d, ours$coef)
   ones <- columns_of_one(X)
   centring <- diag(p)
   if (has_intercept(X) && p > 1) {
@@ -116,13 +147,14 @@ rescaled <- function(fit, d, o, ours = NULL) {
     if (!is.null(d$offset)) d$offset <- d$offset / unit
     if (!is.null(o$fixed_scale)) o$fixed_scale <- o$fixed_scale / unit
   }
+  if (!is.null(rounding)) d$rounding <- rounding / unit
   origin <- if (shift == 0) 0 else shift * ones
   constant <- if (!is.null(d$S)) qr.solve(d$S, rep(1, nrow(d$S)))
 
   convert <- function(answer, coefficients, factor) {
-    for (name in intersect(c("coef", "initial_coef"), names(answer)))
+    for (name in intersect(c("coef", "initial_coef", "coef_below", "coef_above"), names(answer)))
       answer[[name]] <- drop(coefficients(answer[[name]]))
-    for (name in intersect(c("scale", "initial_scale", "spread"), names(answer)))
+    for (name in intersect(c("scale", "initial_scale", "spread", "sparsity"), names(answer)))
       answer[[name]] <- answer[[name]] * factor
     if (!is.null(answer$scale_coef))
       answer$scale_coef <- answer$scale_coef + constant * log(factor)

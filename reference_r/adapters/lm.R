@@ -6,12 +6,13 @@ fit_lm <- function(d, o) {
   w <- d$w
   fit <- recorded("lm", model_formula("y", d$X), weights = if (!is.null(w)) quote(w))
   answer <- list(coef = coef(fit), converged = TRUE, call = attr(fit, "text"))
-  if (anyNA(answer$coef) || o$exact) return(answer)
+  if (anyNA(answer$coef)) return(answer)
 
   # lm takes every weight as a precision, so frequencies need their own degrees of freedom.
-  n <- if (o$frequency) sum(w) else length(y)
+  n <- observations(d, o)
   df <- n - ncol(d$X)
   scale <- sqrt(deviance(fit) / df)
+  if (o$exact) return(c(answer, list(scale = scale)))
   bread <- summary(fit)$cov.unscaled
   cov <- if (!o$robust) scale^2 * bread
     else if (!is.null(d$cluster)) sandwich::vcovCL(fit, d$cluster, type = "HC0", cadjust = TRUE)

@@ -75,13 +75,15 @@ m_scale <- function(r, p, control) {
 objective_lmrob <- function(d, o, answer) {
   d <- whitened(d)
   r <- residuals_at(d, searched(answer))
-  if (o$exact) r[abs(r) <= 1e-11 * median(abs(d$y[d$y != 0]))] <- 0
+  if (o$exact) r[abs(r) <= 1000 * rounding_of(d, searched(answer))] <- 0
   m_scale(r, ncol(d$X), eval(lmrob_control(o)))
 }
 
 # lmrob cannot refine a given start, so that is done here, and lmrob takes the rest of the steps.
 restart_lmrob <- function(d, o, ours) {
-  if (o$exact) stop("an exact fit cannot be refined")
+  # No fit can do better than a scale of zero, so an exact fit needs only its scale confirmed.
+  if (o$exact) return(list(coef = ours$coef, scale = objective_lmrob(d, o, ours), converged = TRUE,
+                           call = "the M-scale of our residuals"))
   control <- eval(lmrob_control(o))
   plain <- whitened(d)
   coef <- searched(ours)

@@ -15,6 +15,7 @@ case_weights <- function(d) weights_of(d) * (if (is.null(d$mallows)) 1 else d$ma
 
 fit_rlm <- function(d, o, start = NULL, acc = 1e-14) {
   d <- whitened(d)
+  from_least_squares <- is.null(start)
   x <- slopes(d$X)
   y <- d$y
   w <- if (!is.null(d$w) || !is.null(d$mallows)) case_weights(d)
@@ -27,9 +28,16 @@ fit_rlm <- function(d, o, start = NULL, acc = 1e-14) {
       wt.method = if (!is.null(w)) "case", psi = quote(psi), init = if (!is.null(start)) quote(start),
       test.vec = "w", acc = acc, maxit = 100))
     changes <- c(median(head(fit$conv, 50)), median(tail(fit$conv, 50)))
-    converged <- fit$converged || (changes[2] < 1e-6 && abs(log(changes[2] / changes[1])) < 0.1)
-    if (converged) break
+    collapsed <- o$exact && fit$s <= median(rounding_of(d, coef(fit)))
+    stalled <- isTRUE(changes[2] < 1e-6 && abs(log(changes[2] / changes[1])) < 0.1)
+    converged <- fit$converged || collapsed || stalled
+    if (converged || anyNA(coef(fit))) break
     start <- coef(fit)
+  }
+  if (from_least_squares && !collapsed && qr(d$X[fit$w > 0, , drop = FALSE])$rank < ncol(d$X)) {
+    warning("From least squares rlm rejected every row that could determine some coefficient. ",
+            "It was run again from rq's fit.")
+    return(fit_rlm(d, o, lav_start(d)))
   }
   answer <- list(coef = coef(fit), scale = fit$s, converged = converged,
                  call = paste(attr(fit, "text"), "with the", o$psi, "psi"))
@@ -40,22 +48,30 @@ fit_rlm <- function(d, o, start = NULL, acc = 1e-14) {
 }
 
 # A root can repel rlm's iteration, so the test must pass before rounding error has time to grow.
-restart_rlm <- function(d, o, ours) fit_rlm(d, o, ours$coef, acc = 1e-9)
+restart_rlm <- function(d, o, ours) {
+  if (!o$exact) return(fit_rlm(d, o, ours$coef, acc = 1e-9))
+  d <- whitened(d)
+  list(coef = ours$coef, scale = upper_median(abs(residuals_at(d, ours$coef)), case_weights(d)) / 0.6745,
+       converged = TRUE, call = "the median of our absolute residuals")
+}
+
+lav_start <- function(d) quantreg::rq.wfit(d$X, d$y, weights = case_weights(d))$coefficients
 
 # rlm cannot hold its scale fixed, so this is its iteration from rq's fit, without the update.
-fit_fixed_m <- function(d, o) {
-  d <- whitened(d)
-  start <- quantreg::rq.wfit(d$X, d$y, weights = case_weights(d))$coefficients
-  restart_fixed_m(d, o, list(initial_coef = start))
-}
+fit_fixed_m <- function(d, o) iterate_fixed_m(whitened(d), o, lav_start(whitened(d)))
 
 restart_fixed_m <- function(d, o, ours) {
   d <- whitened(d)
+  iterate_fixed_m(d, o, if_optimal(modifyList(d, list(w = case_weights(d))), 0.5, ours$initial_coef))
+}
+
+iterate_fixed_m <- function(d, o, start) {
   psi <- rlm_psi(o)
-  coef <- ours$initial_coef
+  coef <- start
   r <- residuals_at(d, coef)
-  scale <- o$fixed_scale
-  if (is.null(scale)) scale <- median(sort(abs(r))[-seq_along(coef)]) / qnorm(0.75)
+  # LAV passes through p rows, whose zero residuals say nothing about the scale.
+  v <- case_weights(d)
+  scale <- upper_median(abs(r), v, ncol(d$X) / observations(d, o) * sum(v)) / qnorm(0.75)
   change <- 0
   if (!o$exact) for (iteration in 1:20000) {
     step <- lm.wfit(d$X, r, case_weights(d) * psi(r / scale))$coefficients
@@ -65,7 +81,7 @@ restart_fixed_m <- function(d, o, ours) {
     change <- median(abs(d$X %*% step)) / scale + max(abs(d$X %*% step) / pmax(abs(r), scale))
     if (change < 1e-13) break
   }
-  answer <- list(coef = coef, initial_coef = ours$initial_coef, scale = scale,
+  answer <- list(coef = coef, initial_coef = start, scale = scale,
                  converged = change < 1e-13,
                  call = paste("quantreg::rq.wfit, then lm.wfit iterated with the", o$psi, "psi"))
   if (o$exact) answer else finish_m(d, o, answer)
@@ -95,5 +111,6 @@ finish_m <- function(d, o, answer) {
     cov <- (answer$scale * K / m)^2 * sum(w * (u * psi(u))^2) / (n - p) *
       bread %*% crossprod(d$X, v^2 / w * d$X) %*% bread
   }
-  c(answer, list(cov = cov, weights = psi(u), df = test_df(d, n - p)))
+  rho <- sum(v * robustbase::Mpsi(u, o$constants, o$psi, -1))
+  c(answer, list(cov = cov, weights = psi(u), rho = rho, df = test_df(d, n - p)))
 }

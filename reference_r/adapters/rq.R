@@ -1,44 +1,131 @@
 # quantreg::rq, with the standard errors of summary.rq.
 
-# Given `ours`, the standard errors are those that R gives at our coefficients.
-fit_rq <- function(d, o, ours = NULL) {
+# The simplex method is exact, but too slow for more rows than this.
+most_simplex_rows <- 20000
+
+fit_rq <- function(d, o) {
   d <- whitened(d)
+  if (nrow(d$X) > most_simplex_rows)
+    return(finish_rq(d, o, list(coef = exact_rq(d, o$tau)), paste(
+      'quantreg::rq.wfit(method = "fn"), then method = "br" on the rows nearest that fit')))
   x <- slopes(d$X)
   w <- d$w
-  # The simplex method is exact, but too slow for very many rows.
-  simplex <- nrow(d$X) <= 1e5
   solve_for <- function(y) {
-    recorded("quantreg::rq", model_formula("y", d$X), tau = o$tau,
-             weights = if (!is.null(w)) quote(w), method = if (simplex) "br" else "fn")
+    recorded("quantreg::rq", model_formula("y", d$X), tau = o$tau, weights = if (!is.null(w)) quote(w))
   }
   fit <- solve_for(d$y)
-  answer <- list(coef = if (is.null(ours)) coef(fit) else ours$coef, converged = TRUE,
-                 call = attr(fit, "text"))
-  if (is.null(o$se)) return(answer)
-
-  # summary.rq has a fixed threshold of 2^-26 in the units of y. Unless our errors keep it too,
-  # the units are changed so that it lies far below the residuals and far above their rounding.
-  unit <- if (o$keep_unit) 1 else 2^round(log2(spread_of(d, answer)) - 14 * (o$se == "nid"))
-  if (unit != 1) fit <- solve_for(d$y / unit)
-  if (!is.null(ours)) {
-    fit$coefficients[] <- ours$coef / unit
-    fit$residuals[] <- residuals_at(d, ours$coef) / unit
+  answer <- list(coef = coef(fit))
+  call <- attr(fit, "text")
+  if (!is.null(o$se) && is.null(w) && is.null(d$cluster)) {
+    # summary.rq has a fixed threshold of 2^-26 in the units of y. Unless our errors keep it too,
+    # the units are changed so that it lies far below the residuals and far above their rounding.
+    unit <- if (o$keep_unit) 1 else 2^round(log2(spread_of(d, answer)) - 14 * (o$se == "nid"))
+    if (unit != 1) fit <- solve_for(d$y / unit)
+    answer$cov <- tryCatch(summary(fit, se = o$se, covariance = TRUE)$cov * unit^2,
+                           error = function(e) { warning(conditionMessage(e)); NULL })
+    if (!is.null(answer$cov)) call <- paste0(call, ", then summary(se = ", deparse(o$se), ")")
   }
-  doubt <- if (!simplex) "At this size R's quantile fits are approximate."
-  note_ties <- function(w) {
-    if (grepl("nonunique", conditionMessage(w)))
-      doubt <<- "R's estimate of the density rests on a quantile fit that is not unique."
-  }
-  cov <- withCallingHandlers(warning = note_ties, tryCatch(
-    summary(fit, se = o$se, covariance = TRUE)$cov * unit^2,
-    error = function(e) { doubt <<- paste("summary.rq stopped:", conditionMessage(e)); NULL }))
-  answer$call <- paste0(answer$call, ", then summary(se = ", deparse(o$se), ")")
-  c(answer, list(cov = cov, doubt = doubt, df = nrow(d$X) - ncol(d$X)))
+  finish_rq(d, o, answer, call)
 }
 
-restart_rq <- fit_rq
+# rq takes no start. Where several fits are optimal, ours stands in for R's if it is one of them.
+restart_rq <- function(d, o, ours) {
+  d <- whitened(d)
+  answer <- list(coef = if_optimal(d, o$tau, ours$coef))
+  finish_rq(d, o, answer, "quantreg::rq.wfit, to verify our quantile fits", ours)
+}
 
 # Twice the check loss, which at the median is the sum of the absolute residuals.
-check_loss <- function(r, d, o) 2 * sum(weights_of(d) * r * (o$tau - (r < 0)))
+check_loss <- function(r, d, tau) 2 * sum(weights_of(d) * r * (tau - (r < 0)))
 
-objective_rq <- function(d, o, answer) check_loss(residuals_at(whitened(d), answer$coef), d, o)
+objective_rq <- function(d, o, answer) check_loss(residuals_at(whitened(d), answer$coef), d, o$tau)
+
+# An exact solution at any size. Rows far from an interior-point fit count only through the sums of
+# those above and of those below (Portnoy and Koenker 1997), as long as none of them changes side.
+exact_rq <- function(d, tau) {
+  X <- weights_of(d) * d$X
+  y <- weights_of(d) * d$y
+  simplex <- function(X, y) quantreg::rq.fit.br(X, y, tau)$coefficients
+  if (nrow(X) <= most_simplex_rows) return(simplex(X, y))
+  r <- residuals_at(d, quantreg::rq.fit.fnb(X, y, tau)$coefficients)
+  side <- sign(r) * (rank(abs(r), ties.method = "first") > 2000)
+  repeat {
+    reduced <- function(A) rbind(A[side == 0, , drop = FALSE], (side > 0) %*% A, (side < 0) %*% A)
+    coef <- simplex(reduced(X), drop(reduced(cbind(y))))
+    crossed <- side * exact_residuals(d, coef) < 0
+    if (!any(crossed)) return(coef)
+    side[crossed] <- 0
+  }
+}
+
+# `coef` if its check loss is the least but for rounding, and otherwise R's own solution.
+if_optimal <- function(d, tau, coef) {
+  own <- exact_rq(d, tau)
+  if (is.null(coef)) return(own)
+  move <- drop(d$X %*% (coef - own))
+  # Drawing a far row in leaves the change in the loss as it is, and keeps its digits.
+  r <- pmin(pmax(residuals_at(d, own), -abs(move)), abs(move))
+  excess <- check_loss(r - move, d, tau) - check_loss(r, d, tau)
+  if (excess <= sum(weights_of(d) * rounding_of(d, coef))) coef else own
+}
+
+# Add the scale and, unless summary.rq gave it, the covariance.
+finish_rq <- function(d, o, answer, call, ours = NULL) {
+  n <- observations(d, o)
+  p <- ncol(d$X)
+  w <- weights_of(d) * n / sum(weights_of(d))
+  r <- exact_residuals(d, answer$coef)
+  answer$scale <- upper_median(abs(r), w, min(p, n - 1)) / sqrt(qchisq(0.5, 1, qnorm(o$tau)^2))
+  if (!is.null(o$se) && is.null(answer$cov)) {
+    answer$cov <- quantile_cov(modifyList(d, list(w = w)), o, r, ours)
+    call <- paste0(call, ", then the formula of summary(se = ", deparse(o$se), ")")
+  }
+  if (is.null(ours) && isTRUE(o$se != "ker"))
+    answer$doubt <- "The density of the errors rests on quantile fits that need not be unique."
+  c(answer, list(converged = TRUE, call = call, df = test_df(d, n - p)))
+}
+
+# The sandwich of Koenker (2005, section 3.4), for what summary.rq cannot take: weights, clusters,
+# very many rows, or a choice among equally good quantile fits.
+quantile_cov <- function(d, o, r, ours) {
+  tau <- o$tau
+  h <- quantreg::bandwidth.rq(tau, sum(d$w))
+  while (h >= min(tau, 1 - tau)) h <- h / 2
+  density <- switch(o$se, nid = spacing_density(d, o, h, ours), ker = kernel_density(r, d$w, tau, h),
+                    iid = 1 / sparsity(d, r, h, ours$sparsity))
+  bread <- solve(crossprod(d$X, d$w * density * d$X), tol = 0)
+  score <- if (is.null(d$cluster)) sqrt(tau * (1 - tau)) else tau * (r > 0) - (1 - tau) * (r < 0)
+  bread %*% meat_of(d$w * score * d$X, d, o) %*% bread
+}
+
+spacing_density <- function(d, o, h, ours) {
+  below <- if_optimal(d, o$tau - h, ours$coef_below)
+  above <- if_optimal(d, o$tau + h, ours$coef_above)
+  spacing <- drop(d$X %*% (above - below)) - (if (o$keep_unit) 2^-26 else 0)
+  ifelse(spacing > 8 * rounding_of(d, abs(above) + abs(below)), 2 * h / spacing, 0)
+}
+
+# The values at `ranks`, from zero, when each is repeated as often as its weight says.
+ranked <- function(x, w, ranks) x[findInterval(ranks + 0.5, head(cumsum(w), -1), left.open = TRUE) + 1]
+
+kernel_density <- function(r, w, tau, h) {
+  ranks <- c(0.25, 0.75) * (sum(w) - 1)
+  at <- function(ranks) ranked(sort(r), w[order(r)], ranks)
+  quartiles <- at(floor(ranks)) + ranks %% 1 * (at(floor(ranks) + 1) - at(floor(ranks)))
+  deviation <- sqrt(sum(w * (r - weighted.mean(r, w))^2) / (sum(w) - 1))
+  dnorm(r, sd = (qnorm(tau + h) - qnorm(tau - h)) * min(deviation, diff(quartiles) / 1.34))
+}
+
+# The median slope of the residuals nearest zero on their ranks; `given`, if that is as good.
+sparsity <- function(d, r, h, given) {
+  n <- sum(d$w)
+  ranks <- sum(d$w[r == 0]) + 0:max(ncol(d$X) + 1, ceiling(n * h))
+  ranks <- ranks[ranks < n]
+  nearest <- sort(ranked(r[order(abs(r))], d$w[order(abs(r))], ranks))
+  level <- ranks / (n - ncol(d$X))
+  loss <- function(slope) sum(abs(nearest - slope * level - median(nearest - slope * level)))
+  own <- quantreg::rq.fit.br(cbind(1, level), nearest)$coefficients[2]
+  if (is.null(given)) return(own)
+  slack <- length(ranks) * (median(d$rounding) + 1e-12 * max(abs(nearest)))
+  if (loss(given) <= loss(own) + slack) given else own
+}

@@ -8,8 +8,9 @@ import pytest
 
 import pyrobcens as rc
 from pyrobcens.auditing import AuditReport, Verdict
-from pyrobcens.auditing.comparison import Row
-from pyrobcens.auditing.references import reference_for
+from pyrobcens.auditing.reference import reference_for
+from pyrobcens.auditing.runs import Run
+from pyrobcens.auditing.verdicts import Check
 
 ODD = "<script>|*x*\n"
 
@@ -24,11 +25,8 @@ def report(stars):
     return AuditReport(
         estimator="ols",
         verdict=Verdict.AGREES,
-        passed=True,
-        rows=(Row(ODD, 1.5, np.inf, 0.0, 1e-8, Verdict.AGREES), Row.unchecked("scale", "Why.")),
-        notes=(),
-        r_calls=("lm(y ~ x)",),
-        r_warnings=(ODD,),
+        checks=(Check(ODD, 1.5, np.inf, 0.0, 1e-8, Verdict.AGREES), Check("scale", note="Why.")),
+        runs=(Run("fit_lm(d, o)", False, {"call": ["lm(y ~ x)"]}, warnings=(ODD,)),),
         versions={"R": "4.5.3"},
         data_hash="abc123",
         reference=reference_for(rc.ols("light ~ temperature", stars)),
@@ -36,7 +34,7 @@ def report(stars):
 
 
 def test_every_form_holds_the_headline_and_the_provenance(report):
-    assert report.headline.endswith("same answer; 1 of 2 rows could not be checked.")
+    assert report.headline.endswith("same answer; the scale could not be checked.")
     for text in (str(report), report.to_html(), report.to_markdown(), report.to_json()):
         for part in ("passed (agrees)", "stats::lm", "lm(y", "4.5.3", "abc123", "Why."):
             assert part in text

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import pyrobcens as rc
-from pyrobcens.auditing import judgement
+from pyrobcens.auditing import runs
 from reference_r import environment
 from reference_r.bridge import Bridge
 
@@ -56,7 +56,7 @@ def test_an_interrupted_install_is_not_used_and_is_redone(downloads, monkeypatch
 
 def test_without_r_an_audit_gives_the_command_and_downloads_nothing(cache, monkeypatch):
     monkeypatch.setattr(environment, "find_spec", lambda name: None)
-    monkeypatch.setattr(judgement, "R", Bridge())
+    monkeypatch.setattr(runs, "R", Bridge())
     with pytest.raises(rc.RUnavailableError, match="python -m reference_r install"):
         rc.audit(rc.ols("light ~ temperature", rc.datasets.stars()))
     assert not cache.exists()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pyrobcens.auditing.comparison import AnswerComparison
-from pyrobcens.auditing.references import reference_for
+from pyrobcens.auditing.reference import reference_for
 from tests.recorded import ANSWERS, FITS
 
 RECORDED = json.loads(ANSWERS.read_text(encoding="utf-8"))
@@ -23,8 +23,8 @@ def beside_r(fit, name):
 @pytest.mark.parametrize("name", [name for name in FITS if name not in SAMPLED])
 def test_every_quantity_agrees(name):
     fit = FITS[name]()
-    assert [row for row in beside_r(fit, name).rows() if row.verdict != "agrees"] == []
-    assert not beside_r(replace(fit, _coef=fit._coef + 1e-6), name).agrees()
+    assert [check for check in beside_r(fit, name).checks() if check.verdict != "agrees"] == []
+    assert not beside_r(replace(fit, _coef=fit._coef + 1e-6), name).agrees_on("coef")
 
 
 @pytest.mark.parametrize("name", SAMPLED)

@@ -4,17 +4,14 @@ import json
 
 import numpy as np
 
-from pyrobcens.auditing.references import reference_for
-from reference_r.bridge import R
+from pyrobcens.auditing.reference import reference_for
+from pyrobcens.auditing.runs import run_in_r
 from tests.recorded import ANSWERS, FITS
 
 
 def answer_of(fit):
     reference = reference_for(fit)
-    code = f"assessed({reference.fit}(d, o), {reference.objective or 'NULL'}, d, o, ours)"
-    answer = R.run(
-        code, {"d": reference.data, "o": reference.options, "ours": reference.ours}
-    ).value
+    answer = dict(run_in_r(reference, f"{reference.fit}(d, o)", timeout=None).answer)
     answer.pop("our_objective", None)
     answer["versions"] = {name: text for name, (text,) in answer["versions"].items()}
     return json.dumps(answer, default=np.ndarray.tolist)

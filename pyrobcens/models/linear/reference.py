@@ -11,13 +11,11 @@ from pyrobcens.models.linear.results import LeastSquaresResults
 
 
 def least_squares(fit: LeastSquaresResults) -> Reference:
-    data, ours = common_data(fit), common_answer(fit)
+    data, ours = common_data(fit), common_answer(fit) | {"scale": fit.scale}
     if fit.design.sampling.weight_type == "sampling":
         data["w"] = data["w"] / data["w"].mean()
-    if fit.scale:
-        ours["scale"] = fit.scale
-        if r_sees_the_constant(fit):
-            ours["rsquared"] = fit.rsquared
+    if fit.scale and r_sees_the_constant(fit):
+        ours["rsquared"] = fit.rsquared
     return Reference(
         title="stats::lm",
         fit="fit_lm",

@@ -1,4 +1,4 @@
-"""References for least squares and the M, GM, S and MM estimators."""
+"""The comparison of M and GM with R."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,12 +22,15 @@ from pyrobcens.models.quantile.lav_solver import fit_lav
 def m(fit: MResults) -> Reference:
     loss, fixed = fit.loss, fit.options["scale_rule"] == "fixed"
     data, ours = common_data(fit), robust_answer(fit)
+    if fit.scale:
+        ours["rho"] = fit.objective
     if isinstance(fit, GMResults):
         data["mallows"] = fit.leverage_weights.to_numpy()
     data, ours = written_out(fit, data, ours)
     in_mass = loss.name in ("huber", "bisquare", "hampel")
     options = common_options(fit) | {
         "psi": loss.name,
+        "constants": loss.constants,
         "tuning": unless_default(loss, m_loss(loss.name)) if in_mass else loss.constants,
     }
     unchecked = {}
@@ -35,16 +38,14 @@ def m(fit: MResults) -> Reference:
         unchecked["leverage weights"] = "R is given ours, having no function for them."
     if fixed:
         ours["initial_coef"] = _lav_start(fit)
-        if data.keys() & {"w", "mallows"}:
-            options["fixed_scale"] = ours.pop("scale")
-            unchecked["scale"] = "R is given ours, having no weighted form of the fixed scale."
     name = "fixed_m" if fixed else "rlm"
     return Reference(
         title="rq, then weighted least squares in R" if fixed else "MASS::rlm",
         fit=f"fit_{name}",
         restart=f"restart_{name}",
         objective="objective_fixed_m" if fixed else None,
-        may_tie=fixed or isinstance(loss, BoundedLoss),
+        may_tie=fixed,
+        several_roots=isinstance(loss, BoundedLoss),
         data=data,
         options=options,
         ours=ours,
@@ -60,10 +61,10 @@ def robust_answer(fit: MResults) -> dict[str, Any]:
 
 def _lav_start(fit: MResults) -> Floats:
     """The LAV fit that fixed the scale. It need not be unique, so R must be able to take ours."""
-    problem = fit.design.rows()
+    rows = fit.design.rows()
     if isinstance(fit, GMResults):
-        problem = replace(problem, weights=weighted(fit._mallows_weights, problem.weights))
-    return fit.design.basis.coefficients(fit_lav(problem).coef)
+        rows = replace(rows, weights=weighted(fit.leverage_weights.to_numpy(), rows.weights))
+    return fit.design.basis.coefficients(fit_lav(rows).coef)
 
 
 def unless_default(loss: Loss, default: Loss) -> tuple[float, ...] | None:

@@ -1,35 +1,36 @@
-"""References for the estimators whose objective is not smooth: LTS, LMS, LAV and CLAD."""
+"""The comparison of LAV and CLAD with R."""
+
+from typing import Any
 
 import numpy as np
 
 from pyrobcens.auditing.reference import (
+    RANDOM_DRAWS,
     Reference,
     common_answer,
     common_data,
     common_options,
-    withdraw_errors,
     written_out,
 )
+from pyrobcens.core.weighted import total
+from pyrobcens.models.quantile.covariance import bandwidth
+from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.results.robust import RobustResults
 
 _SUMMARY_FORMS = {"nid": "nid", "kernel": "ker", "iid": "iid"}
+# Between these scales, the threshold in R's nid errors is both in ours and above rounding.
+_LEAST_GUARDED_SCALE, _MOST_GUARDED_SCALE = 1e6 * 2.0**-26, 2.0**14
 # Up to this size crq answers in a fraction of a second, unless it cycles for ever.
 _MOST_CRQ_ROWS, _CRQ_SECONDS = 500, 5.0
 
 
 def lav(fit: RobustResults) -> Reference:
-    sampling = fit.design.sampling
-    ours = common_answer(fit) | {"objective": fit.objective}
-    data, ours = written_out(fit, common_data(fit), ours)
-    form, unchecked = None, {}
-    if "w" in data:
+    form = _SUMMARY_FORMS.get(fit.covariance.kind)
+    ours = common_answer(fit) | {"scale": fit.scale, "objective": fit.objective}
+    data, ours = written_out(fit, common_data(fit), ours | _behind_the_density(fit))
+    if "w" in data:  # the objective is in the weights as given
         data["w"] = common_data(fit)["w"]
-    if "w" in data or sampling.clusters is not None:
-        unchecked = withdraw_errors(ours, "summary.rq has none for clusters or such weights.")
-    elif "se" in ours:
-        form = _SUMMARY_FORMS.get(fit.covariance.description.split()[0])
-    # Between these scales, the threshold in R's nid errors is both in ours and above rounding.
-    keep_unit = form == "nid" and 1e6 * 2.0**-26 < fit.scale < 2.0**14
+    keep_unit = form == "nid" and _LEAST_GUARDED_SCALE < fit.scale < _MOST_GUARDED_SCALE
     own = {"tau": fit.options["quantile"], "se": form, "keep_unit": keep_unit}
     return Reference(
         title="quantreg::rq",
@@ -41,8 +42,26 @@ def lav(fit: RobustResults) -> Reference:
         options=common_options(fit) | own,
         ours=ours,
         names=fit.design.names,
-        unchecked=unchecked,
     )
+
+
+def _behind_the_density(fit: RobustResults) -> dict[str, Any]:
+    """The further quantile fits that the covariance rests on.
+
+    They need not be unique, so R must be able to verify ours and go on from them.
+    """
+    design, q, kind = fit.design, fit.options["quantile"], fit.covariance.kind
+    if kind == "nid":
+        rows, h = design.rows(), bandwidth(q, fit.nobs)
+        below, above = (design.basis.coefficients(fit_lav(rows, t).coef) for t in (q - h, q + h))
+        return {"coef_below": below, "coef_above": above}
+    if kind == "iid" and design.sampling.clusters is None:
+        # The covariance is q (1 - q) sparsity^2 (X'WX)^-1, so the variances of the fitted values
+        # add up to p times that factor.
+        table, weights = fit.predict(interval="confidence"), design.sampling.weights
+        variance = total(table["std_error"].to_numpy() ** 2, weights) / len(design.names)
+        return {"sparsity": np.sqrt(variance / (q * (1 - q)))}
+    return {}
 
 
 def clad(fit: RobustResults) -> Reference:
@@ -59,13 +78,14 @@ def clad(fit: RobustResults) -> Reference:
         fit="fit_crq" if suits_crq else "fit_iterated_rq",
         restart="restart_crq",
         objective="objective_crq",
+        refusal="refusal_crq",
         may_tie=True,
         hangs_after=_CRQ_SECONDS if suits_crq else None,
         data=data,
         options=common_options(fit) | own,
-        ours={"coef": fit.params.to_numpy(), "objective": fit.objective},
+        ours={"coef": fit.params.to_numpy(), "scale": fit.scale, "objective": fit.objective},
         names=fit.design.names,
-        unchecked={"standard errors": "They come from random draws."},
+        unchecked={"standard errors": RANDOM_DRAWS},
     )
 
 

@@ -1,74 +1,60 @@
 """The comparison of LTS and LMS with R."""
 
+from dataclasses import replace
+
 from pyrobcens.auditing.reference import (
-    NoReference,
     Reference,
     common_answer,
     common_data,
     common_options,
-    withdraw_errors,
     written_out,
 )
 from pyrobcens.results.robust import RobustResults
 
+# With rare levels ltsReg can draw singular subsets almost without end. It is given these seconds,
+# and one more for every so many entries of the design matrix.
+_LTSREG_SECONDS, _LTSREG_ENTRIES_A_SECOND = 20, 20_000
+
 
 def lts(fit: RobustResults) -> Reference:
-    n, p, h = int(fit.nobs), len(fit.params), fit.options["h"]
-    constant, reweight = fit.design.basis.constant is not None, fit.options["reweight"]
-    in_range = h >= (n + p + 1) // 2 and n > 2 * p
-    # ltsReg's corrections of the scale were fitted to regressions with at least one slope.
-    has_scale = in_range and p > constant
-    if reweight and not has_scale:
-        raise NoReference(
-            "ltsReg reweights only with a slope, n above 2p, and h of at least (n + p + 1) // 2. "
-            "The raw fit, fit.initial, can be audited."
-        )
-    if not in_range:
-        return _lqs(fit, "lts")
-    ours, unchecked = common_answer(fit) | {"objective": fit.objective}, {}
-    if fit.scale and has_scale:
-        ours["scale"] = fit.scale
-    elif fit.scale:
-        unchecked["scale"] = "ltsReg corrects the scale of a mere location in another way."
-    if fit.initial and fit.scale:
-        ours |= {"initial_coef": fit.initial.params.to_numpy(), "initial_scale": fit.initial.scale}
-    if fit.options["cov"] != "classical":
-        unchecked |= withdraw_errors(ours, "ltsReg has only those of cov='classical'.")
-    data, ours = written_out(fit, common_data(fit), ours)
-    own = {"h": h, "reweight": reweight, "constant": constant, "has_scale": has_scale, "power": 2}
-    return Reference(
+    n, p = int(fit.nobs), len(fit.params)
+    by_lqs = _by_lqs(fit, "lts", "restart_ltsreg")
+    if fit.options["h"] < (n + p + 1) // 2 or n <= 2 * p:  # ltsReg refuses these
+        return by_lqs
+    return replace(
+        by_lqs,
         title="robustbase::ltsReg",
         fit="fit_ltsreg",
-        restart="restart_ltsreg",
-        objective="objective_ltsreg",
-        may_tie=True,
-        # With rare levels ltsReg can draw singular subsets almost without end.
-        hangs_after=20 + n * p / 20_000,
-        data=data,
-        options=common_options(fit) | own,
-        ours=ours,
-        names=fit.design.names,
-        unchecked=unchecked,
+        hangs_after=_LTSREG_SECONDS + n * p / _LTSREG_ENTRIES_A_SECOND,
     )
 
 
 def lms(fit: RobustResults) -> Reference:
-    return _lqs(fit, "lqs")
+    return _by_lqs(fit, "lqs", "restart_lms")
 
 
-def _lqs(fit: RobustResults, method: str) -> Reference:
-    ours = common_answer(fit) | {"objective": fit.objective}
+def _by_lqs(fit: RobustResults, method: str, restart: str) -> Reference:
+    ours = common_answer(fit) | {"scale": fit.scale, "objective": fit.objective}
+    if fit.initial and fit.scale:
+        ours |= {"initial_coef": fit.initial.params.to_numpy(), "initial_scale": fit.initial.scale}
     data, ours = written_out(fit, common_data(fit), ours)
+    options = common_options(fit) | {
+        "method": method,
+        "h": fit.options["h"],
+        "reweight": fit.initial is not None,
+        "constant": fit.design.basis.constant is not None,
+        "power": 2,
+    }
     return Reference(
         title="MASS::lqs",
         fit="fit_lqs",
-        objective="objective_lqs",
+        restart=restart,
+        objective="objective_trimmed",
         may_tie=True,
         data=data,
-        options=common_options(fit) | {"method": method, "h": fit.options["h"], "power": 2},
+        options=options,
         ours=ours,
         names=fit.design.names,
-        unchecked={"scale": "lqs has no small-sample correction of its scale."},
     )
 
 
