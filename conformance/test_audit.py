@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtri
 
 import pyrobcens as rc
 from conformance.cases import Case, Data
@@ -71,13 +72,15 @@ def test_a_worse_optimum_of_rs_is_proved_by_the_objective(estimator):
 def test_a_failure_of_rs_is_proved_and_our_answer_checked():
     report = rc.audit(rc.tobit(*all_columns("tobit_tail_underflow.csv"), left=0))
     assert (report.verdict, report.passed) == ("R failed", True)
-    assert report.table.loc["log-likelihood", "verdict"] == "agrees"
+    loglik = report.table.loc["log-likelihood"]
+    assert loglik["restart"] == pytest.approx(loglik["ours"], rel=1e-10) != loglik["r"]
     assert report.r_warnings
 
 
 def test_another_point_of_a_flat_optimum_is_equally_good():
     fit = tied_median()
-    report = rc.audit(moved(fit, (5 - fit.params.iloc[0]) / fit.design.basis.y_unit))
+    at_five = moved(fit, (5 - fit.params.iloc[0]) / fit.design.basis.y_unit)
+    report = rc.audit(replace(at_five, scale=5 / ndtri(0.75)))
     assert (report.verdict, report.passed) == ("equally good", True)
 
 

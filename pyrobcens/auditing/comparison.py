@@ -65,8 +65,8 @@ class AnswerComparison:
             worst = (own if confirmed and key in own.theirs else self)._worst(key)
             for first, again in zip(own._checks(key, worst), self._checks(key, worst), strict=True):
                 explained = again.verdict == Verdict.AGREES != first.verdict
-                figures = {"restart": again.r, "restart_difference": again.difference}
-                merged = replace(again, r=first.r, difference=first.difference, **figures)
+                merged = replace(again, restart=again.r, restart_difference=again.difference)
+                merged = replace(merged, r=first.r, difference=first.difference)
                 checks.append(replace(merged, verdict=verdict) if explained else merged)
         return checks
 
