@@ -5,20 +5,25 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from hypothesis import example, given, settings
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyrobcens as rc
+from pyrobcens.data.build import RowOptions, choose_rows
+from pyrobcens.data.columns import require_finite
+from pyrobcens.data.formula.encoding import learn_encoder
+from pyrobcens.data.source import open_source
 from reference_r.bridge import R
+from tests.data import generated
 
 # Each is written the same way in both languages.
 TERMS = [
     *["x", "z", "k", "flag", "g", "h", "factor(code)"],
     *["log(positive)", "sqrt(positive)", "exp(z)", "I(k^2)", "I(x * z^3)", "offset(u)"],
     *["x:z", "x:g", "z:flag", "g:h", "g*h", "x*g", "z*h*flag", "g/x", "(x + z + h)^2"],
+    *["x %in% g", "h + z %in% h", "(x + z + k)^3 - x:z", "scale(x)", "poly(positive, 3)"],
 ]
-# R learns these from all rows and we from the complete ones, so they are tried without gaps.
-LEARNED_TERMS = ["scale(positive)", "poly(u, 3)"]
 
 
 def frame(seed, gaps):
@@ -64,7 +69,6 @@ formulas = st.lists(st.sampled_from(TERMS), min_size=1, max_size=4, unique=True)
 
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)
 @given(formulas, st.booleans(), st.sets(st.sampled_from(["y", "x", "g", "h", "u"])), st.integers(0))
-@example(LEARNED_TERMS, True, set(), 0)
 def test_the_design_is_that_of_model_matrix(terms, intercept, gaps, seed):
     data = frame(seed, sorted(gaps))
     ours, theirs = both_designs(terms, intercept, data)
@@ -92,3 +96,44 @@ def test_the_design_is_that_of_model_matrix(terms, intercept, gaps, seed):
     # Where R's coding has no redundant column and there is a baseline, all names are shared.
     if intercept and len(names) == len(columns):
         assert set(names) == set(columns)
+
+
+def assert_same_as_r(formula, data):
+    """The same rows, response and columns; or a refusal, if R's have an undefined value.
+
+    The columns are compared before any is left out as collinear.
+    """
+    sent = data.drop(columns="o").assign(**{k: data[k].astype(float) for k in "ab"})
+    sent["o"] = data.o.cat.codes.where(data.o.notna()) + 1.0
+    theirs = R.run("typed_design(formula, data)", {"formula": formula, "data": sent}).value
+    source = open_source(formula, data, None, None, intercept=True, options=())
+    response = source.response()
+    try:
+        sample = choose_rows(source, RowOptions(), {"y": response.missing()})
+        parts = sample.transforms, sample.values, sample.variables, sample.index
+        encoder, values = learn_encoder(source.formula, *parts)
+        y = response.values(sample.rows, sample.index)
+        require_finite(y, "y", sample.index)
+    except rc.DataError:
+        assert np.all(theirs["undefined"])
+        return None
+    np.testing.assert_array_equal(sample.index, theirs["rows"])
+    np.testing.assert_allclose(y, theirs["y"], rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(encoder.matrix(values, len(y)), theirs["X"], rtol=1e-9, atol=1e-12)
+    return encoder.names, theirs["names"]
+
+
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@given(generated.expressions, generated.expressions, st.booleans())
+def test_expressions_are_those_of_model_frame(response, predictor, gaps):
+    assert_same_as_r(f"{response} ~ as.numeric({predictor})", generated.frame(gaps))
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("term", generated.R_TERMS)
+def test_everyday_terms_are_those_of_r(term, gaps):
+    ours, theirs = assert_same_as_r(f"y ~ {term}", generated.frame(gaps))
+    if "[T." in ours[1]:
+        assert [name.partition("[T.")[2][:-1] for name in ours[1:]] == [
+            name.replace(" ", "").removeprefix(term.replace(" ", "")) for name in theirs[1:]
+        ]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ from pyrobcens.core.conditioning import condition
 from pyrobcens.core.messages import in_rows, listed, one_of, quoted
 from pyrobcens.core.rank import Dependence
 from pyrobcens.core.sampling import Sampling, WeightType
-from pyrobcens.data.columns import Column, read_column, require_finite
-from pyrobcens.data.design import Design, Predictors
-from pyrobcens.data.formula.encoding import Encoder, learn_encoder
-from pyrobcens.data.formula.evaluation import Variables
-from pyrobcens.data.formula.parsing import Formula
+from pyrobcens.data.columns import Column, any_of, read_column, require_finite
+from pyrobcens.data.design import Design, Predictors, grouping
+from pyrobcens.data.formula.encoding import Encoder, Values, learn_encoder
+from pyrobcens.data.formula.evaluation import Transform, Variables, learn
+from pyrobcens.data.formula.parsing import Expression, Formula
 from pyrobcens.data.layout import check_layout
-from pyrobcens.data.source import Source, any_of, numbers_per_row, open_source
+from pyrobcens.data.source import Source, numbers_per_row, open_source
 from pyrobcens.data.table import Frame, PerRow, label
 from pyrobcens.errors import CollinearityWarning, DataError, warn
 
@@ -60,6 +61,8 @@ class Sample:
     rows: Ints | None
     index: pd.Index
     variables: Variables
+    transforms: Mapping[Expression, Transform]  # of the expressions that are not plain columns
+    values: Values
     sampling: Sampling
     offset: Floats | None
     offset_name: str | None
@@ -103,7 +106,16 @@ def choose_rows(
     `gaps` marks the rows that lack a response, and `other` is a second formula on the same rows.
     """
     table = source.table
-    variables = source.variables(source.formula.expressions + (other.expressions if other else ()))
+    expressions = source.formula.expressions + (other.expressions if other else ())
+    variables = source.variables(expressions)
+    transforms, computed, gaps = {}, {}, dict(gaps)
+    for e in dict.fromkeys(expressions):
+        if e.code is None:
+            gap = variables[e.label].missing()
+        else:
+            transforms[e], computed[e] = learn(e, variables, table.index)
+            gap = transforms[e].missing(computed[e], variables)
+        gaps[e.label] = any_of([gaps.get(e.label), gap])
     extra = {
         option: Column(numbers_per_row(table, option, value))
         for option, value in (("offset", options.offset), ("weights", options.weights))
@@ -112,7 +124,6 @@ def choose_rows(
     if options.cluster is not None:
         cells = table.per_row("cluster", options.cluster)
         extra["cluster"] = read_column(cells, label("cluster", options.cluster), factor=True)
-    gaps = gaps | {name: column.missing() for name, column in variables.items()}
     gaps |= {label(k, getattr(options, k)) + " ": c.missing() for k, c in extra.items()}
     if "weights" in extra:
         name = label("weights", options.weights)
@@ -124,6 +135,7 @@ def choose_rows(
         rows = np.flatnonzero(~unusable)
         index = index[rows]
         variables = {name: column.take(rows) for name, column in variables.items()}
+        computed = {e: column.take(rows) for e, column in computed.items()}
         extra = {name: column.take(rows) for name, column in extra.items()}
     if not len(index):
         counts = [f"{k.strip()}: {gap.sum():,}" for k, gap in gaps.items() if gap is not None]
@@ -140,7 +152,8 @@ def choose_rows(
     if sampling.n_clusters == 1:
         raise DataError("All rows are in one cluster. Cluster errors need at least two.")
     offset_name = options.offset if isinstance(options.offset, str) else None
-    return Sample(rows, index, variables, sampling, offset, offset_name)
+    values = {e: computed[e] if e.code else variables[e.label] for e in expressions}
+    return Sample(rows, index, variables, transforms, values, sampling, offset, offset_name)
 
 
 def assemble(
@@ -156,6 +169,7 @@ def assemble(
         encoder=predictors.encoder,
         basis=basis,
         collinear=predictors.collinear,
+        groups=predictors.groups,
         robust=robust,
         y=y,
         response=response,
@@ -171,7 +185,9 @@ def assemble(
 
 def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictors, Floats | None]:
     """The independent columns of a formula's right-hand side, and its offset."""
-    encoder, values = learn_encoder(formula, sample.variables, sample.index)
+    encoder, values = learn_encoder(
+        formula, sample.transforms, sample.values, sample.variables, sample.index
+    )
     X, names = encoder.matrix(values, len(sample.index)), encoder.names
     found = condition(X, robust=robust)
     if not len(found.kept):
@@ -183,7 +199,10 @@ def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictor
     collinear = tuple(names[d.column] for d in found.dependences if d.exact)
     if collinear:
         X, encoder = np.asfortranarray(X[:, found.kept]), encoder.keeping(found.kept)
-    predictors = Predictors(X=X, encoder=encoder, basis=found.basis, collinear=collinear)
+    groups = {e: group for e, column in values.items() if e.code and (group := grouping(column))}
+    predictors = Predictors(
+        X=X, encoder=encoder, basis=found.basis, collinear=collinear, groups=groups
+    )
     if not robust and found.basis.rotation is not None:
         _refuse_swamping_rows(predictors, sample.index)
     return predictors, encoder.offset(values)
@@ -235,7 +254,7 @@ def _own_copy(variables: Variables, predictors: Predictors) -> Variables:
     for name, column in variables.items():
         j = -1 if column.kind == "factor" else in_matrix.get(name, -1)
         values = column.values.copy() if j < 0 else predictors.X[:, j]
-        copies[name] = Column(values, column.kind, column.levels)
+        copies[name] = replace(column, values=values)
     return copies
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import tzinfo
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -41,6 +44,10 @@ class Column:
     values: NDArray[Any]
     kind: Kind = "number"
     levels: tuple[Any, ...] = ()
+    ordered: bool = False
+    declared: bool = False  # whether a factor's levels have positions of their own, unlike text's
+    contrasts: Any = None
+    zone: tzinfo | None = None
 
     def take(self, rows: Ints) -> Column:
         return replace(self, values=self.values[rows])
@@ -49,18 +56,31 @@ class Column:
         """The rows without a value, or None if there are none."""
         if self.kind == "factor":
             return self.values < 0 if self.values.min(initial=0) < 0 else None
+        flat = self.values.ravel("K")
         # A sum of squares is the quickest pass that a NaN shows in.
-        return np.isnan(self.values) if math.isnan(np.vdot(self.values, self.values)) else None
+        if not math.isnan(np.vdot(flat, flat)):
+            return None
+        missing: Bools = np.isnan(self.values)
+        return missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
+
+    def missing_where(self, rows: Bools | None) -> Column:
+        if rows is None:
+            return self
+        blank = -1 if self.kind == "factor" else np.nan
+        return replace(self, values=np.where(rows, blank, self.values.T).T)
 
     def series(self) -> pd.Series:
-        """The values as code in a formula sees them. Integers are floats: they cannot overflow."""
+        """The values as pandas' methods see them. Integers are floats: they cannot overflow."""
         if self.kind == "factor":
-            return pd.Series(pd.Categorical.from_codes(self.values, pd.Index(self.levels)))
+            dtype = pd.CategoricalDtype(pd.Index(self.levels), self.ordered)
+            return pd.Series(pd.Categorical.from_codes(self.values, dtype=dtype))
         if self.kind == "time":
-            return pd.Series(pd.to_datetime(self.values, unit="s"))
+            return pd.Series(pd.to_datetime(self.values, unit="s", utc=True).tz_convert(self.zone))
         if self.kind == "duration":
             return pd.Series(pd.to_timedelta(self.values, unit="s"))
-        return pd.Series(self.values, dtype=bool if self.kind == "boolean" else float, copy=True)
+        if self.kind == "boolean":
+            return pd.Series(self.values, dtype=bool if self.missing() is None else "boolean")
+        return pd.Series(self.values, dtype=float, copy=True)
 
     def as_factor(self) -> Column:
         """The column as a factor whose levels all occur."""
@@ -69,12 +89,20 @@ class Column:
             if used.all():
                 return self
             levels = tuple(level for level, u in zip(self.levels, used, strict=True) if u)
-            return Column(np.append(used.cumsum() - 1, -1)[self.values], "factor", levels)
+            return replace(
+                self, values=np.append(used.cumsum() - 1, -1)[self.values], levels=levels
+            )
         codes, distinct = pd.factorize(self.values, sort=True)
-        labels = Column(distinct, self.kind).series().tolist()
+        labels = replace(self, values=distinct).series().tolist()
         if self.kind == "integer":
             labels = [int(label) for label in labels]
         return Column(codes, "factor", tuple(labels))
+
+
+def any_of(masks: Iterable[Bools | None]) -> Bools | None:
+    """The rows that any mask marks, where None marks none."""
+    given = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_or, given) if given else None
 
 
 def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column:
@@ -87,10 +115,11 @@ def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column
         return column
     codes, raw = distinct_cells(series)
     declared = isinstance(series.dtype, pd.CategoricalDtype)
+    ordered = declared and bool(series.cat.ordered)
     if declared and not all(isinstance(level, str) for level in raw):
         if not factor:
             _check_partly_labelled(name, raw)
-        return Column(codes, "factor", tuple(raw))
+        return Column(codes, "factor", tuple(raw), ordered, declared)
     cells = [text.tidy(cell) for cell in raw]
     # Padding stops pandas.read_csv from recognising blanks and truth values.
     padded = any(cell != was for cell, was in zip(cells, raw, strict=True) if isinstance(was, str))
@@ -101,7 +130,7 @@ def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column
     if not declared and all(cell.lower() in text.TRUTH for cell in cells if cell):
         truth = [text.TRUTH.get(cell.lower(), np.nan) for cell in cells]
         return Column(np.array([*truth, np.nan])[codes], "boolean")
-    if not declared and not factor and text.mostly_numbers(cells):
+    if not declared and not factor and text.mostly_numbers(cells) and not text.are_bands(cells):
         values = _parse_numbers(series, name, codes, cells)
         if padded or "" in cells:
             return Column(values)
@@ -115,7 +144,7 @@ def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column
     _check_letter_case(name, levels, declared)
     position = {level: k for k, level in enumerate(levels)}
     recode = np.array([*(position.get(cell, -1) for cell in cells), -1])
-    return Column(recode[codes], "factor", tuple(levels))
+    return Column(recode[codes], "factor", tuple(levels), ordered, declared)
 
 
 def read_numbers(series: pd.Series, name: str) -> Floats:
@@ -157,8 +186,8 @@ def require_finite(values: Floats, name: str, index: pd.Index) -> None:
         what = "undefined" if np.isnan(values).any() else f"beyond {LARGEST:g} in size"
         what = "infinite" if np.isinf(values).any() else what
         raise DataError(
-            f"{name!r} is {what} in {in_rows(index, bad)}. Correct those rows, or set them to "
-            "NaN in the data to leave them out."
+            f"{name!r} is {what} in {in_rows(index, bad)}. Correct those rows. Set them to "
+            "NaN only if they were never measured: leaving out zeros or nondetects biases the fit."
         )
 
 
@@ -175,7 +204,11 @@ def _read_typed(series: pd.Series, name: str) -> Column | None:
     if dtype.kind == "M" or inferred in ("date", "datetime"):
         # An epoch in seconds keeps the column's own unit; nanoseconds cannot reach the year 9999.
         elapsed = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
-        return Column(elapsed.dt.total_seconds().to_numpy(float, na_value=np.nan), "time")
+        zone = getattr(dtype, "tz", None) or getattr(
+            next(iter(series.dropna()), None), "tzinfo", None
+        )
+        seconds = elapsed.dt.total_seconds()
+        return Column(seconds.to_numpy(float, na_value=np.nan), "time", zone=zone)
     if dtype.kind == "m" or inferred == "timedelta":
         seconds = pd.to_timedelta(series).dt.total_seconds()
         return Column(seconds.to_numpy(float, na_value=np.nan), "duration")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,9 +16,14 @@ from pyrobcens.core.messages import quoted
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.censoring.response import Censoring
+from pyrobcens.data.columns import Column
 from pyrobcens.data.formula.encoding import Encoder
 from pyrobcens.data.formula.evaluation import Variables
-from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.data.formula.parsing import Expression
+from pyrobcens.errors import NoEstimateError, TooFewRowsError
+
+# So many rows show at no cost that an ordinary variable is not all 0 and 1.
+_GLANCE = 16
 
 
 class Factor(NamedTuple):
@@ -26,6 +32,27 @@ class Factor(NamedTuple):
     name: str
     levels: tuple[object, ...]
     codes: Ints
+
+    def crossed(self, other: Factor) -> Factor:
+        """The cells of two factors, of those that have rows."""
+        width = len(other.levels)
+        codes = self.codes * width + other.codes
+        used = np.bincount(codes) > 0
+        cells = (divmod(cell, width) for cell in np.flatnonzero(used).tolist())
+        levels = tuple(f"{self.levels[j]}:{other.levels[k]}" for j, k in cells)
+        return Factor(f"{self.name}:{other.name}", levels, (used.cumsum() - 1)[codes])
+
+
+def grouping(column: Column) -> Column | None:
+    """A factor or a column of 0 and 1 as a factor with narrow codes; None for any other column."""
+    values = column.values
+    if column.kind == "factor":
+        return replace(column, values=values.astype(np.int16))
+    if values.ndim == 1 and set(values[:_GLANCE].tolist()) <= {0, 1}:
+        ones = values == 1
+        if (ones | (values == 0)).all():
+            return Column(ones.view(np.int8), "factor", (0, 1))
+    return None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -37,6 +64,8 @@ class Predictors:
     basis: Basis
     collinear: tuple[str, ...] = ()  # the columns that were left out
     robust: bool = False  # whether the basis ignores leverage points
+    #: The codes of each expression, other than a plain column, that groups the rows.
+    groups: Mapping[Expression, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -62,7 +91,9 @@ class Predictors:
         basis = found.basis
         y_centre = 0.0 if basis.constant is None else self.basis.y_centre
         basis = replace(basis, y_centre=y_centre, y_unit=self.basis.y_unit)
-        return replace(self, X=X, encoder=encoder, basis=basis, collinear=(*self.collinear, *lost))
+        groups = {e: column.take(rows) for e, column in self.groups.items()}
+        collinear = (*self.collinear, *lost)
+        return replace(self, X=X, encoder=encoder, basis=basis, collinear=collinear, groups=groups)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -86,9 +117,14 @@ class Design(Predictors):
     scale_model: Predictors | None = None
 
     @property
+    def equations(self) -> dict[str, Predictors]:
+        """The right-hand side of each equation: "location" and, if it has a formula, "scale"."""
+        named = {"location": self, "scale": self.scale_model}
+        return {name: equation for name, equation in named.items() if equation is not None}
+
+    @property
     def predictors(self) -> list[Predictors]:
-        """Those of the linear predictor and, if it has a formula, of the log scale."""
-        return [self] if self.scale_model is None else [self, self.scale_model]
+        return list(self.equations.values())
 
     @property
     def root_precision(self) -> Floats | None:
@@ -99,17 +135,25 @@ class Design(Predictors):
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
-        """Each factor and each 0/1 variable of the linear predictor."""
-        found = []
-        for name, column in self.variables.items():
-            values = column.values
-            if column.kind == "factor":
-                found.append(Factor(name, column.levels, values))
-            elif values.ndim == 1 and set(values[:16].tolist()) <= {0, 1}:
-                ones = values == 1
-                if (ones | (values == 0)).all():
-                    found.append(Factor(name, (0, 1), ones.astype(np.intp)))
-        return tuple(found)
+        """Each factor and 0/1 column of any equation, and the cells of their interactions.
+
+        After `take`, a level may have no rows.
+        """
+        single: dict[Expression, Factor] = {}
+        for equation in self.predictors:
+            for e in equation.encoder.transforms:
+                column = equation.groups.get(e) if e.code else self.variables[e.label]
+                if column and (column := column if column.kind == "factor" else grouping(column)):
+                    name = e.variables[0] if e.marks_factor else e.label
+                    single[e] = Factor(name, column.levels, np.asarray(column.values, np.intp))
+        crossings = {
+            frozenset(parts): parts
+            for equation in self.predictors
+            for block in equation.encoder.blocks
+            if len(parts := [e for e, _ in block.parts if e in single]) > 1
+        }
+        cells = (reduce(Factor.crossed, (single[e] for e in parts)) for parts in crossings.values())
+        return (*single.values(), *cells)
 
     def rows_of(self, y: Floats) -> ArrayRows:
         """The conditioned regression of `y` less the offset, with any case weights."""
@@ -131,7 +175,7 @@ class Design(Predictors):
         """
         nobs, p = self.sampling.nobs, len(self.names)
         if nobs <= p:
-            raise DataError(
+            raise TooFewRowsError(
                 f"The model has {p:,} columns and only {nobs:,} observations, which leaves none "
                 "to estimate the scale."
             )

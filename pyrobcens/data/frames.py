@@ -30,6 +30,8 @@ def to_pandas(series: nw.Series[Any]) -> pd.Series:
         masked = pd.arrays.IntegerArray if dtype.is_integer() else pd.arrays.BooleanArray
         filled = series.fill_null(0 if dtype.is_integer() else False)
         values = masked(filled.to_numpy(), series.is_null().to_numpy())
+    elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        values = pd.to_datetime(series.to_numpy(), utc=True).tz_convert(dtype.time_zone)
     else:
         values = series.to_numpy()
     return pd.Series(values, name=series.name or None, copy=False)

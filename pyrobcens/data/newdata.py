@@ -11,12 +11,16 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.messages import nearest, quoted
-from pyrobcens.data.columns import Column, read_column, read_numbers, require_finite
+from pyrobcens.data.columns import Column, any_of, read_column, read_numbers, require_finite
 from pyrobcens.data.design import Design
-from pyrobcens.data.formula.evaluation import Variables
-from pyrobcens.data.source import any_of, numbers_per_row
+from pyrobcens.data.formula.evaluation import Transform, Variables, explained
+from pyrobcens.data.formula.factors import with_levels
+from pyrobcens.data.formula.parsing import Expression
+from pyrobcens.data.source import numbers_per_row
 from pyrobcens.data.table import Frame, PerRow, Table, from_arrays, from_frame, is_frame
 from pyrobcens.errors import DataError
+
+_Computed = Mapping[tuple[str, Expression], Column]  # by equation and expression
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,21 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
     variables = {n: _read_like(c, table.column(n), n) for n, c in design.variables.items()}
     given = {option: numbers_per_row(table, option, value) for option, value in extra.items()}
 
+    values = _compute(design, variables, table.index)
     gaps = any_of(
-        column.missing() for column in [*variables.values(), *map(Column, given.values())]
+        [_transform(design, *key).missing(column, variables) for key, column in values.items()]
+        + [Column(numbers).missing() for numbers in given.values()]
     )
     complete, labels = None, table.index
     if gaps is not None:
         complete = np.flatnonzero(~gaps)
         labels = labels[complete]
         variables = {name: column.take(complete) for name, column in variables.items()}
-        given = {option: values[complete] for option, values in given.items()}
+        values = {key: column.take(complete) for key, column in values.items()}
+        given = {option: numbers[complete] for option, numbers in given.items()}
     if offset is not None:
         require_finite(given["offset"], "offset", labels)
-    X, scale_X, total = _encode(design, variables, labels)
+    X, scale_X, total = _encode(design, values, labels)
     if offset is not None:
         total = given["offset"] if total is None else total + given["offset"]
     return EncodedRows(X, scale_X, total, variables, given, table.index, complete)
@@ -83,10 +90,14 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
 
 def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -> EncodedRows:
     """The fitted rows, with some variables set to one value throughout. Offsets stay."""
+    for name in (name for name, value in values.items() if value.missing() is not None):
+        raise DataError(
+            f"{name!r} has missing values in the fit, so it has no mean. Give it a value."
+        )
     n = len(rows.X)
     changed = {k: replace(v, values=np.broadcast_to(v.values, n)) for k, v in values.items()}
     variables = {**rows.variables, **changed}
-    X, scale_X, _ = _encode(design, variables, rows.labels)
+    X, scale_X, _ = _encode(design, _compute(design, variables, rows.labels), rows.labels)
     return replace(rows, X=X, scale_X=scale_X, variables=variables)
 
 
@@ -103,14 +114,27 @@ def read_settings(design: Design, table: Table) -> dict[str, Column]:
     return values
 
 
+def _transform(design: Design, equation: str, expression: Expression) -> Transform:
+    return design.equations[equation].encoder.transforms[expression]
+
+
+def _compute(design: Design, variables: Variables, index: pd.Index) -> _Computed:
+    return {
+        (name, e): transform.compute(variables, index)
+        for name, equation in design.equations.items()
+        for e, transform in equation.encoder.transforms.items()
+    }
+
+
 def _encode(
-    design: Design, variables: Variables, labels: pd.Index
+    design: Design, computed: _Computed, labels: pd.Index
 ) -> tuple[Floats, Floats | None, Floats | None]:
     """The design matrix, that of the log scale, and the formula's offset."""
-    values = design.encoder.evaluate(variables, labels)
-    scale = design.scale_model and design.scale_model.encoder
-    scale_X = scale.matrix(scale.evaluate(variables, labels), len(labels)) if scale else None
-    return design.encoder.matrix(values, len(labels)), scale_X, design.encoder.offset(values)
+    values: dict[str, dict[Expression, Column]] = {name: {} for name in design.equations}
+    for (name, e), column in computed.items():
+        values[name][e] = _transform(design, name, e).checked(column, labels)
+    X = {name: p.encoder.matrix(values[name], len(labels)) for name, p in design.equations.items()}
+    return X["location"], X.get("scale"), design.encoder.offset(values["location"])
 
 
 def _table(design: Design, new: Any) -> Table:
@@ -128,10 +152,28 @@ def _table(design: Design, new: Any) -> Table:
 
 
 def _read_like(fitted: Column, cells: pd.Series, name: str) -> Column:
+    """A column of new rows, with the levels and the time zone that it had in the fit."""
+    if not cells.count():
+        return replace(fitted, values=np.zeros(len(cells), fitted.values.dtype)).missing_where(
+            cells.isna().to_numpy()
+        )
     if fitted.kind in ("number", "integer") and cells.dtype.kind not in "Mm":
-        return Column(read_numbers(cells, name), fitted.kind)
+        values = read_numbers(cells, name)
+        whole = fitted.kind == "integer" and not (np.floor(values) < values).any()
+        return Column(values, "integer" if whole else "number")
     column = read_column(cells, name, factor=True)
-    numeric = fitted.kind == "boolean" and column.kind in ("number", "integer")
-    if fitted.kind != "factor" and column.kind != fitted.kind and not numeric and cells.count():
+    if fitted.kind == "factor":
+        with explained(name, cells.index):
+            column = with_levels(column, fitted.levels) if fitted.declared else column.as_factor()
+        return replace(fitted, values=column.values, levels=column.levels)
+    if fitted.kind == "boolean" and column.kind in ("number", "integer"):
+        return column
+    if column.kind != fitted.kind:
         raise DataError(f"Column {name!r} was a {fitted.kind} in the fit, but is a {column.kind}.")
-    return column
+    if (column.zone is None) != (fitted.zone is None):
+        had = "no time zone" if fitted.zone is None else f"the time zone {fitted.zone}"
+        raise DataError(
+            f"Column {name!r} had {had} in the fit, so new rows must too. Set or remove theirs "
+            "with .dt.tz_localize()."
+        )
+    return replace(column, zone=fitted.zone)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import pandas as pd
 from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.messages import one_of
 from pyrobcens.data.columns import Column, read_column, read_numbers
-from pyrobcens.data.formula.evaluation import learn
+from pyrobcens.data.columns import any_of as any_of
+from pyrobcens.data.formula.evaluation import Transform, learn
 from pyrobcens.data.formula.parsing import Expression, Formula, parse
-from pyrobcens.data.size import check_size
+from pyrobcens.data.size import check_memory
 from pyrobcens.data.table import Frame, PerRow, Table, from_arrays, from_frame, label
 from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
@@ -23,7 +24,7 @@ from pyrobcens.errors import DataError
 
 @dataclass(frozen=True)
 class Response:
-    """One response, or one end of an interval. A transform waits until the rows are chosen."""
+    """One response, or one end of an interval, and the columns that it is computed from."""
 
     expression: Expression
     inputs: dict[str, Column]
@@ -32,24 +33,27 @@ class Response:
     def of_numbers(cls, name: str, values: Floats) -> Response:
         return cls(Expression.column(name), {name: Column(values)})
 
-    def missing(self) -> Bools | None:
-        return any_of(column.missing() for column in self.inputs.values())
-
-    def values(self, rows: Ints | None, index: pd.Index) -> Floats:
-        """A copy of the response in these rows, whose labels are `index`."""
-        inputs = {k: c if rows is None else c.take(rows) for k, c in self.inputs.items()}
-        if self.expression.code is None:
-            return inputs[self.expression.label].values.copy()
-        _, column = learn(self.expression, inputs, index)
+    @cached_property
+    def _computed(self) -> tuple[Transform, Column]:
+        n = len(next(iter(self.inputs.values())).values)
+        transform, column = learn(self.expression, self.inputs, pd.RangeIndex(n))
         if column.kind in ("factor", "matrix"):
             raise DataError(f"The response {self.expression.label!r} must be one number a row.")
-        return column.values.copy()
+        return transform, column
+
+    def missing(self) -> Bools | None:
+        transform, column = self._computed
+        return transform.missing(column, self.inputs)
+
+    def values(self, rows: Ints | None, index: pd.Index) -> Floats:
+        """A copy of the response in these rows, with any value that is not finite."""
+        values = self._computed[1].values
+        return values.copy() if rows is None else values[rows]
 
     def at(self, values: Floats) -> Floats:
         """A response that reads one column, at other values of that column."""
         (name,) = self.expression.variables
-        response = Response(self.expression, {name: Column(values)})
-        return response.values(None, pd.RangeIndex(len(values)))
+        return self._computed[0].compute({name: Column(values)}, pd.RangeIndex(len(values))).values
 
 
 @dataclass(frozen=True)
@@ -64,16 +68,23 @@ class Source:
         expression, cells = self.responses[k]
         if cells is not None:
             return Response.of_numbers(expression.label, read_numbers(cells, expression.label))
-        inputs = {n: Column(read_numbers(self.table.column(n), n)) for n in expression.variables}
-        return Response(expression, inputs)
+        return Response(expression, {n: self._input(expression, n) for n in expression.variables})
+
+    def _input(self, response: Expression, name: str) -> Column:
+        """Text can only be numbers, unless the response treats it as labels."""
+        cells, nodes = self.table.column(name), response.code.walk() if response.code else ()
+        has_text = any(node.head == "constant" and isinstance(node.value, str) for node in nodes)
+        if has_text or response.reads_labels(name) or cells.dtype.kind not in "OU":
+            return read_column(cells, name, factor=True)
+        return Column(read_numbers(cells, name))
 
     def variables(self, expressions: Iterable[Expression]) -> dict[str, Column]:
         """The columns that these expressions read."""
         as_factor: dict[str, bool] = {}
         for e in expressions:
             for name in e.variables:
-                as_factor[name] = as_factor.get(name, True) and e.marks_factor
-        check_size(len(self.table.index), len(as_factor))
+                as_factor[name] = as_factor.get(name, True) and e.reads_labels(name)
+        check_memory(len(self.table.index), len(as_factor))
         return {n: read_column(self.table.column(n), n, factor=f) for n, f in as_factor.items()}
 
 
@@ -94,7 +105,7 @@ def open_source(
         if not intercept:
             raise DataError("With a formula, leave the intercept out by writing 'y ~ 0 + x'.")
         table = from_frame(data)
-        parsed = parse(formula, table.names, reserved)
+        parsed = parse(formula, table.names, reserved, responses)
         if len(parsed.responses) != responses:
             form = "'y ~ x'" if responses == 1 else "'low + high ~ x'"
             raise DataError(f"The formula {formula!r} must have the form {form}.")
@@ -118,12 +129,6 @@ def numbers_per_row(table: Table, option: str, value: PerRow) -> Floats:
     if np.ndim(value) == 0 and not isinstance(value, str):
         return np.full(len(table.index), read_numbers(pd.Series([value]), option)[0])
     return read_numbers(table.per_row(option, value), label(option, value))
-
-
-def any_of(masks: Iterable[Bools | None]) -> Bools | None:
-    """The rows that any mask marks, where None marks none."""
-    given = [mask for mask in masks if mask is not None]
-    return reduce(np.logical_or, given) if given else None
 
 
 def _two_ends(y: Any) -> tuple[Any, Any]:

@@ -14,7 +14,7 @@ import pandas as pd
 from pyrobcens.core.arrays import blocks
 from pyrobcens.core.messages import nearest
 from pyrobcens.data.frames import to_pandas, without_arrow
-from pyrobcens.data.size import check_size
+from pyrobcens.data.size import check_memory
 from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
 
@@ -133,7 +133,7 @@ def from_arrays(X: Any, y: Any = None) -> Table:
 def _from_matrix(matrix: np.ndarray[Any, Any]) -> Table:
     if matrix.ndim not in (1, 2):
         raise DataError(f"X must be a dense array of rows by columns; its shape is {matrix.shape}.")
-    check_size(len(matrix), matrix[:1].size)
+    check_memory(len(matrix), matrix[:1].size)
     matrix = _column_major(matrix[:, None] if matrix.ndim == 1 else matrix)
     index = pd.RangeIndex(len(matrix))
     names = tuple(f"x{j + 1}" for j in range(matrix.shape[1]))

@@ -19,6 +19,7 @@ _DRESSED_NUMBER = re.compile(
     r"[-+(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'\u2019 ]*(?:e[-+]?\d+)? ?[%$€£¥]?[-)]?", re.IGNORECASE
 )
 _LIMIT_SIGN = re.compile(r"^[<>≤≥]=? ?")
+_BAND = re.compile(r"[<>≤≥]=? ?\S*\d.*|\S*\d ?(?:[-\u2013]|to) ?\S*\d.*|.*\d ?\+")
 # A number before a unit, or an amount after a currency's code.
 _MEASURE = re.compile(r"[-+]?\d[\d.,]* ?(?P<unit>[^\W\d]\S{0,7}|°[CF]?)|[A-Z]{3} -?\d+[.,][\d.,]+")
 # With fewer distinct cells than this, '5 mg' and '10 mg' may well be meant as groups.
@@ -65,6 +66,20 @@ def mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * count > len(sample)
 
 
+def are_bands(cells: Sequence[str]) -> bool:
+    """Whether these distinct cells are groups, as '<=20', '20-40', '>40' and '0', '1', '2+' are.
+
+    Measurements with a few cells such as '<0.5' are not: their other cells are no run of counts.
+    """
+    given = [cell for cell in cells if cell not in MISSING]
+    if len(given) > _MANY_LEVELS:
+        return False
+    single = [c for c in given if _DRESSED_NUMBER.fullmatch(c) and not _BAND.fullmatch(c)]
+    counts = sorted(int(cell) for cell in single if cell.isdecimal())
+    is_run = not single or (len(counts) == len(single) == counts[-1] - counts[0] + 1)
+    return is_run and any(map(_BAND.fullmatch, given))
+
+
 def may_group_thousands(cells: Sequence[Any]) -> bool:
     """Whether every point in these cells could separate thousands, as in '1.234' beside '850'.
 
@@ -90,4 +105,7 @@ def advice_on_numbers(cells: Sequence[str]) -> str:
         )
     if len(cells) > 1 and all(map(_MEASURE.fullmatch, cells)):
         return "Remove the units."
-    return "Correct them or, if they mean 'missing', list them in pandas.read_csv(na_values=)."
+    return (
+        "Correct them or, if they mean 'missing', list them in pandas.read_csv(na_values=). "
+        "Nondetects such as 'ND' are not missing: fit them with tobit."
+    )

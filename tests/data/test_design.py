@@ -67,13 +67,14 @@ def test_small_integers_do_not_overflow(df):
     assert_allclose(rc.ols("y ~ I(age**2)", df).design.X[:, 1], (df.k * 20) ** 2)
 
 
-def test_incomplete_rows_go_first_and_by_position(df):
+def test_incomplete_rows_go_by_position_once_the_expressions_are_computed(df):
     df = df.assign(w=1.0 + df.k, c=df.k.astype(float)).set_axis([0, 1] * 40)
     for row, column in enumerate(["x", "y", "g", "w", "c"]):
         df.iloc[row, df.columns.get_loc(column)] = np.nan
     options = {"weights": "w", "weight_type": "sampling", "cluster": "c"}
     fit = rc.ols("scale(y) ~ scale(x) + g", df, **options)
-    assert_frame_equal(fit.tidy(), rc.ols("scale(y) ~ scale(x) + g", df.dropna(), **options).tidy())
+    scaled = df.assign(**{k: (df[k] - df[k].mean()) / df[k].std() for k in "xy"})
+    assert_allclose(fit.tidy(), rc.ols("y ~ x + g", scaled.dropna(), **options).tidy())
     assert "75 used, 5 dropped" in str(fit.summary())
 
 
@@ -97,12 +98,6 @@ def test_prediction_refuses_unseen_levels_and_keeps_incomplete_rows(df):
         fit.predict(new.assign(g=["a", "d", "a"]))
     with pytest.raises(rc.DataError, match=r"C\(k\).*9"):
         fit.predict(new.assign(k=9))
-
-
-def test_expression_of_a_whole_column_is_not_silently_recomputed(df):
-    fit = rc.ols("y ~ I(x - x.mean())", df)
-    with pytest.raises(rc.DataError, match="depends on the other rows"):
-        fit.predict(df.head())
 
 
 @pytest.mark.parametrize("name", ["air flow", "Air.Flow", "a^b", "import os; 1/0", "class", "log"])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pyrobcens as rc
+from pyrobcens.data import size
 from studies.memory import CALLS, extra_memory
 from tests.every_estimator import every, simulate
 
@@ -53,3 +54,10 @@ def test_too_wide_an_array_is_refused_before_it_is_copied():
 @pytest.mark.parametrize("name", CALLS)
 def test_peak_memory_is_under_three_design_matrices(name, interface):
     assert extra_memory(name, interface, rows=500_000) < 3
+
+
+def test_a_design_too_big_for_the_memory_is_refused_before_allocating(monkeypatch):
+    monkeypatch.setattr(size, "free_memory", lambda: 1e9)
+    frame = simulate(0, 100_000).assign(number=np.arange(100_000) % 1500)
+    with at_most(20), pytest.raises(rc.DataError, match=r"needs about 3.6 GB.* 1.0 GB is free"):
+        rc.ols("y ~ C(number)", frame)

@@ -15,12 +15,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.data.columns import Column, require_finite
-from pyrobcens.data.formula.evaluation import Transform, Variables, learn
+from pyrobcens.data.columns import Column
+from pyrobcens.data.formula.evaluation import Transform, Variables, require_defined
 from pyrobcens.data.formula.names import find
 from pyrobcens.data.formula.parsing import Coded, Expression, Formula, code_terms
-from pyrobcens.data.size import check_size
-from pyrobcens.errors import DataError
+from pyrobcens.data.size import check_memory
+from pyrobcens.errors import DataError, TooFewRowsError
 
 Values = Mapping[Expression, Column]
 
@@ -99,20 +99,25 @@ class Encoder:
 
 
 def learn_encoder(
-    formula: Formula, variables: Variables, index: pd.Index
+    formula: Formula,
+    transforms: Mapping[Expression, Transform],
+    values: Values,
+    variables: Variables,
+    index: pd.Index,
 ) -> tuple[Encoder, Values]:
-    """Learn the levels and transforms of a formula's right-hand side from the rows to be fitted."""
-    expressions = formula.expressions
-    kinds = tuple(variables[e.label].kind for e in expressions if e.code is None)
-    if len(kinds) == len(expressions) and "factor" not in kinds:
-        for e in expressions:
-            require_finite(variables[e.label].values, e.label, index)
-        return _plain_encoder(formula, kinds, len(index)), {
-            e: variables[e.label] for e in expressions
-        }
-    learnt = {e: learn(e, variables, index) for e in expressions}
-    encoder = _lay_out(formula, {e: transform for e, (transform, _) in learnt.items()}, len(index))
-    return encoder, {e: column for e, (_, column) in learnt.items()}
+    """Lay out a right-hand side, given its expressions' values in the rows to be fitted."""
+    values = {e: values[e] for e in formula.expressions}
+    for e, column in values.items():
+        require_defined(column, e.label, index)
+    kinds = tuple(column.kind for e, column in values.items() if e.code is None)
+    if len(kinds) == len(values) and "factor" not in kinds:
+        return _plain_encoder(formula, kinds, len(index)), values
+    values = {e: c.as_factor() if c.kind == "factor" else c for e, c in values.items()}
+    fitted = {
+        e: (transforms.get(e) or Transform(e, column.kind)).fitted_to(column, variables)
+        for e, column in values.items()
+    }
+    return _lay_out(formula, fitted, len(index)), values
 
 
 @lru_cache(maxsize=64)
@@ -169,12 +174,12 @@ def _check_size(
     width, term = max(widths)
     advice = f" {term!r} alone gives {width:,} columns: is it an ID used as a factor?"
     advice *= width > 10
-    check_size(n, p, advice)
+    check_memory(n, p, advice)
     if n < p:
         constant = (
             f" ({p - 1:,} and the intercept)" if any(not parts for _, parts in products) else ""
         )
-        raise DataError(
+        raise TooFewRowsError(
             f"The model has {p:,} columns{constant} but only {n:,} complete rows, and needs more."
             + advice
         )

@@ -1,50 +1,96 @@
-"""Evaluate one expression of a formula, in the fit and again on new rows."""
+"""Evaluate one expression of a formula, in the fit and again on new rows.
+
+As in R, the fit evaluates it on all the rows of the data, before the incomplete ones are dropped.
+Whatever it takes from a whole column (a mean, knots, levels) is remembered for new rows. An
+expression that depends on other rows in any other way, as a rank does, is refused on new rows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from copy import deepcopy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
-from formulaic.utils.stateful_transforms import stateful_eval
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.messages import in_rows, quoted
-from pyrobcens.data.columns import Column, read_column, require_finite
-from pyrobcens.data.formula.functions import FUNCTIONS, MarkedFactor
+from pyrobcens.data.columns import Column, any_of, require_finite
+from pyrobcens.data.formula.factors import Memory, UnknownLevelError, with_levels
+from pyrobcens.data.formula.functions import ACROSS_ROWS, CONSTANTS, FUNCTIONS, REMEMBERING
+from pyrobcens.data.formula.methods import ACCESSORS, as_column, use_member
+from pyrobcens.data.formula.operators import OPERATORS, Value, is_factor, numbers
 from pyrobcens.data.formula.parsing import Expression
+from pyrobcens.data.formula.syntax import Node
 from pyrobcens.errors import DataError
 
 Variables = Mapping[str, Column]
 
 
+@dataclass
+class Learnt:
+    """What the parts of an expression took from the data of the fit."""
+
+    summaries: dict[Node, Value] = field(default_factory=dict)
+    levels: dict[Node, tuple[Any, ...]] = field(default_factory=dict)
+    memories: dict[Node, Memory] = field(default_factory=dict)
+    across_rows: bool = False
+    writes_missing: bool = False  # whether it names NA
+
+
 @dataclass(frozen=True)
 class Transform:
-    """An expression with what it learnt from the fitted rows: centres, knots, levels."""
+    """An expression with what it learnt. `levels` are those of the fitted rows.
+
+    For a factor made of one variable, `originals` has a value of that variable for each level.
+    """
 
     expression: Expression
     kind: str
     levels: tuple[Any, ...] = ()
-    contrasts: Contrasts | None = None  # None is treatment coding against the first level
-    state: dict[str, Any] = field(default_factory=dict)
-    row_by_row: bool = True
+    contrasts: Any = None  # None is treatment coding against the first level
+    learnt: Learnt = field(default_factory=Learnt)
+    originals: Column | None = None
+
+    def compute(self, variables: Variables, index: pd.Index) -> Column:
+        """The expression on other rows, with any value that is missing or not finite."""
+        if self.learnt.across_rows:
+            raise DataError(
+                f"The value of {self.expression.label!r} in one row depends on the other rows, so "
+                "it has no meaning for new ones. Compute it as a column first."
+            )
+        return _evaluate(self.expression, variables, index, self.learnt)
+
+    def checked(self, column: Column, index: pd.Index) -> Column:
+        """The values of complete rows, which must be finite or levels that the fit saw."""
+        require_defined(column, self.expression.label, index)
+        if self.kind != "factor":
+            return column
+        with explained(self.expression.label, index):
+            return with_levels(column, self.levels)
 
     def apply(self, variables: Variables, index: pd.Index) -> Column:
-        """The expression on other rows."""
-        label = self.expression.label
-        if not self.row_by_row:
-            raise DataError(
-                f"The value of {label!r} in one row depends on the other rows, so it has no "
-                "meaning for new ones. Use center() or scale(), or compute it as a column first."
-            )
-        column, _ = _evaluate(self.expression, variables, index, deepcopy(self.state))
-        if self.kind == "factor":
-            return with_levels(column, self.levels, label, index)
-        return column
+        """The expression on other complete rows."""
+        return self.checked(self.compute(variables, index), index)
+
+    def missing(self, column: Column, variables: Variables) -> Bools | None:
+        """The rows to drop. A NaN made from complete values, as by log(-1), stays to be refused."""
+        missing, learnt = column.missing(), self.learnt
+        if missing is None or not self.expression.code:
+            return missing
+        if learnt.writes_missing or learnt.across_rows:
+            return missing
+        given = any_of(variables[name].missing() for name in self.expression.variables)
+        return None if given is None else missing & given
+
+    def fitted_to(self, column: Column, variables: Variables) -> Transform:
+        """With the levels of the fitted rows, in which the expression has the values `column`."""
+        originals = None
+        if self.expression.marks_factor:
+            originals = variables[self.expression.variables[0]].take(one_row_a_level(column))
+        return replace(self, levels=column.levels, originals=originals)
 
     def coding(self, reduced: bool) -> tuple[list[str], Floats | None]:
         """The names of the columns that this gives, and the contrast matrix if it needs one."""
@@ -67,94 +113,115 @@ class Transform:
 def learn(
     expression: Expression, variables: Variables, index: pd.Index
 ) -> tuple[Transform, Column]:
-    """Evaluate an expression on the rows to be fitted."""
-    state: dict[str, Any] = {}
-    column, marked = _evaluate(expression, variables, index, state)
-    if marked is not None and marked.levels is not None:
-        column = with_levels(column, tuple(marked.levels), expression.label, index)
-    if marked is not None or column.kind == "factor":
-        column = column.as_factor()
-    transform = Transform(expression, column.kind, column.levels, _contrasts(marked), state)
-    if expression.code and any(
-        sign in expression.code for sign in (".", "min(", "max(", "sum(", "len(")
-    ):
-        transform = replace(transform, row_by_row=_is_row_by_row(transform, variables, column))
-    return transform, column
+    """Evaluate an expression on the data of a fit."""
+    learnt = Learnt()
+    column = _evaluate(expression, variables, index, learnt)
+    return Transform(expression, column.kind, column.levels, column.contrasts, learnt), column
 
 
-def with_levels(column: Column, levels: tuple[Any, ...], label: str, index: pd.Index) -> Column:
-    """A column as a factor with these levels. Any other level is refused."""
-    column = column.as_factor() if column.levels != levels else column
-    position = {level: k for k, level in enumerate(levels)}
-    unseen = [level for level in column.levels if level not in position]
-    codes = np.array([position.get(level, -1) for level in column.levels], np.intp)[column.values]
-    if unseen:
+def require_defined(column: Column, label: str, index: pd.Index) -> None:
+    if column.kind != "factor":
+        require_finite(column.values, label, index)
+    elif (missing := column.missing()) is not None:
         raise DataError(
-            f"{label!r} has the unknown level {quoted(unseen)} in {in_rows(index, codes < 0)}. "
-            f"The model's levels are {quoted(levels)}."
+            f"{label!r} is undefined in {in_rows(index, missing)}, whose values fall in none of "
+            "its levels. Widen the breaks, or set those rows to NaN to leave them out."
         )
-    return Column(codes, "factor", levels)
 
 
-def _evaluate(
-    expression: Expression, variables: Variables, index: pd.Index, state: dict[str, Any]
-) -> tuple[Column, MarkedFactor | None]:
-    marked = None
-    if expression.code is None:
-        column = variables[expression.label]
-    else:
-        value = _run(expression, variables, state)
-        if isinstance(value, MarkedFactor):
-            marked, value = value, value.data
-        if expression.marks_factor:
-            column = variables[expression.variables[0]]
-        else:
-            column = _as_column(getattr(value, "__wrapped__", value), expression.label, index)
-    is_factor = column.kind == "factor"
-    if not is_factor or column.missing() is not None:
-        values = np.where(column.values < 0, np.nan, 0) if is_factor else column.values
-        require_finite(values, expression.label, index)
-    return column, marked
+def one_row_a_level(factor: Column) -> Ints:
+    """The position of a row of each level that occurs."""
+    rows = np.full(len(factor.levels) + 1, -1)
+    rows[factor.values] = np.arange(len(factor.values))
+    return rows[:-1][rows[:-1] >= 0]
 
 
-def _run(expression: Expression, variables: Variables, state: dict[str, Any]) -> Any:
-    scope = {f"_{k}": variables[name].series() for k, name in enumerate(expression.variables)}
+@contextmanager
+def explained(label: str, index: pd.Index) -> Iterator[None]:
+    """Turn whatever goes wrong in computing an expression into an error that names it."""
     try:
         with np.errstate(all="ignore"):
-            return stateful_eval(expression.code, FUNCTIONS | scope, None, state, None)
-    except Exception as error:  # the user's own code can raise anything
-        raise DataError(f"{expression.label!r} cannot be computed: {error}") from error
+            yield
+    except UnknownLevelError as error:
+        raise DataError(
+            f"{label!r} has the unknown level {quoted(error.unseen)} in "
+            f"{in_rows(index, error.rows)}. The model's levels are {quoted(error.levels)}."
+        ) from None
+    except Exception as error:  # the user's own calls can raise anything
+        raise DataError(f"{label!r} cannot be computed: {str(error).rstrip('.')}.") from error
 
 
-def _as_column(value: Any, label: str, index: pd.Index) -> Column:
-    if isinstance(value, dict):
-        value = pd.DataFrame({k: v for k, v in value.items() if not str(k).startswith("__")})
-    if np.shape(value)[:1] != (len(index),) or np.ndim(value) > 2:
-        raise DataError(f"{label!r} must give one value for each row.")
-    if np.ndim(value) == 1:
-        return read_column(pd.Series(value), label, factor=True)
-    fields = getattr(value, "columns", range(1, value.shape[1] + 1))
-    return Column(np.asfortranarray(value, dtype=float), "matrix", tuple(fields))
+def _evaluate(e: Expression, variables: Variables, index: pd.Index, learnt: Learnt) -> Column:
+    if e.code is None:
+        return variables[e.label]
+    with explained(e.label, index):
+        value = _Interpreter(variables, len(index), learnt).value(e.code)
+    if not isinstance(value, Column):
+        raise DataError(f"{e.label!r} must give one value for each row.")
+    return value
 
 
-def _contrasts(marked: MarkedFactor | None) -> Contrasts | None:
-    given = None if marked is None else marked.contrasts
-    if isinstance(given, type):
-        given = given()
-    if isinstance(given, str | int | float):
-        return TreatmentContrasts(base=given)
-    return given if given is None or isinstance(given, Contrasts) else CustomContrasts(given)
+@dataclass(frozen=True)
+class _Interpreter:
+    variables: Variables
+    n: int
+    learnt: Learnt
 
+    def value(self, node: Node) -> Value:
+        if node.head == "constant":
+            return node.value
+        if node.head == "column":
+            return self.variables[node.value]
+        if node in self.learnt.summaries:
+            return self.learnt.summaries[node]
+        value = CONSTANTS[node.value] if node.head == "name" else self._compute(node)
+        if is_factor(value) and value.declared:
+            return with_levels(value, self.learnt.levels.setdefault(node, value.levels))
+        if isinstance(value, Column) or node.head in ("list", "dictionary"):
+            return value
+        if any(part.head == "column" for part in node.walk()) and not self.learnt.across_rows:
+            self.learnt.summaries[node] = value
+        self.learnt.writes_missing |= value is np.nan
+        return value
 
-def _is_row_by_row(transform: Transform, variables: Variables, column: Column) -> bool:
-    """Whether the extreme rows, each taken alone, give what they gave among the others."""
-    first = column.values.reshape(len(column.values), -1)[:, 0]
-    for row in (np.array([first.argmin()]), np.array([first.argmax()])):
-        alone = {name: variables[name].take(row) for name in transform.expression.variables}
-        try:
-            again = transform.apply(alone, pd.RangeIndex(1))
-        except DataError:
-            return False
-        if not np.allclose(again.values, column.values[row], rtol=1e-9, atol=0):
-            return False
-    return True
+    def _compute(self, node: Node) -> Value:
+        if node.head in ("member", "method", "subscript"):
+            return self._member(node)
+        values, options = self._arguments(node.args)
+        if node.head == "call":
+            self.learnt.across_rows |= node.value in ACROSS_ROWS
+            if node.value in REMEMBERING:
+                values.insert(0, self.learnt.memories.setdefault(node, {}))
+            return FUNCTIONS[node.value](*values, **options)
+        if options:
+            raise TypeError("'=' names an argument; to compare, write '=='")
+        if node.head == "sum":
+            total = values[0]
+            if node.value[0] == "-":  # a whole number stays one, since it may name a level
+                total = -total if isinstance(total, int) else OPERATORS["*"](-1, total)
+            for sign, value in zip(node.value[1:], values[1:], strict=True):
+                total = OPERATORS[sign](total, value)
+            return total
+        if node.head in ("list", "dictionary"):
+            return values if node.head == "list" else dict(values)
+        return OPERATORS[node.head](*values)
+
+    def _arguments(self, nodes: tuple[Node, ...]) -> tuple[list[Value], dict[str, Value]]:
+        values = [self.value(node) for node in nodes if node.head != "keyword"]
+        return values, {k.value: self.value(k.args[0]) for k in nodes if k.head == "keyword"}
+
+    def _member(self, node: Node) -> Value:
+        owner, path = node.args[0], [node.value or "__getitem__"]
+        if owner.head == "member" and owner.value in ACCESSORS:
+            owner, path = owner.args[0], [owner.value, *path]
+        target, (values, options) = self.value(owner), self._arguments(node.args[1:])
+        if node.head == "subscript" and len(path) == 1:
+            if [getattr(value, "kind", "") for value in values] != ["boolean"]:
+                raise TypeError("R and Python count rows differently; select with a condition")
+            return numbers(target)[values[0].values == 1]
+        arguments = None if node.head == "member" else values
+        value, row_by_row = use_member(target, path, arguments, options)
+        self.learnt.across_rows |= not row_by_row
+        if self.learnt.across_rows and getattr(value, "shape", ())[:1] == (self.n,):
+            return as_column(value, path[-1])  # from something like x.rolling(3)
+        return value

@@ -18,14 +18,14 @@ def canonical(name: str) -> str:
     pieces = _LITERAL.split(name)
     pieces[::2] = [_SPACE_BY_A_SIGN.sub("", piece.replace("`", "")) for piece in pieces[::2]]
     pieces[::2] = [piece.replace("**", "^") for piece in pieces[::2]]
-    return ":".join(sorted(split_outside_brackets("".join(pieces).replace("'", '"'), ":")))
+    return ":".join(sorted(_parts_of_a_product("".join(pieces).replace("'", '"'))))
 
 
-def split_outside_brackets(text: str, sign: str) -> list[str]:
+def _parts_of_a_product(text: str) -> list[str]:
     parts, depth = [""], 0
     for character in text:
         depth += (character in "([{") - (character in ")]}")
-        if character == sign and depth == 0:
+        if character == ":" and depth == 0:
             parts.append("")
         else:
             parts[-1] += character

@@ -1,41 +1,38 @@
 """A formula as plain data: its expressions, the columns they read, and its terms.
 
-formulaic parses the text and decides which factors of a term lose their first level. Both answers
-are cached, since they cost more than a small fit.
+formulaic expands the operators between terms and decides which factors of a term lose their first
+level. It sees stand-ins for the expressions, and both its answers are cached, since they cost more
+than a small fit.
 """
 
 from __future__ import annotations
 
-import ast
-import builtins
-import keyword
-import re
-import unicodedata
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import formulaic
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
 
-from pyrobcens.data.formula.functions import FUNCTIONS
+from pyrobcens.data.formula.functions import CONSTANTS, FUNCTIONS
+from pyrobcens.data.formula.syntax import Node, Parser
 from pyrobcens.data.size import MAX_COLUMNS
 from pyrobcens.data.table import no_such_column
-from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
 
-_QUOTED = r"""("[^"]*"|'[^']*'|`[^`]*`)"""
+_FACTOR_MAKERS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel", "droplevels")
+_LABEL_READERS = (*_FACTOR_MAKERS, "interaction", "as.character", "as.numeric", "as.integer")
+# A count of terms may include repeats, so one near the limit is left to the check on the columns.
+_MOST_TERMS = 4 * MAX_COLUMNS
 
 
 class Expression(NamedTuple):
-    """A column, or Python `code` in which ``_0``, ``_1``, ... stand for the `variables`."""
+    """A column, or `code` that reads the `variables`. The label is what the user typed."""
 
     label: str
     variables: tuple[str, ...]
-    code: str | None = None
+    code: Node | None = None
 
     @classmethod
     def column(cls, name: str) -> Expression:
@@ -43,8 +40,18 @@ class Expression(NamedTuple):
 
     @property
     def marks_factor(self) -> bool:
-        """Whether this is ``C(column)`` or ``factor(column)``, with or without options."""
-        return bool(self.code and re.match(r"(C|factor)\(_0[,)]", self.code))
+        """Whether this makes a factor of one column, as ``C(k)`` and ``relevel(factor(k))`` do."""
+        node = self.code
+        while node and node.head == "call" and node.value in _FACTOR_MAKERS and node.args:
+            node = node.args[0]
+        return node is not None and node.head == "column" and len(self.variables) == 1
+
+    def reads_labels(self, name: str) -> bool:
+        """Whether this says what text in a column means, so that '10' and '20' are not in doubt."""
+        return self.code is not None and any(
+            node.value in _LABEL_READERS and Node("column", value=name) in node.args
+            for node in self.code.walk()
+        )
 
 
 Term = tuple[Expression, ...]  # a product; the empty one is the intercept
@@ -68,148 +75,106 @@ class Formula:
 
 
 @lru_cache(maxsize=256)
-def parse(text: str, columns: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
+def parse(
+    text: str, columns: tuple[str, ...], reserved: tuple[str, ...] = (), responses: int = 1
+) -> Formula:
     """Parse a formula over these columns. A ``.`` stands for all but the `reserved` ones."""
-    source = _as_python(text, columns)
-    free = [name for name in columns if name not in reserved]
+    parser = Parser(text, columns, FUNCTIONS)
     try:
-        parsed = _formulaic_parse(source, free)
-        sides = (parsed.lhs, parsed.rhs) if hasattr(parsed, "lhs") else ((), parsed)
-        responses, terms = ([_term(term, columns) for term in side] for side in sides)
-        # formulaic misses a response that is dotted or quoted inside a call.
-        left = {name for term in responses for e in term for name in e.variables}
-        if "." in source and left.intersection(free):
-            parsed = _formulaic_parse(source, [name for name in free if name not in left])
-            terms = [_term(term, columns) for term in parsed.rhs]
-    except (FormulaicError, SyntaxError) as error:
-        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
-        raise DataError(f"The formula {text!r} cannot be read: {reason}") from error
-    if any(len(term) != 1 for term in responses):
-        raise DataError(f"Put arithmetic on the response of {text!r} inside I(), as in I(y / 10).")
-    offsets = [term for term in terms if any((e.code or "").startswith("offset(") for e in term)]
+        left, right = parser.formula(responses)
+        outcomes = tuple(_expression(node, parser, columns) for node in left)
+        taken = {*reserved, *(name for e in outcomes for name in e.variables)}
+        algebra = _TermAlgebra([name for name in columns if name not in taken])
+        products = algebra.expand(right)
+    except (SyntaxError, RecursionError) as error:
+        raise DataError(f"The formula {text!r} cannot be read: {error}") from error
+    expression = {node: _expression(node, parser, columns) for node in algebra.stand_ins}
+    terms = [tuple(expression[node] for node in product) for product in products]
+    for outcome in outcomes:
+        if (outcome,) in terms:
+            raise DataError(f"The response {outcome.label!r} is also a predictor in {text!r}.")
+    offsets = [term for term in terms if any(e.code and e.code.value == "offset" for e in term)]
     if any(len(term) > 1 for term in offsets):
         raise DataError(f"An offset cannot be part of an interaction, as it is in {text!r}.")
-    return Formula(
-        tuple(term[0] for term in responses),
-        tuple(term for term in terms if term not in offsets),
-        tuple(term[0] for term in offsets),
+    terms = [()] * algebra.intercept + [term for term in terms if term not in offsets]
+    return Formula(outcomes, tuple(terms), tuple(term[0] for term in offsets))
+
+
+def _expression(node: Node, parser: Parser, columns: tuple[str, ...]) -> Expression:
+    for part in node.walk():
+        if part.head == "call" and part.value not in FUNCTIONS:
+            raise DataError(
+                f"Formulas have no function {part.value!r}. NumPy's are there as np.name; "
+                "compute anything else as a column first."
+            )
+        known = CONSTANTS if part.head == "name" and part is not node else parser.columns
+        if part.head in ("name", "column") and part.value not in known:
+            raise no_such_column(part.value, columns)
+    if node.head == "column":
+        return Expression.column(node.value)
+    variables = tuple(dict.fromkeys(part.value for part in node.walk() if part.head == "column"))
+    label = parser.spelling[node]
+    if not variables:
+        raise DataError(f"{label!r} reads no column, but must give one value for each row.")
+    return Expression(
+        label.strip("{ }") if label[0] + label[-1] == "{}" else label, variables, node
     )
 
 
-def _as_python(text: str, columns: tuple[str, ...]) -> str:
-    """Mend what Python would misread: ``^``, which is a power as in R, and names like ``yield``."""
+class _TermAlgebra:
+    """Writes a right-hand side for formulaic, with a stand-in for each expression."""
 
-    def mend(match: re.Match[str]) -> str:
-        word = match[0].strip("`")
-        if word in columns and (spelt := _spelt_out(word)) != word:
-            return f"`{spelt} `" if spelt.isidentifier() else f"`{spelt}`"
-        if keyword.iskeyword(word) and word in columns:
-            return f"`{word} `"  # the space makes formulaic treat it as a name to protect
-        if word.isidentifier():
-            return word  # formulaic would put the quotes back around every look-alike
-        return "**" if match[0] == "^" else match[0]
+    def __init__(self, free: list[str]) -> None:
+        self.dot = Node("sum", tuple(Node("column", value=name) for name in free), "+" * len(free))
+        self.stand_ins: dict[Node, str] = {}
+        self.intercept = True
 
-    return re.sub(_QUOTED + r"|\^|[\w.]+", mend, text)
-
-
-def _spelt_out(name: str) -> str:
-    """Python rewrites or refuses signs such as micro and squared in names, so they go by code."""
-    return "".join(
-        sign if unicodedata.is_normalized("NFKC", sign) else f"_unicode{ord(sign):06x}_"
-        for sign in name
-    )
-
-
-def _formulaic_parse(source: str, available: list[str]) -> Any:
-    parser = DefaultFormulaParser(feature_flags={"twosided"})
-    context = {"__formulaic_variables_available__": available}
-    if "**" in source or source.count("*") > 2 or len(available) > MAX_COLUMNS:
-        # Expanding a * b * ... takes time that doubles with each factor. The count may include
-        # repeats, so one that is near the limit is left to the exact check on the columns.
-        count = _most_terms(parser.get_ast(source, context=dict(context)), len(available))
-        if count > 4 * MAX_COLUMNS:
+    def expand(self, node: Node) -> list[tuple[Node, ...]]:
+        """The products that the right-hand side stands for, without the intercept."""
+        text, count = self._sum(Node("sum", (node,), "+"), removed=False)
+        if count > _MOST_TERMS:
             raise DataError(
                 f"The formula expands to about {count:,} terms, and the limit is {MAX_COLUMNS:,}."
             )
-    return formulaic.Formula(source, _parser=parser, _context=context)
+        nodes = {name: node for node, name in self.stand_ins.items()}
+        terms = formulaic.Formula(f"0 + {text}")
+        return [tuple(nodes[str(factor)] for factor in term.factors) for term in terms]
 
-
-def _most_terms(node: Any, columns: int) -> int:
-    """An upper bound on the number of terms that a node of formulaic's syntax tree expands to."""
-    total, nodes = 0, [node]
-    while nodes:  # a long sum is too deep a tree to recurse on
-        node = nodes.pop()
-        symbol = node.operator.symbol if hasattr(node, "operator") else None
-        if symbol in ("*", ":"):
-            a, b = (_most_terms(side, columns) for side in node.args)
-            total += a * b + (a + b) * (symbol == "*")
-        elif symbol == "**" and str(node.args[1]).isdigit():
-            a, order = _most_terms(node.args[0], columns), int(str(node.args[1]))
-            total += sum(comb(a, k) for k in range(1, min(order, a, 20) + 1))
-        elif symbol in (None, "."):
-            total += columns if symbol else 1
-        else:
-            nodes += node.args
-    return total
-
-
-def _term(term: Any, columns: tuple[str, ...]) -> Term:
-    expressions = []
-    for factor in term.factors:
-        method = factor.eval_method.value
-        text = re.sub(r"_unicode(0[0-9a-f]{5})_", lambda m: chr(int(m[1], 16)), factor.expr)
-        if method == "lookup":
-            if tidy(text) not in columns:
-                raise no_such_column(text, columns)
-            expressions.append(Expression.column(tidy(text)))
-        elif method == "python":
-            expressions.append(_compile(text, columns))
-        elif text != "1":
-            raise DataError(f"Put arithmetic such as {str(term)!r} inside I(), as in I(2 * x).")
-    return tuple(expressions)
-
-
-def _compile(label: str, columns: tuple[str, ...]) -> Expression:
-    """Replace each column's name by a placeholder, so that no name is ever evaluated."""
-    source = re.sub(_QUOTED, lambda m: f"Q({m[1][1:-1]!r})" if m[1][0] == "`" else m[1], label)
-    finder = _ColumnFinder(columns)
-    code = ast.unparse(finder.visit(ast.parse(source, mode="eval")))
-    return Expression(re.sub(r"`(\w+) `", r"\1", label), tuple(finder.found), code)
-
-
-class _ColumnFinder(ast.NodeTransformer):
-    def __init__(self, columns: tuple[str, ...]) -> None:
-        self.columns = columns
-        self.found: dict[str, int] = {}
-
-    def placeholder(self, name: str) -> ast.Name:
-        if name not in self.columns:
-            raise no_such_column(name, self.columns)
-        return ast.Name(f"_{self.found.setdefault(name, len(self.found))}")
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        known = node.id in FUNCTIONS or node.id in ("int", "float", "str", "bool")
-        return node if known and node.id not in self.columns else self.placeholder(node.id)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        dotted = ast.unparse(node)  # R's names, such as Air.Flow
-        return self.placeholder(dotted) if dotted in self.columns else self.generic_visit(node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        function = node.func
-        if not isinstance(function, ast.Name):
-            return self.generic_visit(node)
-        if function.id == "Q" and node.args and isinstance(node.args[0], ast.Constant):
-            return self.placeholder(tidy(node.args[0].value))
-        if function.id not in FUNCTIONS and not hasattr(builtins, function.id):
-            raise DataError(
-                f"Formulas have no function {function.id!r}. NumPy's are there as np.name; "
-                "compute anything else as a column first."
+    def _write(self, node: Node, removed: bool = False) -> tuple[str, int]:
+        """A node as text, and an upper bound on its number of terms."""
+        if node.head == "sum" or node == Node("name", value="."):
+            return self._sum(node if node.args else self.dot, removed)
+        if node.head in ("column", "name", "call", "member", "method", "subscript"):
+            return self.stand_ins.setdefault(node, f"e{len(self.stand_ins)}"), 1
+        if node.head in ("*", ":", "/"):
+            (a, m), (b, n) = map(self._write, node.args)
+            return f"({a} {node.head} {b})", {"*": m + n + m * n, ":": m * n, "/": m + n}[node.head]
+        if node.head == "%in%":  # formulaic's own would add the main effects of b
+            (a, m), (b, _) = map(self._write, node.args)
+            within = (str(f) for term in formulaic.Formula(f"0 + {b}") for f in term.factors)
+            return f"({':'.join([a, *within])})", m
+        if node.head == "^" and isinstance(order := node.args[1].value, int) and order > 0:
+            a, m = self._write(node.args[0])
+            orders = range(1, max(min(order, m), 1) + 1)
+            return f"({' * '.join(a for _ in orders)})", sum(comb(m, k) for k in orders)
+        if node.head in ("|", "||"):
+            raise SyntaxError(
+                "absorbed and random effects, as in y ~ x | g and (1 | g), are not supported. "
+                "Write C(g) for a dummy for each group, or I(a | b) for 'a or b'."
             )
-        # A function keeps its meaning even if a column shares its name.
-        node.args = [self.visit(argument) for argument in node.args]
-        node.keywords = [self.visit(keyword) for keyword in node.keywords]
-        return node
+        raise SyntaxError("put arithmetic and comparisons inside I(), as in I(2 * x) or I(x > 0).")
+
+    def _sum(self, node: Node, removed: bool) -> tuple[str, int]:
+        text, count = ["nothing - nothing"], 0
+        for sign, operand in zip(node.value, node.args, strict=True):
+            removes = removed != (sign == "-")
+            if operand.head == "constant" and operand.value in (0, 1):
+                self.intercept = bool(operand.value) != removes
+                continue
+            written, terms = self._write(operand, removes)
+            text.append(f"{sign} {written}")
+            count += terms
+        return f"({' '.join(text)})", count
 
 
 Coded = tuple[tuple[Expression, bool], ...]  # each with whether it loses its first level
@@ -223,17 +188,20 @@ def code_terms(
     if not factors:
         return tuple((tuple((e, False) for e in term),) for term in terms)
     names = {e: f"e{k}" for k, e in enumerate(dict.fromkeys(e for term in terms for e in term))}
-    # The coding depends only on which expressions are factors, so two invented rows reveal it.
+    # The coding depends only on which expressions are factors, so factors of two levels reveal it:
+    # the names of the columns have e0[T.1] for one that loses a level, and otherwise e0[0], e0[1].
     stand_in = pd.DataFrame(
         {name: pd.Categorical([0, 1]) if e in factors else [0.0, 1.0] for e, name in names.items()}
     )
-    spec = [":".join(names[e] for e in term) or "1" for term in terms]
-    matrix = formulaic.Formula(spec, _ordering="none").get_model_matrix(stand_in, output="numpy")
+    written = [":".join(names[e] for e in term) or "1" for term in terms]
+    spec = formulaic.model_matrix(written, stand_in, output="numpy").model_spec
     expression = {name: e for e, name in names.items()}
+
+    def coded(column: str) -> Coded:
+        parts = [] if column == "Intercept" else [p.partition("[") for p in column.split(":")]
+        return tuple((expression[name], level == "T.1]") for name, _, level in parts)
+
     return tuple(
-        tuple(
-            tuple((expression[f.factor.factor.expr], f.reduced) for f in product.factors)
-            for product in entry.scoped_terms
-        )
-        for entry in matrix.model_spec.structure
+        tuple(dict.fromkeys(coded(spec.column_names[j]) for j in columns))
+        for columns in spec.term_indices.values()
     )
