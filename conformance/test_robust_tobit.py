@@ -6,9 +6,8 @@ import pytest
 import pyrobcens as rc
 from conformance.cases import Data
 from pyrobcens.models.robust_tobit.censored_s import censored_s
-from pyrobcens.models.robust_tobit.results import latent_problem
-from pyrobcens.models.robust_tobit.split import Split
-from pyrobcens.results.censored import sides
+from pyrobcens.models.robust_tobit.results import latent_rows
+from pyrobcens.models.robust_tobit.sample import StartSample
 from reference_r.bridge import R
 
 pytestmark = pytest.mark.parametrize("seed", range(12))
@@ -21,8 +20,8 @@ def uncensored_fit(seed):
 
 def test_the_first_step_is_lmrobs_s_estimate(seed):
     design = uncensored_fit(seed).design
-    split = Split.of(latent_problem(design, False), sides(design))
-    start = censored_s(split, seed=0, tolerance=1e-13)
+    sample = StartSample.draw(latent_rows(design, False), lambda _: True, seed=0)
+    start = censored_s(sample, seed=0, tolerance=1e-13)
     options = {"psi": "bisquare", "robust": True, "s_only": True, "exact": False}
     code = "set.seed(1); fit_lmrob(d, o)[c('coef', 'scale')]"
     values = {"d": {"X": design.X, "y": design.y}, "o": options | {"tuning_chi": 1.547645}}

@@ -16,10 +16,6 @@ from tabulate import tabulate
 
 import pyrobcens as rc
 from pyrobcens.core.arrays import Floats
-from pyrobcens.models.robust_tobit.censored_s import CensoredS, censored_s
-from pyrobcens.models.robust_tobit.results import latent_problem
-from pyrobcens.models.robust_tobit.split import Split
-from pyrobcens.results.censored import sides
 
 
 @dataclass(frozen=True)
@@ -233,28 +229,6 @@ def thin() -> Iterator[list[Any]]:
         yield [model, efficiency(robust, model), robust.coverage, robust.rejections(0.05)]
 
 
-def losses() -> Iterator[list[Any]]:
-    """Is the search to blame? Only if a start at the truth reaches a smaller S-scale than it."""
-    yield ["n, p, r", "Scenario", "Samples", "Lost (error above 1)", "of which by the search"]
-    for model, outliers in (
-        (Model(200, 3, 0.4), L35),
-        (Model(200, 6, 0.6), replace(L35, share=0.1)),
-        (Model(200, 6, 0.6), V15),
-        (Model(200, 6, 0.6), CL),
-    ):
-        record, truth = run(rc.robust_tobit, model, outliers, 40), next(model.samples(CLEAN, 1))[1]
-        lost = [fit for fit in record.fits if np.square(fit.params - truth).sum() > 1]
-        yield [model, outliers, 40, len(lost), sum(search_missed(fit, truth) for fit in lost)]
-
-
-def search_missed(fit: Any, truth: Floats) -> bool:
-    basis, split = fit.design.basis, Split.of(latent_problem(fit.design, False), sides(fit.design))
-    start = np.linalg.solve(basis.jacobian, truth - basis.coefficients(0 * truth))
-    criterion = CensoredS.of(split)
-    coefs, scales = criterion.refine(start[None], 20)
-    return criterion.polish(coefs[0], scales[0])[1] < 0.99 * censored_s(split, 0).scale
-
-
 def clad() -> Iterator[list[Any]]:
     yield ["n, p, r", "Error", "Coverage of CLAD's intervals"]
     for model in (Model(200, 3, 0.4), Model(200, 3, 0.4, "uneven variance")):
@@ -262,7 +236,7 @@ def clad() -> Iterator[list[Any]]:
         yield [model, record.error, record.coverage]
 
 
-PARTS = (rivals, clean, designs, false_censoring, hausman, assumptions, thin, losses, clad)
+PARTS = (rivals, clean, designs, false_censoring, hausman, assumptions, thin, clad)
 
 if __name__ == "__main__":
     # MM finds the censored rows an exact fit, and fits that have broken down draw warnings.

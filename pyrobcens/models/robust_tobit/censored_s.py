@@ -1,8 +1,9 @@
 """The censored S-estimate of Locatelli, Marazzi and Yohai (2011), CSDA 55, 874-887.
 
-Its scale solves ``sum_observed chi(z) + sum_censored (E[chi | status] - 1/2) = (n_observed - p)/2``
-and its coefficients solve ``sum u1 x = 0``. Of the roots, the one with the least scale counts.
-A plane that puts every row deep in the censored region scores zero, but has a large scale.
+With m uncensored rows, its scale solves
+``sum_uncensored chi(z) + sum_censored (E[chi | status] - 1/2) = (m - p) / 2``, and its coefficients
+solve ``sum u1 x = 0``. Of the roots, the one with the least scale counts. A fit that puts every row
+deep in the censored region scores zero, but has a large scale.
 """
 
 from __future__ import annotations
@@ -13,143 +14,140 @@ from functools import cached_property
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.exact_fit import exact_rows
 from pyrobcens.core.losses.families import Bisquare
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.scales import NORMAL_QUARTILE, median
-from pyrobcens.models.robust_tobit.equations import Equations, Root
+from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.core.scales import NORMAL_QUARTILE, TIE, median, solve_scale
+from pyrobcens.models.robust_tobit.equations import STATUS, Equations, Estimate, is_uncensored
+from pyrobcens.models.robust_tobit.sample import StartSample
 from pyrobcens.models.robust_tobit.scores import SScores
-from pyrobcens.models.robust_tobit.split import Split, count, total
-from pyrobcens.search.batch import Batch, order_statistic, solve_batch
+from pyrobcens.search.batch import Batch, order_statistic
 from pyrobcens.search.driver import Effort, search
 
 S_SCORES = SScores(Bisquare(1.547645), rejection=1.547645)
 # The start only has to reach the right basin, so the search stops sooner than that of S.
 _EFFORT = Effort(starts=64, finalists=10, steps=4, patience=0, polished=2)
+# The error that may be left in a start, in scales. The tables of the S-steps are good to as much.
+_TOLERANCE = 1e-3
+# The scale equation has about this slope in log s at Gaussian errors. Taking no less, and changing
+# log s by no more than the second, keeps a step safe where the equation is flat.
+_LEAST_SLOPE, _LONGEST = 0.6, 1.5
+# So many S-steps take the residuals of an exact fit down to rounding error.
+_STEPS_TO_ZERO = 200
 
 
-def censored_s(split: Split, seed: int, tolerance: float = 1e-2) -> Root:
-    """Search for the censored S-estimate. Its scale is 0 if most observed rows lie on a plane."""
-    criterion = CensoredS.of(split, tolerance)
+def censored_s(sample: StartSample, seed: int, tolerance: float = _TOLERANCE) -> Estimate:
+    """Search for the censored S-estimate. Its scale is 0 if most uncensored rows fit exactly."""
+    criterion = CensoredS(sample, tolerance)
     found = search(criterion, seed, _EFFORT)
-    best = Root(found.coefs[0], float(found.objectives[0]))
-    if best.scale == 0 or not len(split.censored.y):
+    best = Estimate(found.coefs[0], float(found.objectives[0]))
+    if best.scale == 0 or not len(sample.censored.y):
         return best
     with np.errstate(all="ignore"):
         (coef,), (scale,) = criterion.refine(criterion.steeper(best)[None], _EFFORT.steps)
         if scale < best.scale:
             coef, scale = criterion.polish(coef, scale)
-    return Root(coef, float(scale)) if scale < best.scale else best
+    return Estimate(coef, float(scale)) if scale < best.scale else best
+
+
+def has_zero_scale(rows: Rows, coef: Floats) -> bool:
+    """Whether the scale equation is met however small the scale.
+
+    In that limit a row that the fit misses scores 1/2, an uncensored row on it -1/2, and a censored
+    row that it satisfies 0.
+    """
+    is_exact = exact_rows(rows, coef)
+
+    def twice_the_scores(block: ArrayRows) -> float:
+        missed = ~is_exact(block) & (block[STATUS] * block.residuals(coef) >= 0)
+        return float(block.total(np.where(missed, 1.0, -1.0 * is_uncensored(block))))
+
+    return rows.sum(twice_the_scores) + len(coef) <= TIE * rows.count
 
 
 @dataclass(frozen=True)
 class CensoredS:
-    """The censored scale as a criterion. The search sees, and starts from, the observed rows."""
+    """The censored scale as a criterion. The search sees, and starts from, the uncensored rows."""
 
-    split: Split
-    target: float
+    sample: StartSample
     tolerance: float
-
-    @classmethod
-    def of(cls, split: Split, tolerance: float = 1e-2) -> CensoredS:
-        n, p = count(split.observed), split.observed.X.shape[1]
-        return cls(split.beside(split.observed), (n - p) / (2 * n), tolerance)
 
     @property
     def problem(self) -> ArrayRows:
-        return self.split.observed
+        return self.sample.uncensored
 
     def on(self, sample: ArrayRows, rows: Ints) -> CensoredS:
-        return replace(self, split=self.split.beside(sample))
+        sample = self.problem.take(rows)
+        sample = replace(sample, weights=sample.weighted(self.problem.count / sample.count))
+        return replace(self, sample=self.sample.beside(sample))
 
     def cost(self, u: Floats) -> Floats:
         return S_SCORES.loss.chi(u)
 
-    def steeper(self, root: Root) -> Floats:
-        """The fit to the observed rows that `root` accepts, with its slopes doubled.
+    def steeper(self, estimate: Estimate) -> Floats:
+        """The fit to the uncensored rows that `estimate` accepts, with its slopes doubled.
 
-        Truncation flattens every fit to observed rows alone. From such starts, censored leverage
+        Truncation flattens every fit to uncensored rows alone. From such starts, censored leverage
         points look plausible and are absorbed; from a steep one they are rejected.
         """
-        problem, z = self.problem, root.standardised(self.problem)[None]
+        rows, z = self.problem, estimate.z(self.problem)[None]
         weights = Bisquare().weight(z)
-        coef = root.coef + root.scale * self._batches[0].steps(weights, weights * z)[0]
-        level = 0.0 if problem.constant is None else problem.constant * median(problem.X @ coef)
+        coef = estimate.coef + estimate.scale * Batch(rows).steps(weights, weights * z)[0]
+        level = 0.0 if rows.constant is None else rows.constant * median(rows.X @ coef)
         return 2 * coef - level
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """S-steps: move the scale towards its root, then the coefficients by reweighting."""
-        observed, censored = self._batches
-        r, limits = observed.residuals(coefs), censored.residuals(coefs)
-        middle = min(int((1 - self.target) * r.shape[1]) + 1, r.shape[1])
-        scales = order_statistic(np.abs(r), middle)[:, None] / NORMAL_QUARTILE + self._floor
+        batch, status, m = self._batch, self.sample.rows[STATUS], len(self.problem.y)
+        r = batch.residuals(coefs)
+        middle = min((m + coefs.shape[1]) // 2 + 1, m)
+        scales = order_statistic(np.abs(r[:, :m]), middle) / NORMAL_QUARTILE + self._floor
         for _ in range(steps):
-            scales *= np.exp(self._scale_step(r, limits, scales, 0.6)[0])[:, None]
-            weights = S_SCORES.loss.weight(r / scales)
-            u1, _, _, working = S_SCORES.roughly_censored(limits / scales)
-            pull = _times_x(weights * r, self.problem) + scales * _times_x(u1, self.split.censored)
-            coefs = coefs + solve_batch(observed.grams(weights) + censored.grams(working), pull)
-            r, limits = observed.residuals(coefs), censored.residuals(coefs)
-        if steps <= 2:  # a first screening needs only a rough order
-            return coefs, scales[:, 0] * np.exp(self._scale_step(r, limits, scales, 0.4)[0])
-        return coefs, self._scales(r, limits, scales[:, 0])
+            scales = self._scale_step(r, scales)
+            u1, W = S_SCORES.reweighting_terms(r / scales[:, None], status)
+            coefs = coefs + scales[:, None] * batch.steps(W, u1)
+            r = batch.residuals(coefs)
+        if steps < _EFFORT.steps:  # a first screening needs only a rough order
+            return coefs, self._scale_step(r, scales)
+        solved = solve_scale(
+            lambda s, k: self._scale_equation(r[k], s), scales, _TOLERANCE, self._floor
+        )
+        return coefs, np.maximum(solved, self._floor)
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
-        if self._is_exact(coef):
+        rows = self.sample.rows
+        if has_zero_scale(rows, coef):
             return coef, 0.0
-        shift = count(self.problem) * (S_SCORES.loss.mean_chi - self.target)
-        equations = Equations(((self.split, S_SCORES),), shift)
-        root = equations.solve(Root(coef, objective), self.tolerance)
+        root = Equations(rows, S_SCORES, self._shift).solve(
+            Estimate(coef, objective), self.tolerance
+        )
         if root is not None:
             return root.coef, root.scale
         # Either the steps cycle, and the rough fit serves as a start, or the scale runs to zero.
-        closer = self.refine(coef[None], 200)[0][0]
-        return (closer, 0.0) if self._is_exact(closer) else (coef, objective)
+        closer = self.refine(coef[None], _STEPS_TO_ZERO)[0][0]
+        return (closer, 0.0) if has_zero_scale(rows, closer) else (coef, objective)
 
-    def _is_exact(self, coef: Floats) -> bool:
-        """Whether the scale equation is met however small the scale."""
-        observed, censored, zero = self.problem, self.split.censored, self.problem.rounding(coef)
-        off = total(np.abs(observed.y - observed.X @ coef) > zero, observed)
-        wrong_side = total(censored.y - censored.X @ coef < -zero, censored)
-        return bool(off + wrong_side / 2 <= self.target * count(observed) * (1 + 1e-12))
+    def _scale_equation(self, r: Floats, scales: Floats) -> tuple[Floats, Floats]:
+        """Its excess over ``(m - p) / 2``, as a share of that; and minus its slope in log s."""
+        rows = self.sample.rows
+        u2, slope = rows.total(S_SCORES.scale_terms(r / scales[:, None], rows[STATUS]))
+        goal = (self.problem.count - rows.shape[1]) / 2
+        return (u2 + self._shift) / goal, slope / goal
 
-    def _scales(self, r: Floats, limits: Floats, scales: Floats) -> Floats:
-        """Solve the scale equation for each fit, by Newton's method inside a bracket."""
-        low, high = np.full(len(r), self._floor), np.full(len(r), np.inf)
-        todo = np.arange(len(r))
-        for _ in range(40):
-            now = scales[todo]
-            step, excess = self._scale_step(r[todo], limits[todo], now[:, None], 0.02)
-            low[todo], high[todo] = np.where(excess > 0, (now, high[todo]), (low[todo], now))
-            moved = now * np.exp(step)
-            inside = (low[todo] <= moved) & (moved <= high[todo])
-            scales[todo] = np.where(inside, moved, np.sqrt(low[todo] * high[todo]))
-            todo = todo[np.abs(scales[todo] / now - 1) > 5e-3]
-            if not len(todo):
-                return scales
-        scales[todo] = high[todo]
-        return scales
-
-    def _scale_step(
-        self, r: Floats, limits: Floats, scales: Floats, least_slope: float
-    ) -> tuple[Floats, Floats]:
-        """Newton's step in log s, and the relative excess of the scale equation."""
-        chi, growth = S_SCORES.loss.chi_terms(r / scales)
-        z = limits / scales
-        _, u2, d2, _ = S_SCORES.roughly_censored(z)
-        observed, censored = self.problem, self.split.censored
-        goal = self.target * count(observed)
-        excess = (total(chi, observed) + total(u2, censored)) / goal - 1
-        slope = (total(growth, observed) + total(d2 * z, censored)) / goal
-        return np.clip(excess / np.fmax(slope, least_slope), -1.5, 1.5), excess
+    def _scale_step(self, r: Floats, scales: Floats) -> Floats:
+        """The scales after a cautious Newton step in their logarithms."""
+        excess, slope = self._scale_equation(r, scales)
+        return scales * np.exp(np.clip(excess / np.fmax(slope, _LEAST_SLOPE), -_LONGEST, _LONGEST))
 
     @cached_property
-    def _batches(self) -> tuple[Batch, Batch]:
-        return Batch(self.problem), Batch(self.split.censored)
+    def _shift(self) -> float:
+        m, p = self.problem.count, self.problem.shape[1]
+        return m * S_SCORES.loss.mean_chi - (m - p) / 2
+
+    @cached_property
+    def _batch(self) -> Batch:
+        return Batch(self.sample.rows)
 
     @cached_property
     def _floor(self) -> float:
-        return self.problem.rounding(np.zeros(self.problem.X.shape[1]))
-
-
-def _times_x(scores: Floats, problem: ArrayRows) -> Floats:
-    return (scores if problem.weights is None else scores * problem.weights) @ problem.X
+        return self.problem.rounding(np.zeros(self.problem.shape[1]))

@@ -6,137 +6,163 @@ one that reweighting reaches from a given start. Newton's method takes over near
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from math import exp, log, sqrt
+from math import exp, inf, sqrt
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import ndtr
 
-from pyrobcens.core.arrays import Floats, blocks
-from pyrobcens.core.linalg import block_gram
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.models.robust_tobit.scores import Scores, ScoreTerms, discounted
-from pyrobcens.models.robust_tobit.split import Split
+from pyrobcens.core import newton
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.models.robust_tobit.scores import Scores, ScoreTerms, inverse_mills_ratio
 
-_MOST_STEPS = 1000
-# The longest Newton step that is trusted, in scales for a coefficient and in log sigma.
+#: The column of the rows that holds their `Status`. A censored row has its limit in y.
+STATUS = "status"
+
+_MAX_STEPS = 1000
+# The longest Newton step that is trusted, in scales for a coefficient and in log sigma. Longer
+# ones jump to other roots than reweighting reaches.
 _RADIUS = 0.25
-# Between Newton's method (0) and reweighting (1).
-_DAMPINGS = (0.0, 0.01, 0.1, 0.4)
+# A reweighting step at most halves or doubles the scale.
+_VARIANCE_FACTORS = (0.25, 4.0)
+# A level that has lost all its weight drifts for ever, but changes no score. So a step counts for
+# at most so many times its length in standard errors.
+_DRIFT = 30.0
+# Relative to the diagonal: above rounding error, and too small to slow Newton's method.
+_RIDGE = 1e-12
+
+
+def is_uncensored(block: ArrayRows) -> Bools:
+    return np.asarray(block[STATUS] == Status.EXACT.value)
+
+
+def count_uncensored(rows: Rows) -> float:
+    return float(rows.sum(lambda block: block.total(is_uncensored(block))))
 
 
 @dataclass(frozen=True)
-class Root:
-    """Coefficients and a scale."""
+class Estimate:
+    """Coefficients, a scale, and the share of all rows that are censored at random."""
 
     coef: Floats
     scale: float
+    false_share: float = 0.0
 
-    def standardised(self, problem: ArrayRows, rows: slice = slice(None)) -> Floats:
-        return (problem.y[rows] - problem.X[rows] @ self.coef) / self.scale
+    def z(self, block: ArrayRows) -> Floats:
+        return block.residuals(self.coef) / self.scale
+
+    def truly_censored(self, z: Floats, block: ArrayRows) -> Floats:
+        """tau: the chance that a censored row is not so at random; 1 for an uncensored row."""
+        true = (1 - self.false_share) * ndtr(-block[STATUS] * z)
+        return np.where(is_uncensored(block), 1.0, true / (true + self.false_share))
+
+
+def row_terms(scores: Scores, block: ArrayRows, estimate: Estimate) -> ScoreTerms:
+    """The terms of a block's rows, each times the chance that it is not falsely censored."""
+    terms = scores.terms(estimate.z(block), block[STATUS])
+    if not estimate.false_share:
+        return terms
+    z, u1, u2, d1, d2 = terms
+    tau = estimate.truly_censored(z, block)
+    slope = tau_slope(tau, z, block)
+    return ScoreTerms(z, tau * u1, tau * u2, tau * d1 + slope * u1, tau * d2 + slope * u2)
+
+
+def tau_slope(tau: Floats, z: Floats, block: ArrayRows) -> Floats:
+    """The derivative of tau in z."""
+    return -block[STATUS] * tau * (1 - tau) * inverse_mills_ratio(-block[STATUS] * z)
+
+
+def summed(block: ArrayRows, terms: ScoreTerms) -> tuple[Floats, Floats]:
+    """``sum (u1 x, u2)``, and minus its derivative in (beta / sigma, log sigma).
+
+    That is ``J = sum (d1 x, d2) (x, z)'``, which is not symmetric.
+    """
+    z, u1, u2, d1, d2 = terms
+    p = block.shape[1]
+    sums, J = np.empty(p + 1), np.empty((p + 1, p + 1))
+    sums[:p], J[:p, p], J[p, :p] = block.cross(np.array([u1, d1 * z, d2]))
+    J[:p, :p] = block.gram(d1)
+    sums[p], J[p, p] = block.total(u2), block.weighted(d2) @ z
+    return sums, J
 
 
 @dataclass(frozen=True)
 class Equations:
-    """Groups of rows, each with its own scores. `false_share` of all rows is falsely censored."""
+    """The equations with these scores on these rows."""
 
-    groups: tuple[tuple[Split, Scores], ...]
+    rows: Rows
+    scores: Scores
     shift: float = 0.0
-    false_share: float = 0.0
 
-    def terms(self, root: Root) -> Iterator[tuple[Floats, Floats, ScoreTerms, float]]:
-        """For each block of rows: X, z, the terms times any case weights, and kappa."""
-        for split, scores in self.groups:
-            parts: tuple[tuple[ArrayRows, Callable[[Floats], ScoreTerms]], ...] = (
-                (split.observed, scores.observed),
-                (split.censored, partial(self._censored, scores)),
-            )
-            for problem, terms_at in parts:
-                for rows in blocks(len(problem.y)):
-                    z = root.standardised(problem, rows)
-                    terms = terms_at(z)
-                    if problem.weights is not None:
-                        terms = ScoreTerms(*(term * problem.weights[rows] for term in terms))
-                    yield problem.X[rows], z, terms, scores.kappa
+    def solve(self, start: Estimate, tolerance: float) -> Estimate | None:
+        """The root that `start` leads to, or None if the scale collapses or nothing settles."""
+        found = newton.solve(
+            _Point(self, start),
+            max_steps=_MAX_STEPS,
+            tolerance=tolerance,
+            stop=lambda point: not point.noise < 1,
+        )
+        return None if found.step is None else _at(found.step.end, start)
 
-    def _censored(self, scores: Scores, z: Floats) -> ScoreTerms:
-        terms = scores.censored(z)
-        return discounted(terms, z, self.false_share) if self.false_share else terms
+    def linearised(self, estimate: Estimate) -> tuple[Floats, Floats]:
+        """The left-hand sides, and J."""
+        sums, J = self.rows.sum(lambda b: summed(b, row_terms(self.scores, b, estimate)))
+        sums[-1] += self.shift
+        return sums, J
 
-    def solve(self, start: Root, tolerance: float) -> Root | None:
-        """The root that `start` leads to, or None if the scale collapses or nothing settles.
+    def working_matrix(self, estimate: Estimate) -> Floats:
+        """What reweighting puts in place of J: ``X'WX`` and ``2 kappa sum W``."""
 
-        `tolerance` bounds the last step. That is usually Newton's, and leaves about its square.
-        """
-        root, radius, last = start, _RADIUS, np.inf
-        for _ in range(_MOST_STEPS):
-            noise = self.groups[0][0].observed.rounding(root.coef) / root.scale
-            here = Linearisation(self, root)
-            step, is_newton = here.step(radius)
-            # A level that has lost all its weight drifts for ever, but moves no score.
-            size = min(float(np.abs(step).max()), 30 * sqrt(abs(step) @ abs(here.sums)))
-            if noise > 1 or not np.isfinite(size):
-                return None
-            root = Root(root.coef + root.scale * step[:-1], root.scale * exp(step[-1]))
-            if size < (tolerance if is_newton else tolerance / 100) + noise:
-                return root
-            if size > last:
-                radius /= 2
-            last = size if is_newton else np.inf
-        return None
+        def term(block: ArrayRows) -> Floats:
+            z = estimate.z(block)
+            W = self.scores.reweighting_terms(z, block[STATUS])[1]
+            W = W * estimate.truly_censored(z, block) if estimate.false_share else W
+            matrix = np.zeros((len(estimate.coef) + 1,) * 2)
+            matrix[:-1, :-1], matrix[-1, -1] = block.gram(W), 2 * self.scores.kappa * block.total(W)
+            return matrix
+
+        return self.rows.sum(term)
 
 
-class Linearisation:
-    """The summed scores at a point, and minus their derivative in (beta / sigma, log sigma)."""
+class _Point:
+    """The equations, linearised. With no loss to judge a step, a trust `radius` limits it."""
 
-    def __init__(self, equations: Equations, root: Root) -> None:
-        p = len(root.coef)
-        self.sums, self.slope = np.zeros(p + 1), np.zeros((p + 1, p + 1))
-        self.sums[p] = equations.shift
-        self._weights = []
-        for X, z, terms, kappa in equations.terms(root):
-            sums, slope = block_sums(X, z, terms)
-            self.sums += sums
-            self.slope += slope
-            self._weights.append((X, terms.working, kappa))
+    def __init__(
+        self, equations: Equations, estimate: Estimate, radius: float = _RADIUS, last: float = inf
+    ) -> None:
+        self.equations, self.estimate, self.radius, self.last = equations, estimate, radius, last
+        self.sums, self.J = equations.linearised(estimate)
+        self.noise = equations.rows.rounding(estimate.coef) / estimate.scale
 
     @cached_property
-    def working_slope(self) -> Floats:
-        """What reweighting puts in place of the derivative: ``X'WX`` and ``2 sum kappa W``."""
-        slope = np.zeros_like(self.slope)
-        for X, working, kappa in self._weights:
-            slope[:-1, :-1] += block_gram(X.T, working)
-            slope[-1, -1] += 2 * kappa * working.sum()
-        return slope
+    def working(self) -> Floats:
+        return self.equations.working_matrix(self.estimate)
 
-    def step(self, radius: float) -> tuple[Floats, bool]:
-        """The least damped step that is short and heads for an attracting root; is it Newton's?"""
-        for damping in _DAMPINGS:
-            slope = self.slope
-            if damping:
-                slope = slope + damping * (self.working_slope - slope)
-            step = _stable_step(slope, self.sums)
-            if step is not None and np.abs(step).max() <= radius:
-                return step, not damping
-        step = _stable_step(self.working_slope, self.sums)
-        if step is None:
-            return np.full(len(self.sums), np.nan), False
-        step[-1] = log(min(max(1 + 2 * step[-1], 0.25), 4.0)) / 2
-        return step, False
+    def step(self, damping: float) -> newton.Step[_Point] | None:
+        step = _stable_step(newton.damped(self.J, lambda: self.working, damping), self.sums)
+        if step is None or (damping < 1 and np.abs(step).max() > self.radius):
+            return None
+        if damping == 1:  # reweighting multiplies the variance
+            step[-1] = np.log(np.clip(1 + 2 * step[-1], *_VARIANCE_FACTORS)) / 2
+        here = self.estimate
+        end = np.append(here.coef + here.scale * step[:-1], here.scale * exp(step[-1]))
+        size = min(float(np.abs(step).max()), _DRIFT * sqrt(abs(step) @ abs(self.sums)))
+        # Newton's steps grow if they circle the root.
+        radius, last = (
+            self.radius / 2 if size > self.last else self.radius,
+            inf if damping else size,
+        )
+        moved = partial(_Point, self.equations, _at(end, here), radius, last)
+        return newton.Step(end, size, moved, self.noise)
 
 
-def block_sums(X: Floats, z: Floats, terms: ScoreTerms) -> tuple[Floats, Floats]:
-    """``sum (u1 x, u2)`` and ``sum (u1' x, u2') (x, z)'`` over a block of rows."""
-    p = X.shape[1]
-    # Scores are flat out there, but the product of an overflow and zero is not zero.
-    z = np.minimum(np.maximum(z, -50.0), 50.0)
-    sums, slope = np.empty(p + 1), np.empty((p + 1, p + 1))
-    sums[:p], slope[:p, p], slope[p, :p] = np.array([terms.u1, terms.d1 * z, terms.d2]) @ X
-    slope[:p, :p] = block_gram(X.T, terms.d1)
-    sums[p], slope[p, p] = terms.u2.sum(), terms.d2 @ z
-    return sums, slope
+def _at(parameters: Floats, estimate: Estimate) -> Estimate:
+    return Estimate(parameters[:-1], float(parameters[-1]), estimate.false_share)
 
 
 def _stable_step(slope: Floats, sums: Floats) -> Floats | None:
@@ -146,7 +172,7 @@ def _stable_step(slope: Floats, sums: Floats) -> Floats | None:
     """
     p = len(sums) - 1
     block = slope[:p, :p].copy()
-    block.flat[:: p + 1] += 1e-12 * (abs(slope[p, p]) + block.diagonal())
+    block.flat[:: p + 1] += _RIDGE * (abs(slope[p, p]) + block.diagonal())
     _, solved, indefinite = lapack.dposv(block, np.array([sums[:p], slope[:p, p]]).T)
     left, complement = np.array([sums[p], slope[p, p]]) - slope[p, :p] @ solved
     if indefinite or not complement > 0:

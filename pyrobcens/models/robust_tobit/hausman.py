@@ -11,21 +11,31 @@ import numpy as np
 from scipy.special import ndtr
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.linalg import inverse_root, weighted
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.core.weighted import inverse_root, total
+from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.limits import RowLimits
-from pyrobcens.models.robust_tobit.covariance import RobustTobitEstimate, row_terms
-from pyrobcens.models.robust_tobit.scores import LikelihoodScores
+from pyrobcens.models.robust_tobit.covariance import influence, leverage_of, uncensored_weights
+from pyrobcens.models.robust_tobit.equations import STATUS, Estimate, row_terms
+from pyrobcens.models.robust_tobit.scores import ScoreTerms, Statuses, inverse_mills_ratio
 from pyrobcens.models.robust_tobit.solver import FINAL
 
 # In a small sample one large residual moves the fits further apart than their influence says.
-# The sample's own variance sees that, and counts as much as this many of the observed rows.
+# The sample's own variance sees that, and counts as much as this many of the uncensored rows.
 _OWN_ROWS = 6.0
+# Gaussian samples of n rows end near sqrt(2 log n) scales. Residuals are clipped this much later.
+_CLIP_MARGIN = 0.5
+# As a share of the robust fit's variance. In a direction that no tail can reach, both the
+# difference and its variance are rounding error.
+_LEAST_VARIANCE = 1e-10
+# The values of z over which expectations are summed. A censored row beyond them has no score.
 _GRID = np.linspace(-8, 8, 3201)
 
 
 def hausman_statistic(
-    estimate: RobustTobitEstimate,
+    rows: ArrayRows,
+    estimate: Estimate,
     covariance: Floats,
     tobit_coef: Floats,
     sampling: Sampling,
@@ -36,58 +46,63 @@ def hausman_statistic(
     Residuals are clipped where Gaussian samples of this size end: otherwise one gross outlier would
     inflate the variance as much as the difference. None if `covariance` is singular.
     """
-    p, likelihood = len(tobit_coef), LikelihoodScores(sqrt(2 * log(sampling.nobs)) + 0.5)
+    p, clip = len(tobit_coef), sqrt(2 * log(sampling.nobs)) + _CLIP_MARGIN
     T = inverse_root(covariance[:p, :p])
     if T is None:
         return None
-    difference = estimate.influence(likelihood) - estimate.influence()
+    tobit = influence(rows, estimate, lambda b: tobit_terms(estimate.z(b), b[STATUS], clip))
+    robust = influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of)
+    difference = tobit - robust
     bread = T.T @ difference.bread[:p]
-    model = bread @ _expected_meat(estimate, likelihood, sampling, limits) @ bread.T
+    model = bread @ _expected_meat(rows, estimate, clip, sampling, limits) @ bread.T
     own = bread @ difference.meat(replace(sampling, clusters=None)) @ bread.T
-    share = _OWN_ROWS / (_OWN_ROWS + total(estimate.observed_weights, estimate.problem.weights))
+    share = _OWN_ROWS / (_OWN_ROWS + rows.total(uncensored_weights(rows, estimate)))
     variance = (1 - share) * model + share * own
     if sampling.clusters is not None:  # add whatever the dependence within clusters adds
         excess, axes = np.linalg.eigh(bread @ difference.meat(sampling) @ bread.T - own)
         variance += axes * np.maximum(excess, 0) @ axes.T
     variances, axes = np.linalg.eigh(variance)
-    gaps = (tobit_coef - estimate.fit.coef) @ T @ axes
-    # In a direction that no tail can reach, both the gap and its variance are rounding error.
-    return float((gaps**2 / np.maximum(variances, 1e-10)).sum())
+    gaps = (tobit_coef - estimate.coef) @ T @ axes
+    return float((gaps**2 / np.maximum(variances, _LEAST_VARIANCE)).sum())
+
+
+def tobit_terms(z: Floats, status: Statuses, clip: float) -> ScoreTerms:
+    """Tobit's own terms, which the robust ones approach as the rejection point grows."""
+    beyond = np.maximum(-status * z, -clip)  # how far a censored row's fit is beyond its limit
+    ratio = inverse_mills_ratio(np.minimum(beyond, _GRID[-1])) * (beyond < _GRID[-1])
+    slope, z = ratio * (ratio + beyond), np.clip(z, -clip, clip)
+    censored = status * ratio, -beyond * ratio, slope, status * (ratio - beyond * slope)
+    return ScoreTerms(z, *np.where(status, censored, (z, z * z - 1, np.ones_like(z), 2 * z)))
 
 
 def _expected_meat(
-    estimate: RobustTobitEstimate,
-    likelihood: LikelihoodScores,
-    sampling: Sampling,
-    limits: RowLimits,
+    rows: ArrayRows, estimate: Estimate, clip: float, sampling: Sampling, limits: RowLimits
 ) -> Floats:
     """The covariance of the summed scores of both fits, if the errors are Gaussian."""
-    problem, side, fit = estimate.problem, estimate.side, estimate.fit
-    X, y, eta = problem.X, problem.y, problem.X @ fit.coef
-    weights = np.ones(len(y)) if problem.weights is None else problem.weights
-    floors, ceilings = limits.likely(y, y, side < 0, side > 0, weights)
+    y, eta, ones = rows.y, rows.X @ estimate.coef, np.ones((1, len(rows.y)))
+    weights = rows.weighted(ones[0])
+    floors, ceilings = limits.likely(y, y, rows[STATUS] < 0, rows[STATUS] > 0, weights)
     weights = weights**2 if sampling.weight_type == "sampling" else weights
 
-    def products(z: Floats, side: float) -> Floats:
-        terms = [row_terms(s, z, np.full(len(z), side), 0.0) for s in (likelihood, FINAL)]
+    def products(z: Floats, status: Status) -> Floats:
+        statuses = np.full(len(z), status, np.int8)
+        terms = tobit_terms(z, statuses, clip), FINAL.terms(z, statuses)
         scores = np.array([u for t in terms for u in (t.u1, t.u2)])
         return scores[:, None] * scores
 
     # A row contributes up_to(its right limit) - up_to(its left limit), plus its two censored tails.
-    pieces = products((_GRID[1:] + _GRID[:-1]) / 2, 0) * np.diff(ndtr(_GRID))
+    pieces = products((_GRID[1:] + _GRID[:-1]) / 2, Status.EXACT) * np.diff(ndtr(_GRID))
     up_to = np.cumsum(np.insert(pieces, 0, 0, axis=2), axis=2)
-    at_left, at_right = (
-        ndtr(_GRID) * products(_GRID, -1) - up_to,
-        ndtr(-_GRID) * products(_GRID, 1) + up_to,
-    )
-    instruments = [X, np.ones((len(y), 1))] * 2
+    at_left = ndtr(_GRID) * products(_GRID, Status.LEFT) - up_to
+    at_right = ndtr(-_GRID) * products(_GRID, Status.RIGHT) + up_to
+    instruments = [weighted(x, w) for w in (None, leverage_of(rows)) for x in (rows.X.T, ones)]
 
     def block(j: int, k: int) -> Floats:
         expected = sum(
-            np.interp((limit - eta) / fit.scale, _GRID, table[j, k]) / len(likely)
+            np.interp((limit - eta) / estimate.scale, _GRID, table[j, k]) / len(likely)
             for table, likely in ((at_left, floors), (at_right, ceilings))
             for limit in likely
         )
-        return (instruments[j].T * (weights * expected)) @ instruments[k]
+        return (instruments[j] * (weights * expected)) @ instruments[k].T
 
     return np.block([[block(j, k) for k in range(4)] for j in range(4)])

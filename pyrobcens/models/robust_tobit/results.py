@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,21 +10,24 @@ from pyrobcens.core.arrays import Floats
 from pyrobcens.core.exact_fit import exact_standardized
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.data.design import Design
+from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored.conditioned import conditioned_limits
-from pyrobcens.models.robust_tobit.covariance import RobustTobitEstimate
+from pyrobcens.models.censored.fitting import fit_likelihood
+from pyrobcens.models.robust_tobit.covariance import robustness_weights
+from pyrobcens.models.robust_tobit.equations import STATUS, Estimate
 from pyrobcens.models.robust_tobit.hausman import hausman_statistic
-from pyrobcens.models.robust_tobit.solver import RobustTobitFit
-from pyrobcens.results.censored import CensoredResults, beyond_limit, sides
+from pyrobcens.models.robust_tobit.leverage import LEVERAGE
+from pyrobcens.results.censored import CensoredResults, beyond_limit
 from pyrobcens.results.outliers import OutlierResults
 from pyrobcens.results.summary import Facts, number
 
 
-def latent_problem(design: Design, log: bool) -> ArrayRows:
-    """The conditioned regression of the recorded values, or of their logarithms."""
-    return design.rows_of(np.log(design.y) if log else design.y)
+def latent_rows(design: Design, log: bool) -> ArrayRows:
+    """The conditioned regression of the recorded values or their logarithms, with their status."""
+    rows = design.rows_of(np.log(design.y) if log else design.y)
+    return rows.with_columns(**{STATUS: censoring_of(design).status})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -36,18 +38,18 @@ class RobustTobitResults(CensoredResults, OutlierResults):
     only if the fit lies far on the uncensored side of that limit.
     """
 
-    _solution: RobustTobitFit
-    _tobit_fitter: Callable[[Design, str], CensoredResults]
+    _estimate: Estimate
+    _leverage_weights: Floats | None
 
     @property
     def guarded(self) -> bool:
         """Whether the fit that started without the leverage points was the one returned."""
-        return self._solution.core is not None
+        return self._leverage_weights is not None
 
     @property
     def false_share(self) -> float:
         """The estimated share of all rows that are censored at random; 0 without that option."""
-        return self._solution.false_share
+        return self._estimate.false_share
 
     @one_blas_thread
     def hausman_test(self) -> HypothesisTest:
@@ -60,9 +62,13 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         matrix = self.covariance.leading(len(self._coef))
         if self.options["false_censoring"]:
             raise DataError("The Hausman test is for a fit without false_censoring.")
-        tobit = self._tobit_fitter(self.design, self.options["dist"])
+        tobit = fit_likelihood(
+            self.design, estimator="tobit", cov="classical", dist=self.options["dist"]
+        )
         limits, sampling = conditioned_limits(self.design, self.family), self.design.sampling
-        statistic = hausman_statistic(self._estimate(), matrix, tobit._coef, sampling, limits)
+        statistic = hausman_statistic(
+            self._rows(), self._estimate, matrix, tobit._coef, sampling, limits
+        )
         if statistic is None:
             raise NoEstimateError(
                 "The Hausman test does not exist here: the fit's covariance is singular, as it is "
@@ -72,21 +78,22 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         name = "Hausman test of Tobit against robust Tobit"
         return HypothesisTest(name, null, statistic, len(self._coef))
 
-    def _estimate(self) -> RobustTobitEstimate:
-        problem = latent_problem(self.design, self.family.log)
-        return RobustTobitEstimate(problem, sides(self.design), self._solution)
+    def _rows(self) -> ArrayRows:
+        rows, weights = latent_rows(self.design, self.family.log), self._leverage_weights
+        return rows if weights is None else rows.with_columns(**{LEVERAGE: weights})
 
     def _standardized(self) -> Floats:
         if self.scale:
             z = self._deviation(self.family.transform(self.design.y)) / self.scale
         else:
-            z = exact_standardized(latent_problem(self.design, self.family.log), self._coef)
-        return beyond_limit(z, sides(self.design))
+            z = exact_standardized(self._rows(), self._coef)
+        return beyond_limit(z, censoring_of(self.design).status)
 
     def _robustness_weights(self) -> Floats:
-        if self.scale:
-            return self._estimate().robustness_weights()
-        return (self._standardized() == 0).astype(float)
+        if not self.scale:
+            return (self._standardized() == 0).astype(float)
+        weights: Floats = self._rows().each(lambda b: robustness_weights(b, self._estimate))
+        return weights
 
     def _facts(self) -> Facts:
         facts = [*super()._facts(), self._outlier_fact()]

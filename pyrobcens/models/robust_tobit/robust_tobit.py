@@ -3,27 +3,25 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from pyrobcens.core.arrays import Floats
+import numpy as np
+
 from pyrobcens.core.distributions import FAMILIES
 from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.messages import checked_seed, one_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.core.weighted import weighted
 from pyrobcens.data.build import RowOptions, choose_covariance
 from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_censored_design
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import check_levels, undetermined
-from pyrobcens.models.censored.conditioned import censored_problem
-from pyrobcens.models.censored.existence import Separation, check_existence
-from pyrobcens.models.censored.fitting import explain_separation, fit_likelihood
-from pyrobcens.models.robust_tobit.covariance import RobustTobitEstimate
-from pyrobcens.models.robust_tobit.leverage import core_rows
-from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_problem
+from pyrobcens.models.robust_tobit.covariance import robust_tobit_covariance, uncensored_weights
+from pyrobcens.models.robust_tobit.equations import STATUS, count_uncensored, is_uncensored
+from pyrobcens.models.robust_tobit.leverage import FAR, LEVERAGE, is_far, leverage_weights
+from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_rows
 from pyrobcens.models.robust_tobit.solver import fit_robust_tobit
-from pyrobcens.results.censored import CensoredResults, beyond_limit, sides
+from pyrobcens.results.censored import beyond_limit
 from pyrobcens.results.exact_fit import report_exact_fit
 
 
@@ -124,27 +122,30 @@ def fit_robust_tobit_design(
     family, counts = FAMILIES[dist], censoring_of(design).counts
     if false_censoring and bool(counts["left"]) == bool(counts["right"]):
         raise DataError("false_censoring needs censored rows on one side, and on one side only.")
-    problem, side = latent_problem(design, family.log), sides(design)
-    effective = _with_effective_size(problem, design)
-    _check_observed_rows(design, effective, side, dist)
-    core = core_rows(design.X, problem.weights) if leverage_guard else None
-    solution = fit_robust_tobit(effective, side, core, seed=seed, false_censoring=false_censoring)
+    rows = latent_rows(design, family.log)
+    effective = _with_effective_size(rows, design).assign(**{FAR: is_far})
+    _check_uncensored_rows(design, effective)
+    if leverage_guard:
+        effective = effective.with_columns(**{LEVERAGE: leverage_weights(effective, design.X)})
+    fit = fit_robust_tobit(
+        effective, guard=leverage_guard, false_censoring=false_censoring, seed=seed
+    )
+    estimate, leverage = fit.estimate, effective[LEVERAGE] if fit.guarded else None
+    rows = rows.with_columns(**{LEVERAGE: leverage}) if fit.guarded else rows
 
     notes: tuple[str, ...] = ()
-    if solution.scale == 0:
-        errors = report_exact_fit(
-            design, fitted_exactly(problem, solution.coef), side == 0, "uncensored observations"
-        )
+    if estimate.scale == 0:
+        exact = fitted_exactly(rows, estimate.coef)
+        covariance = report_exact_fit(design, exact, is_uncensored(rows), "uncensored observations")
     else:
-        estimate = RobustTobitEstimate(problem, side, solution)
-        kept = weighted(estimate.observed_weights, problem.weights)
-        if names := undetermined(design, problem.X, kept):
+        weights = rows.each(lambda block: uncensored_weights(block, estimate))
+        if names := undetermined(design, rows.X, rows.weighted(weights)):
             raise NoEstimateError(
                 f"The uncensored rows that could determine {names} were all "
                 "rejected as outliers. Merge rare levels, or drop those terms."
             )
-        errors = estimate.covariance(design.sampling)
-        notes = check_levels(design, beyond_limit(estimate.z, side), 1.0)
+        covariance = robust_tobit_covariance(rows, estimate, design.sampling)
+        notes = check_levels(design, beyond_limit(estimate.z(rows), rows[STATUS]), 1.0)
     return RobustTobitResults(
         estimator="robust_tobit",
         title=f"Robust Tobit regression ({dist})",
@@ -156,45 +157,36 @@ def fit_robust_tobit_design(
             "seed": seed,
         },
         _fitter=fit_robust_tobit_design,
-        _coef=solution.coef,
-        scale=solution.scale * design.basis.y_unit,
-        _covariance=errors,
+        _coef=estimate.coef,
+        scale=estimate.scale * design.basis.y_unit,
+        _covariance=covariance,
         family=family,
-        _solution=solution,
+        _estimate=estimate,
+        _leverage_weights=leverage,
         _remarks=notes,
-        _tobit_fitter=_tobit,
     )
 
 
-def _tobit(design: Design, dist: str) -> CensoredResults:
-    return fit_likelihood(design, estimator="tobit", cov="classical", dist=dist)
-
-
-def _with_effective_size(problem: ArrayRows, design: Design) -> ArrayRows:
+def _with_effective_size(rows: ArrayRows, design: Design) -> ArrayRows:
     """Sampling weights that sum to Kish's effective size, which small-sample safeguards go by."""
-    w = problem.weights
-    if w is None or design.sampling.weight_type != "sampling":
-        return problem
-    return replace(problem, weights=w * (w.sum() / (w @ w)))
+    if design.sampling.weight_type != "sampling":
+        return rows
+    w = rows.weighted(1.0)
+    return replace(rows, weights=w * (w.sum() / (w @ w)))
 
 
-def _check_observed_rows(design: Design, problem: ArrayRows, side: Floats, dist: str) -> None:
+def _check_uncensored_rows(design: Design, rows: ArrayRows) -> None:
     """The start comes from the uncensored rows, so they alone must determine every coefficient."""
-    observed, p = weighted((side == 0).astype(float), problem.weights), len(design.names)
-    if observed.sum() <= p:
+    m, p = count_uncensored(rows), len(design.names)
+    if m <= p:
         raise NoEstimateError(
-            f"The model has {p:,} columns and only {observed.sum():,.4g} uncensored observations. "
+            f"The model has {p:,} columns and only {m:,.4g} uncensored observations. "
             "A robust fit needs more of them than columns, and in practice five times as many."
         )
-    names = undetermined(design, problem.X, observed)
-    if not names:
-        return
-    try:
-        parts = censored_problem(design, FAMILIES[dist]).parts()
-        check_existence(parts, design.basis, free_scale=False)
-    except Separation as separation:
-        raise explain_separation(design, separation) from None
-    raise NoEstimateError(
-        f"Only censored rows bear on {names}, and a robust fit needs uncensored "
-        "ones for every coefficient. Merge that level with another, drop the term, or use tobit."
-    )
+    weights, far = is_uncensored(rows).astype(float), rows[FAR]
+    weights[far] /= np.square(rows.X[far]).sum(axis=1)  # lest they hide the others' rank
+    if names := undetermined(design, rows.X, weights):
+        raise NoEstimateError(
+            f"Only censored rows bear on {names}, and a robust fit needs uncensored ones for "
+            "every coefficient. Merge that level with another, drop the term, or use tobit."
+        )

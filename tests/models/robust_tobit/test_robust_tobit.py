@@ -10,10 +10,9 @@ from scipy.special import ndtr
 
 import pyrobcens as rc
 from pyrobcens.models.robust_tobit.censored_s import censored_s
-from pyrobcens.models.robust_tobit.results import latent_problem
+from pyrobcens.models.robust_tobit.results import latent_rows
+from pyrobcens.models.robust_tobit.sample import StartSample
 from pyrobcens.models.robust_tobit.solver import FINAL
-from pyrobcens.models.robust_tobit.split import Split
-from pyrobcens.results.censored import sides
 from studies.robust_tobit import CL, CLEAN, L55, L1020, V6, C, Model, run
 
 TRUTH = [0.5, 1, -1]
@@ -29,13 +28,9 @@ def simulate(n=300, seed=0, shifted=0.0):
 
 def row_scores(fit, parameters):
     """Each row's estimating functions at (coefficients, log scale, any false share)."""
-    X, side, p = fit.design.X, sides(fit.design), len(fit.params)
+    X, side, p = fit.design.X, fit.design.censoring.status, len(fit.params)
     z = (fit.design.y - X @ parameters[:p]) / np.exp(parameters[p])
-    seen, hidden = FINAL.observed(z), FINAL.censored(-side * z)
-    u1, u2 = (
-        np.where(side == 0, seen.u1, -side * hidden.u1),
-        np.where(side == 0, seen.u2, hidden.u2),
-    )
+    _, u1, u2, _, _ = FINAL.terms(z, side)
     if len(parameters) == p + 1:
         return np.column_stack([X * u1[:, None], u2])
     share = parameters[-1]
@@ -59,7 +54,7 @@ def test_the_equations_hold_and_the_covariance_is_their_sandwich(case):
     steps = 1e-6 * np.eye(len(at))
     J = np.array([(row_scores(fit, at + h) - row_scores(fit, at - h)).sum(axis=0) for h in steps])
     bread = np.linalg.inv(J.T / 2e-6)
-    m = fit.robustness_weights[sides(fit.design) == 0].sum()
+    m = fit.robustness_weights[fit.design.censoring.status == 0].sum()
     expected = m / (m - 3) * bread @ g.T @ g @ bread.T
     assert_allclose(fit.cov_params(full=True), expected[:4, :4], rtol=1e-6, atol=1e-10)
     assert_allclose(fit.covariance.conditioned[4:, 4:], expected[4:, 4:], rtol=1e-6)
@@ -81,7 +76,8 @@ def test_without_censoring_it_is_s_then_an_optimal_m_estimate(sixty):
     psi = rc.Optimal(1.06).psi(fit.resid / fit.scale)
     assert_allclose(psi @ fit.design.X, 0, atol=1e-9)
     design, s = fit.design, rc.s("ys ~ x", sixty, tuning=1.547645)
-    start = censored_s(Split.of(latent_problem(design, False), sides(design)), 0, 1e-7)
+    sample = StartSample.draw(latent_rows(design, False), lambda _: True, seed=0)
+    start = censored_s(sample, seed=0, tolerance=1e-9)
     assert_allclose(design.basis.coefficients(start.coef), s.params, rtol=1e-6)
     assert_allclose(start.scale * design.basis.y_unit, s.scale, rtol=1e-6)
 
@@ -246,7 +242,7 @@ def test_an_exact_fit_is_reported():
 
 
 def test_a_level_with_only_censored_rows_is_named(sixty):
-    with pytest.raises(rc.NoEstimateError, match="g = 'c'"):
+    with pytest.raises(rc.NoEstimateError, match=r"g\[T.c\]"):
         rc.robust_tobit("y ~ x + g", sixty.assign(y=sixty.y.mask(sixty.g == "c", 0)), left=0)
 
 
