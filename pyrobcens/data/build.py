@@ -66,6 +66,7 @@ class Sample:
     sampling: Sampling
     offset: Floats | None
     offset_name: str | None
+    weights_name: str | None
 
     def of(self, values: Any) -> Any:
         """These rows of an array."""
@@ -151,9 +152,13 @@ def choose_rows(
     sampling = Sampling(len(index), weights, options.weight_type, clusters)
     if sampling.n_clusters == 1:
         raise DataError("All rows are in one cluster. Cluster errors need at least two.")
-    offset_name = options.offset if isinstance(options.offset, str) else None
+    offset_name, weights_name = (
+        o if isinstance(o, str) else None for o in (options.offset, options.weights)
+    )
     values = {e: computed[e] if e.code else variables[e.label] for e in expressions}
-    return Sample(rows, index, variables, transforms, values, sampling, offset, offset_name)
+    return Sample(
+        rows, index, variables, transforms, values, sampling, offset, offset_name, weights_name
+    )
 
 
 def assemble(
@@ -179,6 +184,7 @@ def assemble(
         sampling=sample.sampling,
         dropped=len(source.table.index) - len(y),
         offset=offset,
+        weights_column=sample.weights_name,
         offset_option=sample.offset_name or sample.offset,
     )
 

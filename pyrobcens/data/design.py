@@ -113,6 +113,7 @@ class Design(Predictors):
     dropped: int  # rows that were incomplete or had no weight
     offset: Floats | None = None  # the formula's offset() terms plus the offset option
     offset_option: str | Floats | None = None  # a column's name, or the values
+    weights_column: str | None = None  # if the weights were given by name
     censoring: Censoring | None = None
     scale_model: Predictors | None = None
 

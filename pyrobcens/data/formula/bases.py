@@ -7,7 +7,6 @@ from typing import Any
 import formulaic
 import numpy as np
 import pandas as pd
-from scipy.interpolate import BSpline
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.data.columns import Column
@@ -16,6 +15,7 @@ from pyrobcens.data.formula.operators import Value, as_list, numbers
 from pyrobcens.data.size import check_memory
 
 _CUBIC = 3
+_GLANCE = 100  # so many rows usually show enough distinct values
 
 
 def scale(
@@ -49,17 +49,30 @@ def by_formulaic(
 
 
 def poly(memory: Memory, x: Column, degree: int = 1, raw: bool = False) -> Column:
-    """Orthogonal polynomials or, if `raw`, the powers themselves."""
+    """The powers of x or, unless `raw`, polynomials that are orthonormal over the data.
+
+    These follow Forsythe's (1957) recurrence, ``b[k] P[k+1] = (x - a[k]) P[k] - b[k-1] P[k-1]``.
+    """
     values = numbers(x)
     if isinstance(degree, Column) or degree < 1 or degree != int(degree):
         raise ValueError("poly() takes one variable and a whole degree, as in poly(x, 2)")
     check_memory(len(values), degree := int(degree))
     if raw:
-        powers = tuple(range(1, degree + 1))
-        return Column(np.array([values**power for power in powers]).T, "matrix", powers)
-    if not memory and degree >= pd.Series(values).nunique():
+        return _matrix(np.array([values**power for power in range(1, degree + 1)]).T)
+    seen = np.isfinite(values)
+    rows = slice(None) if seen.all() else seen
+    if not memory and len(pd.unique(values[rows][:_GLANCE])) <= degree >= len(
+        pd.unique(values[rows])
+    ):
         raise ValueError("the degree must be less than the number of distinct values")
-    return by_formulaic("poly", memory, x, degree)
+    P = np.empty((degree + 2, len(values)))
+    P[0], P[1], b = 0, memory.setdefault("constant", max(seen.sum(), 1) ** -0.5), 0.0
+    for k in range(1, degree + 1):
+        a = memory.setdefault(f"a{k}", (values * P[k])[rows] @ P[k][rows])
+        following = (values - a) * P[k] - b * P[k - 1]
+        b = memory.setdefault(f"b{k}", np.linalg.norm(following[rows]))
+        P[k + 1] = following / b
+    return _matrix(P[2:].T)
 
 
 def bs(
@@ -76,9 +89,12 @@ def bs(
     intercept = options.pop("include_intercept", intercept)
     low, high = Boundary_knots
     ends = options.pop("lower_bound", low), options.pop("upper_bound", high)
-    low, *inner, high = _knots(memory, numbers(x), df, knots, degree + intercept, ends)
-    options = {"extrapolation": "extend", "lower_bound": low, "upper_bound": high} | options
-    return by_formulaic("bs", memory, x, None, inner, int(degree), intercept, **options)
+    placed = _knots(memory, numbers(x), df, knots, degree + intercept, ends)
+    if options:
+        options |= {"lower_bound": placed[0], "upper_bound": placed[-1]}
+        return by_formulaic("bs", memory, x, None, placed[1:-1], degree, intercept, **options)
+    splines = _b_splines(placed, int(degree), intercept)
+    return _matrix(splines(numbers(x)), first=not intercept)
 
 
 def ns(
@@ -96,13 +112,22 @@ def ns(
     """
     values = numbers(x)
     placed = _knots(memory, values, df, knots, 1 + intercept, Boundary_knots)
-    low, high, padded = placed[0], placed[-1], np.pad(placed, _CUBIC, "edge")
-    chosen = np.eye(len(padded) - _CUBIC - 1)[:, (not intercept) :]
-    curvature = BSpline(padded, chosen, _CUBIC)([low, high], nu=2)
-    null_space = np.linalg.qr(curvature.T, "complete").Q[:, len(curvature) :]
-    splines, inside = BSpline(padded, chosen @ null_space, _CUBIC), values.clip(low, high)
-    matrix = splines(inside) + (values - inside)[:, None] * splines(inside, nu=1)
-    return Column(np.asfortranarray(matrix), "matrix", tuple(range(1, matrix.shape[1] + 1)))
+    ends, splines = [placed[0], placed[-1]], _b_splines(placed, _CUBIC, intercept)
+    null_space = np.linalg.qr(splines(ends, nu=2).T, "complete").Q[:, len(ends) :]
+    splines, inside = type(splines)(splines.t, splines.c @ null_space, _CUBIC), values.clip(*ends)
+    return _matrix(splines(inside) + (values - inside)[:, None] * splines(inside, nu=1))
+
+
+def _b_splines(knots: list[float], degree: int, intercept: bool) -> Any:
+    """The basis as a function. Without `intercept`, its first member is left out."""
+    from scipy.interpolate import BSpline  # slow to import, and seldom needed
+
+    chosen = np.eye(len(knots) + degree - 1)[:, int(not intercept) :]
+    return BSpline(np.pad(knots, degree, "edge"), chosen, degree)
+
+
+def _matrix(values: Floats, first: int = 1) -> Column:
+    return Column(values, "matrix", tuple(range(first, first + values.shape[1])))
 
 
 def _knots(
