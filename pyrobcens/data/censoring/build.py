@@ -1,26 +1,37 @@
-"""Designs with a censored, interval or truncated response, however the user states it."""
+"""Designs with a censored, interval or truncated response, however the user states it.
+
+Each builder reads the two ends of every row's response, leaves out the rows that lack one or carry
+no information, and hands a `Censoring` to `_finish`.
+"""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.messages import in_rows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.data.build import RowOptions, Sample, assemble, choose_rows, encode
-from pyrobcens.data.censoring.labtext import read_lab_cells
-from pyrobcens.data.censoring.response import Censoring, Limit
-from pyrobcens.data.censoring.sides import Side, check_order, check_ties, inferred_limit, read_side
+from pyrobcens.data.censoring.recorded import Recorded, evaluated, read_recorded
+from pyrobcens.data.censoring.response import Censoring, Limit, Status
+from pyrobcens.data.censoring.rules import censor, check_blanks, sides_on
+from pyrobcens.data.censoring.sides import inferred_limit, read_side
+from pyrobcens.data.censoring.ties import reaches
 from pyrobcens.data.columns import opened, require_finite
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.parsing import Formula, parse
-from pyrobcens.data.source import Response, Source, any_of, open_source
+from pyrobcens.data.source import Source, open_source
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, NoEstimateError
+
+WEIGHT_TYPES: tuple[WeightType, ...] = ("frequency", "sampling")
+
+# What changes the scale of an interval's end, as opposed to shifting it.
+_RESCALING = re.compile(r"\b(?:log\w*|sqrt|exp\w*)(?=\()|[/^] ?[\d.e]+|\*\* ?[\d.]+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +46,15 @@ class LimitOptions:
     @property
     def values(self) -> tuple[PerRow, ...]:
         return self.left, self.right, self.left_censored, self.right_censored
+
+    @property
+    def limits(self) -> dict[Status, PerRow]:
+        return {Status.LEFT: self.left, Status.RIGHT: self.right}
+
+    @property
+    def flags(self) -> dict[Status, PerRow]:
+        flags = {Status.LEFT: self.left_censored, Status.RIGHT: self.right_censored}
+        return {side: given for side, given in flags.items() if given is not None}
 
 
 def build_censored_design(
@@ -57,32 +77,17 @@ def build_censored_design(
     source = open_source(
         formula, data, X, y, intercept=intercept, options=options.values + limits.values
     )
-    response, below, above = _read_response(source)
-    name, table = response.expression.label, source.table
-    left = read_side(table, "left", limits.left, limits.left_censored, below)
-    right = read_side(table, "right", limits.right, limits.right_censored, above)
-    marked = any_of([left.marked, right.marked])
-    missing = response.missing()
-    if marked is not None and missing is not None and response.expression.code is None:
-        missing = missing & ~marked  # a row marked as censored needs a limit, not a value
-    gaps = {name: missing} | left.gaps | right.gaps
-    scale = _parse_scale(scale_formula, source)
+    recorded, scale = read_recorded(source, limits.flags), _parse_scale(scale_formula, source)
+    sides = [read_side(source.table, *side, recorded.marks) for side in limits.limits.items()]
+    check_blanks(recorded, sides, source, log=log)
+    left, right = sides
+    gaps = {recorded.name: recorded.blank} | left.gaps() | right.gaps()
+    if right.marked is not None and (log or recorded.response.expression.code is not None):
+        at_zero = right.marked & (recorded.y == (0 if log else -np.inf))
+        gaps[f"{recorded.name} (censored at zero)"] = at_zero if at_zero.any() else None
     sample = choose_rows(source, options, gaps, scale)
-
-    left, right, index = left.on(sample.rows), right.on(sample.rows), sample.index
-    check_order(left, right, index)
-    recorded = response.values(sample.rows, index)
-    values = recorded.copy()
-    at_left, at_right = (side.censor(recorded, values, name, index) for side in (left, right))
-    if (at_left & at_right).any():
-        rows = in_rows(index, at_left & at_right)
-        raise DataError(f"{name!r} is both left- and right-censored in {rows}.")
-    require_finite(values, name, index)
-    lower, upper = np.where(at_left, -np.inf, values), np.where(at_right, np.inf, values)
-    censoring = Censoring(lower, upper, left.limit(lower, upper), right.limit(lower, upper))
-    if not (at_left.any() or at_right.any()):
-        check_ties(values, name, left, right)
-    return _finish(source, sample, name, values, censoring, log, scale, robust)
+    values, censoring = censor(recorded, sides, sample)
+    return _finish(source, sample, recorded.name, values, censoring, log, scale, robust)
 
 
 def build_interval_design(
@@ -100,30 +105,25 @@ def build_interval_design(
     source = open_source(
         formula, data, X, y, intercept=intercept, options=options.values, responses=2
     )
-    ends = [source.response(0), source.response(1)]
-    name = " + ".join(end.expression.label for end in ends)
-    lower, upper = (
-        _end(end, s * np.inf, source.table.index) for end, s in zip(ends, (-1, 1), strict=True)
-    )
-    unknown = (lower == -np.inf) & (upper == np.inf)
+    lower, upper = _read_ends(source, log)
+    name = " + ".join(expression.label for expression, _ in source.responses)
+    unbounded = (lower == -np.inf) & (upper == np.inf)
     scale = _parse_scale(scale_formula, source)
-    sample = choose_rows(source, options, {name: unknown if unknown.any() else None}, scale)
+    sample = choose_rows(source, options, {name: unbounded if unbounded.any() else None}, scale)
     lower, upper = sample.of(lower), sample.of(upper)
-    if (wrong := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
+    if (wrong := ~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)).any():
         raise DataError(
             f"The interval {name!r} is reversed or empty in {in_rows(sample.index, wrong)}. "
-            "The low end comes first, and must not exceed the high end."
+            "The low end comes first, and must not exceed the high end. Under a logarithm the "
+            "high end must be positive: for a nondetect it is the detection limit."
         )
-    if log:
-        lower = np.where((lower == 0) & (upper < np.inf), -np.inf, lower)
     one_end = np.where(lower == -np.inf, upper, lower)
     values = np.where(np.isfinite(upper - lower), lower / 2 + upper / 2, one_end)
-    censoring = Censoring(
-        lower, upper, inferred_limit(-1, lower, upper), inferred_limit(1, lower, upper)
-    )
+    left, right = (inferred_limit(side, lower, upper) for side in (Status.LEFT, Status.RIGHT))
+    censoring = Censoring(lower, upper, left, right)
     # A huge end that stands for an open one must not set the centre of the response.
     nearer = np.where(np.abs(lower) < np.abs(upper), lower, upper)
-    return replace(_finish(source, sample, name, nearer, censoring, log, scale, False), y=values)
+    return replace(_finish(source, sample, name, nearer, censoring, log, scale), y=values)
 
 
 def build_truncated_design(
@@ -143,61 +143,62 @@ def build_truncated_design(
         formula, data, X, y, intercept=intercept, options=options.values + limits.values
     )
     response = source.response()
-    name = response.expression.label
-    left, right = (
-        read_side(source.table, "left", limits.left),
-        read_side(source.table, "right", limits.right),
-    )
-    sample = choose_rows(source, options, {name: response.missing()} | left.gaps | right.gaps)
-    left, right = left.on(sample.rows), right.on(sample.rows)
-    check_order(left, right, sample.index)
-    values = response.values(sample.rows, sample.index)
-    require_finite(values, name, sample.index)
-    _check_truncated(values, name, (left, right), sample.index)
-    censoring = Censoring(
-        values, values, Limit(left.values, left.column), Limit(right.values, right.column), True
-    )
-    return _finish(source, sample, name, values, censoring, False, None, False)
-
-
-def _read_response(source: Source) -> tuple[Response, Bools | None, Bools | None]:
-    """The response, and the rows that its own cells mark as below or above a limit."""
-    expression, cells = source.responses[0]
-    if cells is None or cells.dtype.kind not in "OU":
-        return source.response(), None, None
-    lab = read_lab_cells(cells, expression.label)
-    below, above = (marks if marks.any() else None for marks in (lab.below, lab.above))
-    return Response.of_numbers(expression.label, lab.values), below, above
-
-
-def _end(end: Response, when_open: float, index: pd.Index) -> Floats:
-    blank = end.missing()
-    rows = np.arange(len(index)) if blank is None else np.flatnonzero(~blank)
-    values = np.full(len(index), when_open)
-    values[rows] = end.values(rows, index if blank is None else index[rows])
-    return opened(values)
-
-
-def _check_truncated(y: Floats, name: str, sides: tuple[Side, Side], index: pd.Index) -> None:
-    for side in sides:
-        beyond, at = side.sign * (y - side.values) > 0, y == side.values
-        distinct = np.unique(y[:10_000], return_counts=True)[1] if at.sum() > 2 else at[:1]
-        piled = at.sum() > 2 and at[:10_000].sum() > 2 * np.sort(distinct)[-2:][0] + 2
-        if beyond.any() or piled:
-            where, rows = ("beyond", beyond) if beyond.any() else ("exactly at", at)
+    recorded = Recorded(response, evaluated(response, source.table.index), response.missing())
+    name, index = recorded.name, source.table.index
+    sides = [read_side(source.table, *side, []) for side in limits.limits.items()]
+    left, right = sides_on(recorded, sides, None, index, truncated=True)
+    gaps = {name: recorded.blank} | left.gaps() | right.gaps()
+    for side in (left, right):
+        # The model gives a value at the limit no probability, so such a row is not in the sample.
+        at = reaches(recorded.y, side.values, Status.LEFT) & np.isfinite(side.values)
+        at &= reaches(recorded.y, side.values, Status.RIGHT)
+        gaps[f"{name} (at the {side.name} limit)"] = at if at.any() else None
+    sample = choose_rows(source, options, gaps)
+    values, left, right = sample.of(recorded.y).copy(), left.on(sample.rows), right.on(sample.rows)
+    for side in (left, right):
+        if (beyond := side.beyond(values, side.values)).any():
             raise DataError(
-                f"{name!r} lies {where} the {side.name} limit in "
-                f"{in_rows(index, rows)}, but a truncated sample has "
-                "no such rows. Remove them, or use tobit if they are censored."
+                f"{name!r} lies beyond the {side.name} limit in {in_rows(sample.index, beyond)}, "
+                "but a truncated sample has no such rows. Check the limit; use tobit if they are "
+                "censored; or remove them, to truncate the sample there."
             )
+    require_finite(values, name, sample.index)
+    ends = Limit(left.values, left.column), Limit(right.values, right.column)
+    return _finish(source, sample, name, values, Censoring(values, values, *ends, truncated=True))
+
+
+def _read_ends(source: Source, log: bool) -> tuple[Floats, Floats]:
+    """The ends of every row's interval, infinite where they are open."""
+    low, high = source.response(0), source.response(1)
+    first, second = low.expression, high.expression
+    steps = [[] if e.code is None else _RESCALING.findall(e.label) for e in (first, second)]
+    if steps[0] != steps[1] and not low.inputs.keys() & high.inputs.keys():
+        raise DataError(
+            f"The ends {first.label!r} and {second.label!r} are on different scales. Transform "
+            "both alike or, if their columns do differ in scale, compute the ends as columns first."
+        )
+    ends = []
+    for end, when_open in ((low, -np.inf), (high, np.inf)):
+        values, blank = opened(evaluated(end, source.table.index)), end.missing()
+        ends.append(values if blank is None else np.where(blank, when_open, values))
+    lower, upper = ends
+    return np.where((lower <= 0) & (upper > 0), -np.inf, lower) if log else lower, upper
 
 
 def _parse_scale(scale_formula: str | None, source: Source) -> Formula | None:
     if scale_formula is None:
         return None
-    parsed = parse(scale_formula, source.table.names) if isinstance(scale_formula, str) else None
+    names, reserved = source.table.names, source.reserved
+    parsed = parse(scale_formula, names, reserved) if isinstance(scale_formula, str) else None
     if parsed is None or parsed.responses or parsed.offsets:
         raise DataError("scale_formula takes terms only, as in '~ group + log(x)'.")
+    explained = {name for e in source.formula.expressions for name in e.variables}
+    response = {name for e, _ in source.responses for name in e.variables} - explained
+    if named := [name for e in parsed.expressions for name in e.variables if name in response]:
+        raise DataError(
+            f"scale_formula names {named[0]!r}, which is the response. The scale can depend only "
+            "on predictors; if the spread grows with the level, try dist='lognormal'."
+        )
     return parsed
 
 
@@ -207,14 +208,15 @@ def _finish(
     name: str,
     y: Floats,
     censoring: Censoring,
-    log: bool,
-    scale: Formula | None,
-    robust: bool,
+    log: bool = False,
+    scale: Formula | None = None,
+    robust: bool = False,
 ) -> Design:
     if log and y.min() <= 0:
         raise DataError(
             f"{name!r} or its limit is zero or negative in {in_rows(sample.index, y <= 0)}, and "
-            "so has no logarithm. Censor such rows at a positive detection limit, or choose a "
+            "so has no logarithm. Censor such rows at a positive limit (left= in tobit), such as "
+            "the detection limit or the shortest time that can be recorded; or choose a "
             "distribution on the response's own scale."
         )
     for side in ("left", "right"):
@@ -231,6 +233,3 @@ def _finish(
     if scale_model is not None and scale_model.basis.constant is None:
         raise DataError("scale_formula needs its intercept: without it the fit depends on units.")
     return replace(design, censoring=censoring, scale_model=scale_model)
-
-
-WEIGHT_TYPES: tuple[WeightType, ...] = ("frequency", "sampling")

@@ -45,7 +45,7 @@ def test_blank_cells_are_missing_and_decimal_commas_are_read(sixty):
         ("<LOD", "left="),
         (">ULOQ", "right="),
         ("<1,200", "ambiguous"),
-        ("0.5 mg/L", "without units"),
+        ("0.5 mg/L", "mixes the units"),
         ("trace", "neither numbers nor limits"),
     ],
 )
@@ -158,5 +158,3 @@ def test_reversed_intervals_and_rows_beyond_a_truncation(sixty):
         rc.intreg("y + ys ~ x", sixty)
     with pytest.raises(rc.DataError, match="beyond the left limit in rows 0, "):
         rc.truncreg("ys ~ x", sixty, left=0)
-    with pytest.raises(rc.DataError, match=r"exactly at the left limit.*use tobit"):
-        rc.truncreg("y ~ x", sixty, left=0)

@@ -1,0 +1,98 @@
+"""A censored response as it is recorded: its numbers, and the marks in its cells or beside it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.data.censoring.labtext import read_lab_cells
+from pyrobcens.data.censoring.marks import Marks, read_flags
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.data.censoring.transforms import check_direction, with_undefined_below
+from pyrobcens.data.columns import Column, read_numbers
+from pyrobcens.data.source import Response, Source, any_of
+from pyrobcens.data.table import PerRow, label
+from pyrobcens.errors import DataError
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Every row of the data. The `blank` rows have neither a value nor a mark."""
+
+    response: Response
+    y: Floats
+    blank: Bools | None
+    marks: list[Marks] = field(default_factory=list)
+    stated: Bools | None = None  # rows whose cell gives its own limit
+
+    @property
+    def name(self) -> str:
+        return self.response.expression.label
+
+
+def read_recorded(source: Source, flags: dict[Status, PerRow]) -> Recorded:
+    """Read the response, which may be a laboratory's text, with the flags given for each side."""
+    table = source.table
+    response, marks = _read_columns(source)
+    y, stated = evaluated(response, table.index), any_of(m.rows for m in marks)
+    for side, given in flags.items():
+        option = f"{side.name.lower()}_censored"
+        found = read_flags(table.per_row(option, given), side, label(option, given))
+        _check_side(found, side, flags)
+        marks += found
+    blanks = {name: column.missing() for name, column in response.inputs.items()}
+    for mark in marks:
+        # Flags are taken to describe the first column, as in log(c / creatinine).
+        column = mark.column if mark.column in blanks else next(iter(blanks))
+        if (blank := blanks[column]) is not None:
+            blanks[column] = blank & ~mark.rows  # a marked row needs a limit, not a value
+        if response.expression.code is not None:
+            check_direction(response, column, mark, y, table.index)
+    blank = any_of(rows for rows in blanks.values() if rows is not None and rows.any())
+    return Recorded(response, y, blank, marks, stated)
+
+
+def evaluated(response: Response, index: pd.Index) -> Floats:
+    """The response in every row. It is NaN where a cell is blank."""
+    blank = response.missing()
+    if response.expression.code is None:
+        return response.inputs[response.expression.label].values
+    if blank is None:
+        y = response.values(None, index)
+    else:
+        y, rows = np.full(len(index), np.nan), np.flatnonzero(~blank)
+        y[rows] = response.values(rows, index[rows])
+    if len(response.inputs) == 1 and np.isnan(y).any():
+        return with_undefined_below(next(iter(response.inputs.values())).values, y)
+    return y
+
+
+def _read_columns(source: Source) -> tuple[Response, list[Marks]]:
+    expression, cells = source.responses[0]
+    names = expression.variables
+    columns = {n: source.table.column(n) for n in names} if cells is None else {names[0]: cells}
+    if not any(column.dtype.kind in "OU" for column in columns.values()):
+        return source.response(), []
+    inputs, marks = {}, []
+    for name, column in columns.items():
+        if column.dtype.kind in "OU":
+            values, found = read_lab_cells(column, name)
+            marks += found
+        else:
+            values = read_numbers(column, name)
+        inputs[name] = Column(values)
+    return Response(expression, inputs), marks
+
+
+def _check_side(found: list[Marks], side: Status, flags: dict[Status, PerRow]) -> None:
+    """Qualifiers that all point the other way suggest that the wrong option names them."""
+    marked = {marks.side for marks in found if marks.rows.any()}
+    if marked and not marked & flags.keys():
+        other = marked.pop().name.lower()
+        raise DataError(
+            f"{found[0].column!r} is given as {side.name.lower()}_censored, but its qualifiers "
+            f"mark rows as censored on the {other}. Pass it as {other}_censored."
+        )

@@ -1,0 +1,130 @@
+"""From a recorded response and its two sides to a `Censoring`, refusing what is ambiguous."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.messages import in_rows
+from pyrobcens.data.build import Sample
+from pyrobcens.data.censoring.recorded import Recorded
+from pyrobcens.data.censoring.response import Censoring
+from pyrobcens.data.censoring.sides import Side, check_order, check_supplied
+from pyrobcens.data.censoring.ties import FEWEST_TIES, check_unused_limit, reaches
+from pyrobcens.data.censoring.transforms import check_scale
+from pyrobcens.data.columns import require_finite
+from pyrobcens.data.source import Source, any_of
+from pyrobcens.errors import DataError
+
+
+def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Floats, Censoring]:
+    """The sample's response, with each censored row at its limit, and its censoring."""
+    name, index, y = recorded.name, sample.index, sample.of(recorded.y)
+    _check_blank_flags(recorded, sides, sample)
+    left, right = sides = sides_on(recorded, sides, sample.rows, index)
+    stated = None if recorded.stated is None else sample.of(recorded.stated)
+    if recorded.response.expression.code is None and np.isinf(y).any():
+        require_finite(np.where(np.isinf(y), y, 0), name, index)
+    values, censored = y.copy(), []
+    for side in sides:
+        rows, at_limit = side.censor(y, stated)
+        if side.marked is None:
+            # A limit does not overrule a mark from the other side.
+            other = (right if side is left else left).marked
+            at_limit = rows = rows if other is None else rows & ~other
+        elif at_limit.any():
+            own = (m.words for m in recorded.marks if m.side == side.status)
+            words = {word: sample.of(where) for named in own for word, where in named.items()}
+            check_supplied(side, at_limit, words, name, index)
+        np.copyto(values, side.values, where=at_limit)
+        censored.append(rows)
+    below, above = censored
+    if (both := below & above).any():
+        raise DataError(f"{name!r} is both left- and right-censored in {in_rows(index, both)}.")
+    _require_defined(values, name, index)
+    _check_unused(values, name, sides, [bool(rows.any()) for rows in censored])
+    lower, upper = np.where(below, -np.inf, values), np.where(above, np.inf, values)
+    limits = left.for_prediction(lower, upper), right.for_prediction(lower, upper)
+    return values, Censoring(lower, upper, *limits)
+
+
+def sides_on(
+    recorded: Recorded,
+    sides: list[Side],
+    rows: Ints | None,
+    index: pd.Index,
+    *,
+    truncated: bool = False,
+) -> list[Side]:
+    """The sides on these rows, once their limits are known to be on the response's scale."""
+    chosen = slice(None) if rows is None else rows
+    y, response = recorded.y[chosen], recorded.response
+    sides = [side.on(rows) for side in sides]
+    check_order(sides[0], sides[1], index)
+    sides = [side.fitted_to(y) for side in sides]
+    for side in sides:
+        check_scale(response, chosen, y, side, bounding=truncated or side.marked is not None)
+    return sides
+
+
+def check_blanks(recorded: Recorded, sides: list[Side], source: Source, *, log: bool) -> None:
+    """Refuse blank responses that may be the nondetects: dropping them would bias the fit.
+
+    They are suspect if they outnumber the rows that a column of limits censors, or if one limit
+    for all rows has no pile of values at it.
+    """
+    if recorded.blank is None or any(side.marked is not None for side in sides):
+        return
+    sides = [s for s in sides if s.decides and not (log and np.all(np.asarray(s.values) <= 0))]
+    counts = [np.count_nonzero(reaches(recorded.y, s.values, s.status)) for s in sides]
+    for side, count in zip(sides, counts, strict=True):
+        rows = recorded.blank & np.isfinite(side.values)
+        piled = not np.ndim(side.values) and sum(counts) >= FEWEST_TIES
+        if piled or np.count_nonzero(rows) <= sum(counts):
+            continue
+        variables = source.variables(source.formula.expressions)
+        incomplete = any_of(column.missing() for column in variables.values())
+        rows = rows if incomplete is None else rows & ~incomplete
+        if np.count_nonzero(rows) > sum(counts):
+            column = next(iter(recorded.response.inputs))
+            raise DataError(
+                f"{recorded.name!r} is blank in {in_rows(source.table.index, rows)}, and reaches "
+                f"the {side.name} limit in {count or 'none'} of the others. If a blank stands for "
+                f"a value beyond the limit, add {side.name}_censored=df[{column!r}].isna(). Drop "
+                "those rows only if they were never measured."
+            )
+
+
+def _check_blank_flags(recorded: Recorded, sides: list[Side], sample: Sample) -> None:
+    """Dropping a row for a blank flag would bias the fit, as blanks often go with detects."""
+    marked = any_of(side.marked for side in sides)
+    for marks in recorded.marks:
+        if marks.blank is None or marked is None:
+            continue
+        if (rows := sample.of(marks.blank & ~marked)).any():
+            raise DataError(
+                f"{marks.column!r} is missing beside a value in {in_rows(sample.index, rows)}. If "
+                "a blank means that the value was measured, fill it, as with .fillna(False), or "
+                "pass the qualifiers themselves. Drop those rows only if it is truly unknown."
+            )
+
+
+def _require_defined(values: Floats, name: str, index: pd.Index) -> None:
+    if (lowest := values == -np.inf).any():
+        raise DataError(
+            f"{name!r} is infinite or undefined in {in_rows(index, lowest)}, as the logarithm of "
+            "zero is. If those values are below a limit, keep them and pass the limit on this "
+            "scale, as in left=np.log(0.5)."
+        )
+    require_finite(values, name, index)
+
+
+def _check_unused(y: Floats, name: str, sides: list[Side], used: list[bool]) -> None:
+    """Look for a pile of ties on each side whose limit censors nothing, or on both if none does."""
+    stated = any(side.limit is not None or side.marked is not None for side in sides)
+    for side, censors in zip(sides, used, strict=True):
+        declined = side.limit is not None and not np.isfinite(side.limit).any()
+        if not (censors or declined) and (side.decides or not any(used)):
+            limit = side.limit if side.decides else None
+            check_unused_limit(y, name, side.status, limit, stated=stated)

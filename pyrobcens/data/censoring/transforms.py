@@ -1,0 +1,190 @@
+"""Censoring under a transform of the response, as in ``log(c) ~ x``.
+
+A limit is on the scale of the response as the formula writes it. One that the data show to be on
+another scale is refused.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.messages import in_rows
+from pyrobcens.data.censoring.marks import Marks
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.data.censoring.sides import Side
+from pyrobcens.data.censoring.ties import FEWEST_TIES, distinct_limits, pasteable
+from pyrobcens.data.columns import Column
+from pyrobcens.data.source import Response
+from pyrobcens.errors import DataError
+
+# Values tie with a limit if they agree with it to about five digits.
+_TIED = 1e-5
+# Ties are evidence of a scale if they are this share of the values that pass the limit on it.
+_TELLING_SHARE = 0.25
+# To overrule a limit that is plausible as given, the other scale must fit this many times better.
+_DECISIVE = 10
+# A limit with more significant digits than this was computed, as by np.log(0.5), not typed.
+_TYPED_DIGITS = 8
+# Enough rows to find a pile of ties in.
+_SAMPLE = 5000
+# Distances beyond a limit, as shares of it, at which a transform must keep the order of values.
+_PROBES = (1e-3, 0.25, 0.5, 0.75, 0.999)
+
+
+def with_undefined_below(raw: Floats, y: Floats) -> Floats:
+    """y, with -inf where an increasing transform is undefined for a value below all the others.
+
+    A negative reading has no logarithm, but is still below any limit that has one.
+    """
+    defined = np.isfinite(y)
+    if not defined.any() or y[defined][raw[defined].argmin()] > y[defined].min():
+        return y
+    return np.where(np.isnan(y) & (raw < raw[defined].min()), -np.inf, y)
+
+
+def check_direction(
+    response: Response, column: str, marks: Marks, y: Floats, index: pd.Index
+) -> None:
+    """What lies beyond a marked value of `column` must lie beyond it in the response too.
+
+    Plain flags describe the response as written, as in a flipped ``I(-c)`` with right_censored.
+    They are suspect only if their rows lie towards the other side.
+    """
+    side, defined = marks.side, np.isfinite(y)
+    rows, others = marks.rows & defined, ~marks.rows & defined
+    if not rows.any():
+        return
+    if not marks.from_lab and (not others.any() or side * (y[rows].mean() - y[others].mean()) > 0):
+        return
+    raw = response.inputs[column].values
+    positions = np.flatnonzero(rows)
+    last = response.values(positions, index[positions])
+    for share in _PROBES:
+        moved = Column(np.where(rows, raw + side.value * share * np.abs(raw), raw))
+        probe = replace(response, inputs=response.inputs | {column: moved})
+        probed = probe.values(positions, index[positions])
+        if (wrong := probed > last if side == Status.LEFT else probed < last).any():
+            raise DataError(
+                f"{response.expression.label!r} does not increase with {column!r}, which is "
+                f"censored in {in_rows(index[positions], wrong)}, so those rows are not censored "
+                f"on the {side.name.lower()} of it. Model {column!r} or an increasing transform "
+                "of it, or give the ends of each row's interval to intreg."
+            )
+        last = probed
+
+
+def check_scale(
+    response: Response, rows: Ints | slice, y: Floats, side: Side, *, bounding: bool
+) -> None:
+    """Refuse a limit that suits a column inside the response better than the response itself.
+
+    `y` and `side` are for these `rows`. A `bounding` limit is one that no observed
+    value should pass, as in a truncated sample.
+    """
+    name, limit = response.expression.label, side.limit
+    if limit is None or not np.isfinite(limit).any():
+        return
+    if response.expression.code is None:
+        if not (y == limit).any():
+            _check_logarithms(name, y, side)
+        return
+    own_ties = np.count_nonzero(_tied(y, limit))
+    inputs = {column: cells.values[rows] for column, cells in response.inputs.items()}
+    for column, raw in inputs.items():
+        carried = _carried(response, raw, y, limit)
+        tied = _tied(raw, limit) & np.isfinite(y)
+        ties = np.count_nonzero(tied)
+        if ties > own_ties:
+            bound = carried if len(inputs) == 1 else limit
+            passing = side.beyond(y if len(inputs) == 1 else raw, bound) & np.isfinite(y) & ~tied
+            enough = len(inputs) == 1 or ties >= FEWEST_TIES
+            if enough and ties >= _TELLING_SHARE * np.count_nonzero(passing):
+                raise _wrong_scale(name, column, side, carried)
+        if len(inputs) == 1 and not own_ties and _suits_raw(raw, y, side, carried, bounding):
+            raise _wrong_scale(name, column, side, carried)
+
+
+def _suits_raw(raw: Floats, y: Floats, side: Side, carried: Floats, bounding: bool) -> bool:
+    """Without ties to go by, whether the limit makes better sense once it is transformed too."""
+    limit = np.broadcast_to(side.values, len(y))
+    usable = np.isfinite(limit) & ~np.isnan(y)
+    if not np.isfinite(carried[usable]).all():
+        # As left=0 under a logarithm: harmless if it censors only the zeros.
+        return bool(_tied(raw, limit).any() and (side.beyond(y, limit) & np.isfinite(y)).any())
+    observed = usable if side.marked is None else usable & ~side.marked
+    y, limit, carried = y[observed], limit[observed], carried[observed]
+    as_given, as_raw = side.beyond(y, limit), side.beyond(y, carried)
+    if np.array_equal(limit, carried):
+        return False
+    typed = distinct_limits(side.values)
+    computed = any(number != float(f"{number:.{_TYPED_DIGITS}g}") for number in typed)
+    splits = as_raw.any() and not as_raw.all()
+    if splits and not bounding:
+        if as_given.all() or not as_given.any():
+            return True
+        if np.ndim(side.values) and not computed:
+            return True  # a column of plain numbers, which splits the rows on either scale
+    # Nondetects may hold a code: zero, or a fixed share of each limit.
+    coded = splits and len(np.unique(y[as_raw])) <= max(len(typed), 1)
+    measured = np.isfinite(y) & ~(as_raw & coded)
+    if not measured.any():
+        return False
+    miss_given, miss_raw = (
+        abs((side.status.value * (y - bound))[measured].max()) for bound in (limit, carried)
+    )
+    margin = 1 if (bounding or coded) and not computed else _DECISIVE
+    return bool(margin * miss_raw < miss_given and miss_raw < np.ptp(y[measured]))
+
+
+def _check_logarithms(name: str, y: Floats, side: Side) -> None:
+    """Refuse a limit whose logarithm or exponential is where a plain column's values tie."""
+    step = slice(None, None, 1 + len(y) // _SAMPLE)
+    y, limit = y[step], np.broadcast_to(side.values, len(y))[step]
+    with np.errstate(all="ignore"):
+        readings = {"np.log({})": np.log(limit), "np.log10({})": np.log10(limit)}
+        readings |= {"np.exp({})": np.exp(limit), "10.0 ** {}": 10.0**limit}
+    for form, reading in readings.items():
+        tied = _tied(y, reading)
+        # A count ties at exp(0) = 1, or at log(1) = 0, for reasons of its own.
+        ties = np.count_nonzero(tied & ((y != y.round()) | (limit != limit.round())))
+        passing = np.count_nonzero(side.beyond(y, reading) & ~tied)
+        if ties >= max(FEWEST_TIES, _TELLING_SHARE * passing):
+            meant = form.format(side.as_typed)
+            raise DataError(
+                f"No value of {name!r} is at the {side.name} limit, but many are at {meant}, so "
+                f"the two are on different scales. Pass {side.name}={meant}: a limit is in the "
+                "units of the response's column, whatever the distribution."
+            )
+
+
+def _carried(response: Response, raw: Floats, y: Floats, limit: float | Floats) -> Floats:
+    """The limit put through the response's transform; NaN if that cannot be done."""
+    if len(response.inputs) == 1:
+        try:
+            return np.broadcast_to(response.at(np.atleast_1d(limit)), len(y))
+        except DataError:  # the transform depends on the other rows, as a rank does
+            pass
+    return np.where(_tied(raw, limit), y, np.nan)
+
+
+def _tied(values: Floats, limit: float | Floats) -> Bools:
+    with np.errstate(invalid="ignore"):
+        return np.asarray((np.abs(values - limit) <= _TIED * np.abs(limit)) & np.isfinite(limit))
+
+
+def _wrong_scale(name: str, column: str, side: Side, carried: Floats) -> DataError:
+    finite = carried[np.isfinite(carried)]
+    if not np.ndim(side.values) and len(finite) and np.ptp(finite) == 0:
+        advice = f"Pass {side.name}={pasteable(finite[0])}"
+    else:
+        advice = f"Put the limit through the same transform, as {column!r} is in the formula"
+    if "log" in name:
+        advice += f"; or model {column!r} itself with dist='lognormal' and a positive limit"
+    return DataError(
+        f"{side.name}={side.as_typed} seems to be a limit of {column!r}, but would be compared "
+        f"with {name!r}. {advice}. If it is a limit of {name!r}, compute that as a column first."
+    )
