@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,15 +44,16 @@ def read_recorded(source: Source, flags: dict[Status, PerRow]) -> Recorded:
         found = read_flags(table.per_row(option, given), side, label(option, given))
         _check_side(found, side, flags)
         marks += found
-    blanks = {name: column.missing() for name, column in response.inputs.items()}
+    blank = response.missing()
     for mark in marks:
         # Flags are taken to describe the first column, as in log(c / creatinine).
-        column = mark.column if mark.column in blanks else next(iter(blanks))
-        if (blank := blanks[column]) is not None:
-            blanks[column] = blank & ~mark.rows  # a marked row needs a limit, not a value
+        column = mark.column if mark.column in response.inputs else next(iter(response.inputs))
+        if blank is not None:  # a marked row needs a limit, not a value
+            others = any_of(c.missing() for name, c in response.inputs.items() if name != column)
+            blank = blank & ~(mark.rows if others is None else mark.rows & ~others)
         if response.expression.code is not None:
             check_direction(response, column, mark, y, table.index)
-    blank = any_of(rows for rows in blanks.values() if rows is not None and rows.any())
+    blank = blank if blank is not None and blank.any() else None
     return Recorded(response, y, blank, marks, stated)
 
 
@@ -72,18 +74,18 @@ def evaluated(response: Response, index: pd.Index) -> Floats:
 
 def _read_columns(source: Source) -> tuple[Response, list[Marks]]:
     expression, cells = source.responses[0]
-    names = expression.variables
-    columns = {n: source.table.column(n) for n in names} if cells is None else {names[0]: cells}
-    if not any(column.dtype.kind in "OU" for column in columns.values()):
-        return source.response(), []
+    if cells is None:
+        with suppress(DataError):  # text that is neither numbers nor labels may be a laboratory's
+            return source.response(), []
     inputs, marks = {}, []
-    for name, column in columns.items():
-        if column.dtype.kind in "OU":
-            values, found = read_lab_cells(column, name)
-            marks += found
-        else:
-            values = read_numbers(column, name)
+    for name in expression.variables:
+        column = source.table.column(name) if cells is None else cells
+        is_text = column.dtype.kind in "OU"
+        values, found = (
+            read_lab_cells(column, name) if is_text else (read_numbers(column, name), [])
+        )
         inputs[name] = Column(values)
+        marks += found
     return Response(expression, inputs), marks
 
 

@@ -119,7 +119,7 @@ def _is_pile(y: Floats, value: float, side: Status, *, times: int) -> bool:
     if ties < FEWEST_TIES:
         return False
     inner = y[y > value] if side == Status.LEFT else y[y < value]
-    return not len(inner) or ties > times * np.count_nonzero(inner == _extreme(inner, side))
+    return not len(inner) or bool(ties > times * np.count_nonzero(inner == _extreme(inner, side)))
 
 
 def pasteable(number: float) -> str:
