@@ -11,7 +11,7 @@ from pyrobcens.data.build import Sample
 from pyrobcens.data.censoring.recorded import Recorded
 from pyrobcens.data.censoring.response import Censoring
 from pyrobcens.data.censoring.sides import Side, check_order, check_supplied
-from pyrobcens.data.censoring.ties import FEWEST_TIES, check_unused_limit, reaches
+from pyrobcens.data.censoring.ties import FEWEST_TIES, check_near_miss, check_no_pile, reaches
 from pyrobcens.data.censoring.transforms import check_scale
 from pyrobcens.data.columns import require_finite
 from pyrobcens.data.source import Source, any_of
@@ -121,10 +121,11 @@ def _require_defined(values: Floats, name: str, index: pd.Index) -> None:
 
 
 def _check_unused(y: Floats, name: str, sides: list[Side], used: list[bool]) -> None:
-    """Look for a pile of ties on each side whose limit censors nothing, or on both if none does."""
-    stated = any(side.limit is not None or side.marked is not None for side in sides)
+    """Look for a pile of ties where no row is censored, unless an infinite limit says none is."""
     for side, censors in zip(sides, used, strict=True):
-        declined = side.limit is not None and not np.isfinite(side.limit).any()
-        if not (censors or declined) and (side.decides or not any(used)):
-            limit = side.limit if side.decides else None
-            check_unused_limit(y, name, side.status, limit, stated=stated)
+        if not censors and side.decides and isinstance(side.limit, float):
+            check_near_miss(y, name, side.status, side.limit)
+    if not any(used):
+        open_to_doubt = [s.status for s in sides if s.limit is None or np.isfinite(s.limit).any()]
+        stated = any(side.limit is not None or side.marked is not None for side in sides)
+        check_no_pile(y, name, open_to_doubt, stated=stated)

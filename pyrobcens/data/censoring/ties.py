@@ -83,30 +83,42 @@ def _pile_meant_by(limit: float, y: Floats, side: Status) -> float:
     return pile if evident and close and _is_pile(finite, pile, side, times=2) else limit
 
 
-def check_unused_limit(
-    y: Floats, response: str, side: Status, limit: float | Floats | None, *, stated: bool
-) -> None:
-    """A pile of ties at the end of a side that censors no row suggests a missing or wrong limit.
+def check_near_miss(y: Floats, response: str, side: Status, limit: float) -> None:
+    """Refuse a limit that censors no row, but lies just beyond a pile of ties."""
+    extreme = _extreme(y, side)
+    if abs(limit - extreme) <= _TWO_DIGITS * abs(extreme) and _is_pile(y, extreme, side, times=2):
+        raise DataError(
+            f"{side.name.lower()}={pasteable(limit)} censors no row, yet "
+            f"{_describe_pile(y, response, side)}; {_declining(side)}."
+        )
+
+
+def check_no_pile(y: Floats, response: str, sides: list[Status], *, stated: bool) -> None:
+    """With no row censored, a pile of ties at an extreme suggests a limit missing or mistyped.
 
     `stated` says that the call states some censoring, on either side.
     """
+    for side in sides:
+        extreme = _extreme(y, side)
+        ties = np.count_nonzero(y == extreme)
+        if ties >= _SUSPECT_SHARE * len(y) and _is_pile(y, extreme, side, times=1):
+            finding = f"No row is censored, yet {_describe_pile(y, response, side)}"
+            if not stated:
+                raise DataError(f"{finding}; {_declining(side)}. There is no default limit.")
+            warn(f"{finding}.", DataWarning)
+            return
+
+
+def _describe_pile(y: Floats, response: str, side: Status) -> str:
     extreme = _extreme(y, side)
-    ties, name = np.count_nonzero(y == extreme), side.name.lower()
-    near = isinstance(limit, float) and abs(limit - extreme) <= _TWO_DIGITS * abs(extreme)
-    if not (near or ties >= _SUSPECT_SHARE * len(y)) or not _is_pile(y, extreme, side, times=1):
-        return
-    number = pasteable(extreme)
-    finding = (
-        f"No row is censored on the {name}, yet {ties:,} values of {response!r} tie at {number}."
+    return (
+        f"{np.count_nonzero(y == extreme):,} values of {response!r} tie at {pasteable(extreme)}. "
+        f"If that is the limit, pass {side.name.lower()}={pasteable(extreme)}"
     )
-    advice = f"If that is the limit, pass {name}={number}"
-    if stated and not near:
-        warn(f"{finding} {advice}.", DataWarning)
-        return
-    raise DataError(
-        f"{finding} {'The limit just misses them' if near else 'There is no default limit'}. "
-        f"{advice}; if nothing is censored, say so with {name}={'-' * (side < 0)}np.inf."
-    )
+
+
+def _declining(side: Status) -> str:
+    return f"if nothing is censored, say so with {side.name.lower()}={'-' * (side < 0)}np.inf"
 
 
 def _extreme(y: Floats, side: Status) -> float:

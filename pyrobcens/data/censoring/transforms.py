@@ -116,28 +116,34 @@ def _suits_raw(raw: Floats, y: Floats, side: Side, carried: Floats, bounding: bo
         # As left=0 under a logarithm: harmless if it censors only the zeros.
         return bool(_tied(raw, limit).any() and (side.beyond(y, limit) & np.isfinite(y)).any())
     observed = usable if side.marked is None else usable & ~side.marked
-    y, limit, carried = y[observed], limit[observed], carried[observed]
-    as_given, as_raw = side.beyond(y, limit), side.beyond(y, carried)
+    raw, y, limit, carried = (values[observed] for values in (raw, y, limit, carried))
     if np.array_equal(limit, carried):
         return False
     typed = distinct_limits(side.values)
     computed = any(number != float(f"{number:.{_TYPED_DIGITS}g}") for number in typed)
+    as_given, as_raw = side.beyond(y, limit), side.beyond(y, carried)
     splits = as_raw.any() and not as_raw.all()
+    # The limit may split the rows on the raw scale alone, or be a raw column of the data.
     if splits and not bounding:
-        if as_given.all() or not as_given.any():
+        plain_column = np.ndim(side.values) and not computed
+        if as_given.all() or not as_given.any() or plain_column:
             return True
-        if np.ndim(side.values) and not computed:
-            return True  # a column of plain numbers, which splits the rows on either scale
-    # Nondetects may hold a code: zero, or a fixed share of each limit.
-    coded = splits and len(np.unique(y[as_raw])) <= max(len(typed), 1)
+
+    # Otherwise the measured values should end at the limit. Nondetects may hold a code instead
+    # of a value: zero, or a fixed share of each limit.
+    codes = np.unique(y[as_raw], return_counts=True)[1]
+    coded = splits and len(codes) <= max(len(typed), 1) and codes.sum() >= FEWEST_TIES
     measured = np.isfinite(y) & ~(as_raw & coded)
     if not measured.any():
         return False
-    miss_given, miss_raw = (
-        abs((side.status.value * (y - bound))[measured].max()) for bound in (limit, carried)
-    )
-    margin = 1 if (bounding or coded) and not computed else _DECISIVE
-    return bool(margin * miss_raw < miss_given and miss_raw < np.ptp(y[measured]))
+
+    def miss(values: Floats, bound: Floats) -> float:
+        return abs(float((side.status.value * (values - bound))[measured].max()))
+
+    if (bounding or coded) and not computed:
+        return miss(y, carried) < min(miss(y, limit), float(np.ptp(y[measured])))
+    ends_there = _DECISIVE * miss(raw, limit) < np.abs(limit).max()
+    return bool(ends_there) and _DECISIVE * miss(y, carried) < miss(y, limit)
 
 
 def _check_logarithms(name: str, y: Floats, side: Side) -> None:

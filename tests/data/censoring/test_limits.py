@@ -32,7 +32,7 @@ def suggested(error, side):
 
 
 @each_transform
-@pytest.mark.parametrize("limit", [0.5, 1.5, 3.0])
+@pytest.mark.parametrize("limit", [0.4, 1.5, 3.0])
 def test_a_raw_limit_is_refused_and_the_advice_works(wells, response, limit):
     transform = TRANSFORMS[response]
     plain = wells.assign(y=transform(wells.true.clip(limit)))
