@@ -59,17 +59,12 @@ def read_recorded(source: Source, flags: dict[Status, PerRow]) -> Recorded:
 
 def evaluated(response: Response, index: pd.Index) -> Floats:
     """The response in every row. It is NaN where a cell is blank."""
-    blank = response.missing()
     if response.expression.code is None:
         return response.inputs[response.expression.label].values
-    if blank is None:
-        y = response.values(None, index)
-    else:
-        y, rows = np.full(len(index), np.nan), np.flatnonzero(~blank)
-        y[rows] = response.values(rows, index[rows])
+    y, blank = response.values(None, index), response.missing()
     if len(response.inputs) == 1 and np.isnan(y).any():
-        return with_undefined_below(next(iter(response.inputs.values())).values, y)
-    return y
+        y = with_undefined_below(next(iter(response.inputs.values())).values, y)
+    return y if blank is None else np.where(blank, np.nan, y)
 
 
 def _read_columns(source: Source) -> tuple[Response, list[Marks]]:
