@@ -142,7 +142,7 @@ class Design(Predictors):
         """
         single: dict[Expression, Factor] = {}
         for equation in self.predictors:
-            for e in equation.encoder.transforms:
+            for e in (e for e in equation.encoder.transforms if e not in equation.encoder.offsets):
                 column = equation.groups.get(e) if e.code else self.variables[e.label]
                 if column and (column := column if column.kind == "factor" else grouping(column)):
                     name = e.variables[0] if e.marks_factor else e.label

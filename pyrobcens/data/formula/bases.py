@@ -114,7 +114,10 @@ def ns(
     placed = _knots(memory, values, df, knots, 1 + intercept, Boundary_knots)
     ends, splines = [placed[0], placed[-1]], _b_splines(placed, _CUBIC, intercept)
     null_space = np.linalg.qr(splines(ends, nu=2).T, "complete").Q[:, len(ends) :]
-    splines, inside = type(splines)(splines.t, splines.c @ null_space, _CUBIC), values.clip(*ends)
+    splines, inside = (
+        type(splines)(splines.t, splines.c @ null_space, _CUBIC),
+        values.clip(placed[0], placed[-1]),
+    )
     return _matrix(splines(inside) + (values - inside)[:, None] * splines(inside, nu=1))
 
 

@@ -7,6 +7,7 @@ expression that depends on other rows in any other way, as a rank does, is refus
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -148,7 +149,8 @@ def explained(label: str, index: pd.Index) -> Iterator[None]:
             f"{in_rows(index, error.rows)}. The model's levels are {quoted(error.levels)}."
         ) from None
     except Exception as error:  # the user's own calls can raise anything
-        raise DataError(f"{label!r} cannot be computed: {str(error).rstrip('.')}.") from error
+        reason = re.sub(r"\S*<(lambda|locals)>\S*", "a function", str(error)).rstrip(".")
+        raise DataError(f"{label!r} cannot be computed: {reason}.") from error
 
 
 def _evaluate(e: Expression, variables: Variables, index: pd.Index, learnt: Learnt) -> Column:

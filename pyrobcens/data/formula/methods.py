@@ -37,6 +37,11 @@ def use_member(
             return use_member(arguments[0], ["isna"], [], {})
         if name == "where":
             return ifelse(*arguments), True
+        if name == "select":
+            conditions, choices, default = [*arguments, 0][:3]
+            for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+                default = ifelse(condition, choice, default)
+            return default, True
         if isinstance(function, np.ufunc) and function.signature is None:
             return row_by_row(function)(*arguments), True
 
