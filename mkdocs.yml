@@ -45,6 +45,7 @@ nav:
   - Home: index.md
   - Choosing an estimator: choosing.md
   - For R and Stata users: translation.md
+  - Differences from R and Stata: differences.md
   - Tutorials:
       - Upper and lower limits: tutorials/tobit.md
       - Detection limits: tutorials/detection-limits.md

@@ -15,6 +15,7 @@ from pyrobcens.errors import (
     PyrobcensError,
     PyrobcensWarning,
     RUnavailableError,
+    SearchWarning,
 )
 from pyrobcens.models.censored.intreg import intreg
 from pyrobcens.models.censored.tobit import tobit
@@ -54,6 +55,7 @@ __all__ = [
     "PyrobcensError",
     "PyrobcensWarning",
     "RUnavailableError",
+    "SearchWarning",
     "Welsh",
     "audit",
     "bootstrap",

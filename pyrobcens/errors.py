@@ -47,6 +47,10 @@ class ExactFitWarning(PyrobcensWarning):
     """So many rows are fitted exactly that the scale is zero."""
 
 
+class SearchWarning(PyrobcensWarning):
+    """A search ended while its starts still disagreed, so another seed may find a better fit."""
+
+
 _MUTED = ContextVar("muted", default=False)
 
 

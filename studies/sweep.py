@@ -150,7 +150,7 @@ def outcomes_of(name: str, seed: int, audit: bool) -> list[Outcome]:
                 faults = list(faults_of(fit, call.frame))
                 if audit:
                     report = rc.audit(fit)
-                    found.append(outcome(AUDITED, _standing(report)))
+                    found.append(outcome(AUDITED, str(report.verdict)))
                     faults += [report.headline] * (report.verdict == "differs")
             except Exception as error:  # whatever else escapes is what the sweep looks for
                 faults = [f"{type(error).__name__}: {error}"]
@@ -158,10 +158,6 @@ def outcomes_of(name: str, seed: int, audit: bool) -> list[Outcome]:
             outcome(FITTED)
         ]
     return found
-
-
-def _standing(report: Any) -> str:
-    return f"{report.verdict}" + ("" if report.passed else " (not passed)")
 
 
 def sweep(names: Sequence[str], seed: int, audited: int, workers: int = 1) -> Iterator[Outcome]:

@@ -62,6 +62,9 @@ class Rows(Protocol):
     def assign(self, **columns: RowFunction) -> Self:
         """These rows with further per-row values, or with another ``y`` or ``weights``."""
 
+    def transformed(self, T: Floats) -> Self:
+        """These rows with the columns ``X @ T``, whose coefficients c stand for ``T @ c``."""
+
     def sample(
         self, size: int, rng: np.random.Generator, per_level: int = ROWS_PER_LEVEL
     ) -> ArrayRows:
@@ -119,6 +122,10 @@ class ArrayRows:
 
     def assign(self, **columns: RowFunction) -> Self:
         return self.with_columns(**{name: self.each(values) for name, values in columns.items()})
+
+    def transformed(self, T: Floats) -> Self:
+        constant = None if self.constant is None else np.linalg.solve(T, self.constant)
+        return replace(self, X=(T.T @ self.X.T).T, constant=constant)
 
     def sample(
         self, size: int, rng: np.random.Generator, per_level: int = ROWS_PER_LEVEL

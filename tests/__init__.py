@@ -1,0 +1,1 @@
+"""The tests, laid out as the package is. None needs R."""
