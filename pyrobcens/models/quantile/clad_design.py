@@ -17,8 +17,10 @@ def objective_of(design: Design, quantile: float) -> PowellObjective:
         if limit.values is None:
             raise DataError(
                 f"clad needs the {side} limit of every row, and here only the censored rows show "
-                f"theirs. Pass {side}= with a limit for each row, or with the strictest limit for "
-                "all; or use tobit or robust_tobit, which need only the censored rows' limits."
+                f"theirs. Pass {side}= with every row's own limit, which no measured value may "
+                "pass; or give the response as plain numbers, without flags, and the strictest "
+                f"limit as {side}=; or use tobit or robust_tobit, which need only the censored "
+                "rows' limits."
             )
         limits[side] = design.basis.response(limit.values - offset)
     return PowellObjective(design.rows().with_columns(**limits), quantile)

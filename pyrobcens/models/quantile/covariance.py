@@ -6,7 +6,6 @@ the density of each row's error at its quantile.
 
 from dataclasses import replace
 from math import ceil, exp, pi, sqrt
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,7 +16,7 @@ from pyrobcens.core.exact_fit import exact_residuals
 from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.covariance import Covariance, CovarianceKind
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.quantile.lav_solver import fit_lav
 
@@ -32,6 +31,9 @@ GUARD = 2.0**-26
 LEAST_GUARDED_SCALE = 1e6 * GUARD
 # Two fits meet at a row if they are within this many times their rounding error.
 _MEETING = 8
+# Ties can pin both of those fits to one value, or a whole step apart. Densities from their spacing
+# that are this many times above or below the kernel's are an artefact of that.
+_FAR_APART = 10.0
 # Hall and Sheather's bandwidth is the best for intervals of a given coverage, here 95%.
 _CRITICAL_VALUE = float(ndtri(0.975))
 # The interquartile range of the standard normal, rounded as in Silverman's (1986) rule.
@@ -50,42 +52,65 @@ def quantile_covariance(
     kind: str,
     guard: float = 0.0,
 ) -> Covariance:
-    """The covariance of a `kind` in `_NAMES`, or "robust": nid, and kernel where that is singular.
+    """The covariance of a `kind` in `_NAMES`, or "robust": nid, or kernel where that fails.
 
     `guard` is taken off the spacing of the two quantile fits behind the nid form.
     """
     h, residuals = bandwidth(quantile, sampling.nobs), exact_residuals(rows, coef)
     weights = rows.weighted(np.ones(len(residuals)))
-    for form in ("nid", "kernel") if kind == "robust" else (kind,):
-        if form == "nid":
-            densities = _from_spacings(rows, quantile, h, guard)
-        elif form == "kernel":
-            densities = _from_kernel(residuals, weights, quantile, h)
-        else:
-            densities = np.full(len(weights), _common_density(residuals, weights, len(coef), h))
-        root = inverse_root(rows.gram(densities))
-        if root is not None:
-            return _sandwich(rows, residuals, quantile, root @ root.T, sampling, form)
-    return Covariance.none(
-        f"There are no {form} standard errors, because ties or too few rows leave the density "
-        "of the errors at this quantile unknown. Use rc.bootstrap(fit).",
-    )
+    form: CovarianceKind
+    if kind == "iid":
+        form, F = "iid", _common_density(residuals, weights, len(coef), h) * rows.gram()
+    elif kind == "kernel":
+        form, F = "kernel", rows.gram(_from_kernel(residuals, weights, quantile, h))
+    else:
+        form, F = "nid", rows.gram(_from_spacings(rows, quantile, h, guard))
+        singular = inverse_root(F) is None
+        if kind == "robust" and (singular or _is_tied(rows)):
+            smooth = rows.gram(_from_kernel(residuals, weights, quantile, h))
+            form, F = ("kernel", smooth) if singular or _far_apart(F, smooth) else (form, F)
+    root = inverse_root(F)
+    if root is None:
+        return Covariance.none(
+            f"There are no {form} standard errors, because ties or too few rows leave the density "
+            "of the errors at this quantile unknown. Use rc.bootstrap(fit).",
+        )
+    covariance = _sandwich(rows, residuals, quantile, root @ root.T, sampling)
+    clustered = "" if sampling.clusters is None else f", {covariance.description}"
+    return replace(covariance, kind=form, description=_NAMES[form] + clustered)
 
 
 def _sandwich(
-    rows: ArrayRows, residuals: Floats, q: float, bread: Floats, sampling: Sampling, form: Any
+    rows: ArrayRows, residuals: Floats, q: float, bread: Floats, sampling: Sampling
 ) -> Covariance:
-    """Independent scores have the known variance q (1 - q). Clusters need the scores themselves."""
-    independent = sampling.clusters is None
-    signs = q * (residuals > 0) - (1 - q) * (residuals < 0)
-    covariance = EstimatingEquations(
-        rows.with_columns(psi=np.full(len(signs), sqrt(q * (1 - q))) if independent else signs),
-        bread,
-        lambda block: (block.X.T * block["psi"]).T,
-        sampling.nobs,
-    ).covariance(sampling)
-    description = _NAMES[form] + ("" if independent else f", {covariance.description}")
-    return replace(covariance, kind=form, description=description)
+    """Independent scores have the known variance q (1 - q). Clusters need the scores themselves.
+
+    A zero residual has no sign to give its score, so it counts as independent in any case.
+    """
+
+    def of(psi: Floats, sampling: Sampling) -> Covariance:
+        return EstimatingEquations(
+            rows.with_columns(psi=psi), bread, lambda b: (b.X.T * b["psi"]).T, sampling.nobs
+        ).covariance(sampling)
+
+    deviation = sqrt(q * (1 - q))
+    if sampling.clusters is None:
+        return of(np.full(len(residuals), deviation), sampling)
+    signed = of(q * (residuals > 0) - (1 - q) * (residuals < 0), sampling)
+    zeros = of(deviation * (residuals == 0), replace(sampling, clusters=None))
+    return replace(signed, conditioned=signed.leading(len(bread)) + zeros.leading(len(bread)))
+
+
+def _is_tied(rows: ArrayRows) -> bool:
+    """Whether the response repeats its values twice over, as ratings and counts do."""
+    return len(np.unique(rows.y)) <= rows.count / 2
+
+
+def _far_apart(first: Floats, second: Floats) -> bool:
+    """Whether two positive definite matrices differ `_FAR_APART` times in any direction."""
+    T = inverse_root(second)
+    ratios = np.ones(1) if T is None else np.linalg.eigvalsh(T.T @ first @ T)
+    return bool(ratios.min() < 1 / _FAR_APART or ratios.max() > _FAR_APART)
 
 
 def bandwidth(quantile: float, n: float) -> float:

@@ -52,7 +52,7 @@ def lav(
         The quantile of the response to fit, between 0 and 1.
     cov : {"robust", "nid", "kernel", "iid", "classical"}, optional
         The forms of ``quantreg::summary.rq``. The default, "robust", is nid, or kernel where ties
-        or rare levels make nid singular. "classical" is iid. They are computed on first use.
+        or rare levels make nid singular or absurd. "classical" is iid. Computed on first use.
 
     Examples
     --------

@@ -27,24 +27,30 @@ def powell(frame, coefs, left, right, quantile):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_the_objective_is_the_least_of_all_planes_through_three_rows(seed):
+def test_the_objective_is_the_least_of_all_fits_through_three_rows(seed):
     frame, quantile = simulate(40, seed), [0.5, 0.7, 0.4][seed % 3]
     left = frame.low.to_numpy() if seed % 2 else 0.0
     right = frame.high.to_numpy() if seed % 4 > 1 else np.inf
     fit = rc.clad("y ~ a + b", frame, left=left, right=right, quantile=quantile)
     subsets = np.array(list(combinations(range(40), 3)))
-    planes = np.linalg.solve(fit.design.X[subsets], fit.design.y[subsets, None])[..., 0]
+    fits = np.linalg.solve(fit.design.X[subsets], fit.design.y[subsets, None])[..., 0]
     assert_allclose(fit.objective, powell(frame, fit.params.to_numpy(), left, right, quantile))
-    fitted = planes @ fit.design.X.T
-    planes = planes[((fitted > left) & (fitted < right)).sum(axis=1) > 12]
-    assert fit.objective <= powell(frame, planes, left, right, quantile).min() * (1 + 1e-10)
+    fitted = fits @ fit.design.X.T
+    fits = fits[((fitted > left) & (fitted < right)).sum(axis=1) > 12]
+    assert fit.objective <= powell(frame, fits, left, right, quantile).min() * (1 + 1e-10)
 
 
-def test_a_plane_that_censors_all_but_a_few_large_values_is_passed_over():
+def test_a_fit_that_censors_all_but_a_few_large_values_is_passed_over():
     frame = simulate(40, 7)
     fit = rc.clad("y ~ a + b", frame, left="low", right="high", quantile=0.7)
     assert fit.n_informative >= 12
     assert_allclose(fit.params[1:], [1, -1], atol=0.9)
+    subsets = np.array(list(combinations(range(40), 3)))
+    others = np.linalg.solve(fit.design.X[subsets], fit.design.y[subsets, None])[..., 0]
+    values = powell(frame, others, frame.low.to_numpy(), frame.high.to_numpy(), 0.7)
+    assert values.min() < fit.objective
+    assert fit.passes_over(others[values.argmin()])
+    assert not fit.passes_over(fit.params + 0.01)
 
 
 def test_no_worse_than_crq(sixty):
@@ -84,11 +90,13 @@ def test_mirroring_offsets_flags_and_weights():
     assert_allclose(flagged.params, base.params)
     tallied = rc.clad("y ~ a + b", frame, left=0, weights="count", weight_type="frequency")
     copies = rc.clad("y ~ a + b", frame.loc[frame.index.repeat(frame["count"])], left=0)
-    assert_allclose(*([*f.params, f.objective, f.scale] for f in (tallied, copies)))
+    assert_allclose(
+        *([*f.params, f.objective, f.scale, f.n_informative] for f in (tallied, copies))
+    )
 
 
 @pytest.mark.parametrize("code", [999_999, 1e12])
-def test_missing_value_codes_do_not_buy_a_plane_through_themselves(code):
+def test_missing_value_codes_do_not_buy_a_fit_through_themselves(code):
     frame = simulate(150)
     edge = (frame.a - frame.b).nlargest(3).index
     base, fit = (
@@ -108,6 +116,16 @@ def test_standard_errors_are_the_bootstrap_on_first_use():
     assert "30 draws of rows" in str(fit.summary())
 
 
+@pytest.mark.parametrize("quantile", [0.3, 0.9])
+def test_prediction_intervals_cover_the_latent_response(quantile):
+    x, e = np.random.default_rng(0).normal(size=(2, 6000))
+    frame = pd.DataFrame({"x": x, "y": 1 + x + e})
+    fit = rc.clad("y ~ x", frame, left=0, quantile=quantile, draws=5)
+    band = fit.predict(interval="prediction")
+    tails = (frame.y < band.conf_low).mean(), (frame.y > band.conf_high).mean()
+    assert_allclose(tails, 0.025, atol=0.012)
+
+
 def test_unknown_limits_of_uncensored_rows_are_refused():
     frame = simulate(80)
     below = frame.y <= frame.low
@@ -123,7 +141,7 @@ def test_a_censored_median_is_refused_with_advice():
         rc.clad("y ~ a + b + low_group", frame.assign(y=frame.y - 20 * frame.low_group), left=0)
 
 
-def test_a_fit_that_rests_on_a_handful_of_rows_warns():
+def test_a_fit_that_rests_on_few_rows_warns():
     with pytest.warns(rc.DataWarning, match="rests on only"):
         rc.clad("y ~ a + b", simulate(100), left=3.5)
 
