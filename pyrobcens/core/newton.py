@@ -110,15 +110,16 @@ def has_converged(
 
     `previous` is the size of the step before, or infinity if that was of another kind.
     """
+    share = _DAMPED_SHARE if damped else 1.0
     # 1. The step is itself negligible.
-    if size <= noise + tolerance * (_DAMPED_SHARE if damped else 1.0):
+    if size <= noise + share * tolerance:
         return True
     # 2. So are all later steps together, if they go on shrinking by size / previous. A step longer
     #    than a scale says nothing of that rate.
     if previous < 1 and size * size < tolerance * (previous - size):
         return True
     # 3. The steps are tiny, and have stopped shrinking.
-    return previous <= size < _STALLED
+    return previous <= size < share * _STALLED
 
 
 def damped(derivative: Floats, working: Callable[[], Floats], damping: float) -> Floats:

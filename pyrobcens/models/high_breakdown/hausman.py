@@ -1,20 +1,36 @@
 """Hausman tests between estimators of different robustness."""
 
+from dataclasses import replace
+
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import fit_least_squares
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.tests import wald_statistic
+from pyrobcens.models.m.estimate import S_RESIDUAL
 
 
-def least_squares_influence(problem: ArrayRows) -> tuple[Floats, EstimatingEquations]:
-    """The least-squares coefficients, and their influence ``(X'X)^-1 x r``."""
-    fit = fit_least_squares(problem)
-    return fit.coef, EstimatingEquations(
-        problem, fit.inverse_gram, lambda block: (block.X.T * block.residuals(fit.coef)).T
-    )
+def least_squares_influence(rows: Rows) -> tuple[Floats, EstimatingEquations]:
+    """The least-squares coefficients, and their influence ``(X'X)^-1 x r``, where y is r."""
+    fit = fit_least_squares(rows)
+    return fit.coef, EstimatingEquations(rows, fit.inverse_gram, lambda b: (b.X.T * b.y).T)
+
+
+def influence_of_difference(
+    first: EstimatingEquations, second: EstimatingEquations, difference: Floats
+) -> EstimatingEquations:
+    """Stack the equations of two fits, each of which reads its own residuals as y.
+
+    The `second` is least squares, or an S fit.
+    """
+
+    def scores(block: ArrayRows) -> Floats:
+        residuals = block.residuals(-difference)
+        return second.scores(block.with_columns(y=residuals, **{S_RESIDUAL: residuals}))
+
+    return first - replace(second, scores=scores)
 
 
 def hausman_statistic(

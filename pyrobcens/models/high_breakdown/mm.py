@@ -1,38 +1,32 @@
 """MM-estimation."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.core.losses.options import Tuning, mm_loss, s_loss
 from pyrobcens.core.messages import checked_seed, one_of
+from pyrobcens.core.rows import Rows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
-from pyrobcens.inference.identification import check_levels
 from pyrobcens.models.high_breakdown.design_scale import (
     TAU_CONSTANTS,
-    design_scale,
-    residual_spreads,
+    design_adapted_covariance,
+    design_adapted_estimate,
 )
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 from pyrobcens.models.high_breakdown.s import s_results
-from pyrobcens.models.high_breakdown.s_solver import fit_s
-from pyrobcens.models.m.covariance import (
-    MEstimate,
-    ScaleEquation,
-    design_adapted_covariance,
-    weighted_covariance,
-)
-from pyrobcens.models.m.fitting import covariance_of, describe, name_and_constants
-from pyrobcens.models.m.solver import fit_m, objective
-from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.models.m.covariance import weighted_covariance
+from pyrobcens.models.m.estimate import MEstimate, ScaleEquation, with_s_residuals
+from pyrobcens.models.m.fitting import describe, fitted, name_and_constants
+from pyrobcens.models.m.solver import fit_m
 
 
 @one_blas_thread
@@ -126,47 +120,39 @@ def fit_mm(
     seed: int,
     cov: str,
 ) -> HighBreakdownResults:
-    problem = design.rows()
-    found = fit_s(problem, initial_loss, breakdown, seed)
-    shared = {"breakdown": breakdown, "seed": seed, "cov": cov}
-    initial = s_results(design, problem, found, {"loss": initial_loss, **shared})
-    fit = fit_m(problem, loss, found.coef, found.scale)
-    errors, value, notes = initial._covariance, np.nan, tuple[str, ...]()
-    if fit.scale and setting:
-        tau = residual_spreads(problem, loss, fit.weights)
-        start, scale = fit.coef, design_scale(problem, loss, fit, tau)
-        del fit  # its two columns count towards the peak memory
-        fit = fit_m(problem, loss, start, scale)
-        if fit.scale:
-            estimate = MEstimate(problem, loss, fit.residuals, fit.scale)
-            errors = covariance_of(
-                estimate, design, cov, partial(design_adapted_covariance, tau=tau)
-            )
-        else:
-            errors = report_exact_fit(design, fitted_exactly(problem, fit.coef))
-    elif fit.scale:
-        equation = ScaleEquation(initial_loss, breakdown, problem.y - problem.X @ found.coef)
-        estimate = MEstimate(problem, loss, fit.residuals, fit.scale, equation)
-        errors = covariance_of(estimate, design, cov, weighted_covariance)
-    if fit.scale:
-        value = objective(problem, loss, fit.residuals, fit.scale)
-        notes = check_levels(design, fit.residuals, fit.scale)
-    return HighBreakdownResults(
+    rows = design.rows()
+    initial = s_results(design, rows, loss=initial_loss, breakdown=breakdown, seed=seed, cov=cov)
+    start = replace(
+        initial,
         estimator="mm",
         title="MM regression" + (f" ({setting})" if setting else ""),
-        design=design,
-        options={"loss": loss, "initial_loss": initial_loss, "setting": setting, **shared},
+        options={**initial.options, "loss": loss, "initial_loss": initial_loss, "setting": setting},
         _fitter=fit_mm,
-        _coef=fit.coef,
-        scale=fit.scale * design.residual_unit,
-        _covariance=errors,
-        objective=value,
+        objective=np.nan,
         loss=loss,
         initial=initial,
-        breakdown=breakdown,
         _details=(
             ("M step", describe(loss)),
             ("S step", f"{name_and_constants(initial_loss)}, {breakdown:.1%} breakdown point"),
         ),
-        _remarks=notes,
     )
+    if initial.scale == 0:
+        return start
+    scale = initial.scale / design.residual_unit
+    if setting:
+        estimate = design_adapted_estimate(rows, loss, initial._coef, scale)
+        fields = fitted(design, estimate, cov, design_adapted_covariance)
+    else:
+        estimate = m_step(rows, loss, initial._coef, scale, ScaleEquation(initial_loss, breakdown))
+        fields = fitted(design, estimate, cov, weighted_covariance)
+        fields["scale"] = initial.scale  # to the last digit
+    fields["_remarks"] = initial._remarks + fields["_remarks"]
+    return replace(start, **fields)
+
+
+def m_step(
+    rows: Rows, loss: BoundedLoss, s_coef: Floats, s_scale: float, equation: ScaleEquation
+) -> MEstimate:
+    """The M-estimate reached from an S-estimate, at its scale."""
+    estimate = fit_m(with_s_residuals(rows, s_coef), loss, s_coef, s_scale)
+    return replace(estimate, scale_equation=equation)

@@ -5,12 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from pyrobcens.core.losses.families import BoundedLoss
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import Rows
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.models.high_breakdown.hausman import hausman_statistic, least_squares_influence
-from pyrobcens.models.m.covariance import MEstimate, ScaleEquation, influence
+from pyrobcens.models.high_breakdown.hausman import (
+    hausman_statistic,
+    influence_of_difference,
+    least_squares_influence,
+)
+from pyrobcens.models.m.covariance import influence
+from pyrobcens.models.m.estimate import MEstimate, ScaleEquation, with_s_residuals
 from pyrobcens.models.m.results import MResults
 
 
@@ -35,26 +40,25 @@ class HighBreakdownResults(MResults):
         its S fit. So for an MM fit, ``fit.initial.hausman_test()`` tests least squares.
         """
         self.covariance.require()
-        design, problem = self.design, self.design.rows()
+        design, rows = self.design, self.design.rows()
         if not self._slopes:
             raise DataError("The Hausman test compares slopes, and the model has none.")
         if self.initial is None:
-            coef, other = least_squares_influence(problem)
+            coef, other = least_squares_influence(rows)
             name, null = "S against least squares", "outliers do not bias least squares"
         else:
-            coef, other = self.initial._coef, influence(self.initial._equations(problem))
+            coef, other = self.initial._coef, influence(self.initial._estimate(rows))
             name, null = "MM against S", "outliers bias the MM slopes no more than the S slopes"
         contrasts = design.basis.jacobian[[design.names.index(name) for name in self._slopes]]
-        difference = influence(self._equations(problem)) - other
-        statistic = hausman_statistic(self._coef - coef, difference, contrasts, design.sampling)
+        difference = self._coef - coef
+        stacked = influence_of_difference(influence(self._estimate(rows)), other, difference)
+        statistic = hausman_statistic(difference, stacked, contrasts, design.sampling)
         return HypothesisTest(f"Hausman test of {name}", null, statistic, len(contrasts))
 
-    def _equations(self, problem: ArrayRows | None = None) -> MEstimate:
-        estimate, first = super()._equations(problem), self.initial or self
+    def _estimate(self, rows: Rows) -> MEstimate:
+        first = self.initial or self
         if first.scale != self.scale:  # a design-adaptive scale has replaced the S-scale
-            return estimate
+            return super()._estimate(rows)
         assert isinstance(first.loss, BoundedLoss)
-        residuals = estimate.problem.y - estimate.problem.X @ first._coef
-        return replace(
-            estimate, scale_equation=ScaleEquation(first.loss, self.breakdown, residuals)
-        )
+        estimate = super()._estimate(with_s_residuals(rows, first._coef))
+        return replace(estimate, scale_equation=ScaleEquation(first.loss, self.breakdown))

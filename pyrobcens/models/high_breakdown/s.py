@@ -14,13 +14,10 @@ from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.inference.identification import check_levels
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
-from pyrobcens.models.high_breakdown.s_solver import SFit, fit_s
-from pyrobcens.models.m.covariance import (
-    weighted_covariance,
-)
-from pyrobcens.models.m.fitting import covariance_of, describe
+from pyrobcens.models.high_breakdown.s_solver import fit_s
+from pyrobcens.models.m.covariance import weighted_covariance
+from pyrobcens.models.m.fitting import covariance_of, describe, fitted
 from pyrobcens.results.exact_fit import report_exact_fit
 
 
@@ -80,42 +77,39 @@ def s(
 def fit_s_design(
     design: Design, *, loss: BoundedLoss, breakdown: float, seed: int, cov: str
 ) -> HighBreakdownResults:
-    problem = design.rows()
-    found = fit_s(problem, loss, breakdown, seed)
-    options = {"loss": loss, "breakdown": breakdown, "seed": seed, "cov": cov}
-    result = s_results(design, problem, found, options)
-    if found.scale == 0:
+    rows = design.rows()
+    result = s_results(design, rows, loss=loss, breakdown=breakdown, seed=seed, cov=cov)
+    if result.scale == 0:
         return result
-    estimate = result._equations(problem)
-    return replace(
-        result,
-        _covariance=covariance_of(estimate, design, cov, weighted_covariance),
-        _remarks=check_levels(design, estimate.residuals, found.scale),
-    )
+    fields = fitted(design, result._estimate(rows), cov, weighted_covariance)
+    remarks = result._remarks + fields["_remarks"]
+    return replace(result, _covariance=fields["_covariance"], _remarks=remarks)
 
 
 def s_results(
-    design: Design, problem: ArrayRows, found: SFit, options: dict[str, Any]
+    design: Design, rows: ArrayRows, *, loss: BoundedLoss, breakdown: float, seed: int, cov: str
 ) -> HighBreakdownResults:
-    """Wrap an S-estimate. Its covariance waits for first use, which within `mm` may never come."""
-    scale, loss = found.scale * design.residual_unit, options["loss"]
+    """The S fit. Its covariance waits for first use, which within `mm` may never come."""
+    found = fit_s(rows, loss, breakdown, seed)
+    scale = found.scale * design.residual_unit
+    exact = None if scale else report_exact_fit(design, fitted_exactly(rows, found.coef))
     return HighBreakdownResults(
         estimator="s",
         title="S regression",
         design=design,
-        options=options,
+        options={"loss": loss, "breakdown": breakdown, "seed": seed, "cov": cov},
         _fitter=fit_s_design,
         _coef=found.coef,
         scale=scale,
-        _covariance=_errors
-        if scale
-        else report_exact_fit(design, fitted_exactly(problem, found.coef)),
+        _covariance=exact or _covariance,
         objective=scale,
         loss=loss,
-        breakdown=options["breakdown"],
-        _details=(("Loss", describe(loss)), ("Breakdown", f"{options['breakdown']:.1%}")),
+        breakdown=breakdown,
+        _details=(("Loss", describe(loss)), ("Breakdown", f"{breakdown:.1%}")),
+        _remarks=getattr(found, "notes", ()),
     )
 
 
-def _errors(fit: HighBreakdownResults) -> Covariance:
-    return covariance_of(fit._equations(), fit.design, fit.options["cov"], weighted_covariance)
+def _covariance(fit: HighBreakdownResults) -> Covariance:
+    estimate = fit._estimate(fit.design.rows())
+    return covariance_of(estimate, fit.design, fit.options["cov"], weighted_covariance)

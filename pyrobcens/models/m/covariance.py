@@ -5,22 +5,25 @@ Throughout, ``u = r / s``, ``w = psi(u) / u``, and means and sums carry the case
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, blocks
-from pyrobcens.core.linalg import block_gram, gram
-from pyrobcens.core.losses.families import BoundedLoss, Loss
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.least_squares import free_directions, whitener
+from pyrobcens.core.linalg import gram, inverse_root
+from pyrobcens.core.losses.families import BoundedLoss
+from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.core.weighted import free_directions, inverse_root, total, weighted, whitener
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
-from pyrobcens.models.m.solver import robustness_weights
+from pyrobcens.models.m.estimate import MALLOWS, S_RESIDUAL, MEstimate
+
+# A negative eigenvalue below this share of the largest is no rounding error.
+_NEGATIVE = 1e-12
+# The loss is flat along an axis that has less than this share of reweighting's curvature.
+_FLAT = 1e-8
 
 
 class UndeterminedError(Exception):
@@ -30,99 +33,53 @@ class UndeterminedError(Exception):
         self.directions = directions
 
 
-@dataclass(frozen=True)
-class ScaleEquation:
-    """``mean chi(residuals / s) = b (n - p) / n``, which gave an S- or MM-estimate its scale."""
-
-    loss: BoundedLoss
-    b: float
-    residuals: Floats
-
-    def target(self, n: float, p: int) -> float:
-        return self.b * (n - p) / n
-
-
-@dataclass(frozen=True)
-class MEstimate:
-    """A solution of ``sum v psi(r / s) x = 0``, where v are the `leverage_weights` of a GM fit."""
-
-    problem: ArrayRows
-    loss: Loss
-    residuals: Floats
-    scale: float
-    scale_equation: ScaleEquation | None = None
-    leverage_weights: Floats | None = None
-
-    @cached_property
-    def n(self) -> float:
-        weights = self.problem.weights
-        return len(self.residuals) if weights is None else float(weights.sum())
-
-    def mean(self, function: Callable[..., Floats], *columns: Floats) -> float:
-        """The mean of ``function(u, *columns)``."""
-        result = 0.0
-        for rows in blocks(len(self.residuals)):
-            values = function(self.residuals[rows] / self.scale, *(c[rows] for c in columns))
-            result += weighted(values, self.problem.weights, rows).sum()
-        return result / self.n
-
-    def robustness_weights(self) -> Floats:
-        return robustness_weights(self.loss, self.residuals, self.scale)
-
-    def with_row_weights(self, values: Floats, rows: slice = slice(None)) -> Floats:
-        return weighted(weighted(values, self.problem.weights, rows), self.leverage_weights, rows)
-
-
 def influence(estimate: MEstimate) -> EstimatingEquations:
     """``A psi(u) x - a (chi(u0) - mean chi)``: Croux, Dhaene and Hoorelbeke (2003).
 
     ``A = s (sum psi'(u) x x')^-1``. The second term, ``a = A sum psi'(u) u x / sum chi'(u0) u0``,
     allows for the error in an S-scale, whose residuals are ``s u0``. Other scales count as known.
     """
-    problem, loss, s = estimate.problem, estimate.loss, estimate.scale
-    X, equation, p = problem.X, estimate.scale_equation, problem.X.shape[1]
-    hessian, drift, growth = np.zeros((p, p)), np.zeros(p), 0.0
-    for rows in blocks(len(X)):
-        part, u = X[rows].T, estimate.residuals[rows] / s
-        slopes = estimate.with_row_weights(loss.psi_prime(u), rows)
-        hessian += block_gram(part, slopes)
-        if equation is not None:
-            u0 = equation.residuals[rows] / s
-            drift += part @ (slopes * u)
-            growth += float(weighted(equation.loss.weight(u0) * u0, problem.weights, rows) @ u0)
-    A = s * _inverse_hessian(estimate, hessian)
+    rows, loss, s, equation = estimate.rows, estimate.loss, estimate.scale, estimate.scale_equation
+
+    def slopes(block: ArrayRows) -> Floats:
+        return estimate.with_mallows(block, loss.psi_prime(estimate.standardized(block)))
+
+    def psi(block: ArrayRows) -> Floats:
+        return estimate.with_mallows(block, loss.psi(estimate.standardized(block)))
+
+    if equation is None:
+        A = s * _inverse_hessian(estimate, slopes, rows.sum(lambda b: b.gram(slopes(b))))
+        return EstimatingEquations(rows, A, lambda b: (b.X.T * psi(b)).T, rows.count)
+
+    def derivatives(block: ArrayRows) -> tuple[Floats, Floats, float]:
+        slope, (_, growth) = slopes(block), equation.loss.chi_terms(block[S_RESIDUAL] * (1 / s))
+        return block.gram(slope), block.cross(slope * block.y) / s, block.total(growth)
 
     def scores(block: ArrayRows) -> Floats:
-        rows = slice(block["position"][0], block["position"][-1] + 1)
-        psi = weighted(loss.psi(estimate.residuals[rows] / s), estimate.leverage_weights, rows)
-        result = np.empty((p + (equation is not None), len(psi)))
-        np.multiply(X[rows].T, psi, out=result[:p])
-        if equation is not None:
-            result[p] = equation.loss.chi(equation.residuals[rows] / s)
-            result[p] -= equation.target(estimate.n, p)
+        result = np.empty((rows.shape[1] + 1, len(block.y)))
+        np.multiply(block.X.T, psi(block), out=result[:-1])
+        result[-1] = equation.loss.chi(block[S_RESIDUAL] * (1 / s)) - equation.target(rows)
         return result.T
 
-    if equation is not None:
-        # With no row on the slope of chi, the scale does not respond to any one of them.
-        A = np.column_stack([A, -A @ drift * equation.loss.rho_max / (growth or np.inf)])
-    placed = problem.with_columns(position=np.arange(len(X)))
-    return EstimatingEquations(placed, A, scores, estimate.n)
+    hessian, drift, growth = rows.sum(derivatives)
+    A = s * _inverse_hessian(estimate, slopes, hessian)
+    # With no row on the slope of chi, the scale does not respond to any one of them.
+    bread = np.column_stack([A, -A @ drift / (growth or np.inf)])
+    return EstimatingEquations(rows, bread, scores, rows.count)
 
 
 def robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
     """The sandwich of `influence`, which for an S-scale is lmrob's Avar1."""
-    parts, equation = influence(estimate), estimate.scale_equation
+    parts, equation, rows = influence(estimate), estimate.scale_equation, estimate.rows
     result = parts.covariance(sampling)
     if equation is None or sampling.clusters is not None or result.conditioned is None:
         return result
     # Avar1 takes the variance of chi as mean(chi^2) - b^2, though chi's mean is a little below b.
     # In a small sample that can leave no covariance matrix at all, and the plain sandwich stands.
-    a, n = parts.bread[:, -1], estimate.n
-    avar1 = result.conditioned - n * (equation.b**2 - equation.target(n, len(a)) ** 2) * np.outer(
-        a, a
-    )
+    a, excess = parts.bread[:, -1], equation.b**2 - equation.target(rows) ** 2
+    avar1 = result.conditioned - rows.count * excess * np.outer(a, a)
     variances = np.linalg.eigvalsh(avar1)
-    if variances[0] < -1e-12 * variances[-1]:
+    if variances[0] < -_NEGATIVE * variances[-1]:
         return result
     return replace(result, conditioned=avar1, description="robust (sandwich, Avar1)")
 
@@ -132,54 +89,36 @@ def huber_covariance(estimate: MEstimate) -> Covariance:
 
     Leverage weights turn ``(X'X)^-1`` into ``(X'VX)^-1 X'V^2X (X'VX)^-1``.
     """
-    X, n, v = estimate.problem.X, estimate.n, estimate.leverage_weights
-    weights = estimate.problem.weights if v is None else weighted(v, estimate.problem.weights)
-    T = whitener(X, weights)
-    shape = T @ T.T
-    if v is not None:
-        shape = shape @ gram(X, estimate.with_row_weights(v)) @ shape
+    rows, n = estimate.rows, estimate.rows.count
     if isinstance(estimate.loss, BoundedLoss):
-        _full_whitener(X, estimate.with_row_weights(estimate.robustness_weights()))
-    return _classical(estimate, _huber_variance(estimate, n / (n - 1)) * shape)
+        full_whitener(rows, lambda b: estimate.with_mallows(b, estimate.weights(b)))
+    if estimate.has_mallows_weights:
+        T = whitener(rows, lambda b: b[MALLOWS])
+        shape = T @ T.T @ rows.sum(lambda b: b.gram(b[MALLOWS] ** 2)) @ T @ T.T
+    else:
+        T = whitener(rows)
+        shape = T @ T.T
+    return classical_covariance(estimate, _huber_variance(estimate, n / (n - 1)) * shape)
 
 
 def weighted_covariance(estimate: MEstimate) -> Covariance:
     """Huber's form with ``mean(w) (X'WX)^-1`` for ``(X'X)^-1`` (Yohai, Stahel and Zamar 1991)."""
-    return _classical(estimate, _weighted_shape(estimate) * _huber_variance(estimate, 1.0))
+    return classical_covariance(estimate, weighted_shape(estimate) * _huber_variance(estimate, 1.0))
 
 
-def design_adapted_covariance(estimate: MEstimate, tau: Floats) -> Covariance:
-    """Koller and Stahel's (2011) form, in which tau standardises each residual for its leverage."""
-    loss, mean, shape = estimate.loss, estimate.mean, _weighted_shape(estimate)
-    spread = mean(lambda u, t: (t * loss.psi(u / t)) ** 2, tau) / mean(lambda _, t: t * t, tau)
-    slope = _positive(mean(lambda u, t: loss.psi_prime(u / t), tau))
-    return _classical(estimate, spread / slope**2 * shape)
-
-
-def pseudo_value_covariance(estimate: MEstimate, weights: Floats) -> Covariance:
-    """Least squares on the pseudo-values of Street, Carroll and Ruppert (1988), as in rreg."""
-    problem, mean, n = estimate.problem, estimate.mean, estimate.n
-    p = len(_full_whitener(problem.X, weighted(weights, problem.weights)))
-    m = _positive(mean(estimate.loss.psi_prime))
-    factor = 1 + p / total(weights > 0, problem.weights) * (1 - m) / m
-    variance = (factor / m) ** 2 * mean(lambda u, w: (w * u) ** 2, weights) * n / (n - p)
-    T = whitener(problem.X, problem.weights)
-    return _classical(estimate, variance * T @ T.T)
-
-
-def _classical(estimate: MEstimate, unit_matrix: Floats) -> Covariance:
-    df = estimate.n - len(unit_matrix)
+def classical_covariance(estimate: MEstimate, unit_matrix: Floats) -> Covariance:
+    df = estimate.rows.count - len(unit_matrix)
     return Covariance("classical", "classical", estimate.scale**2 * unit_matrix, df)
 
 
-def _huber_variance(estimate: MEstimate, variance_factor: float) -> float:
-    n, p, loss, mean = estimate.n, estimate.problem.X.shape[1], estimate.loss, estimate.mean
-    m = _positive(mean(loss.psi_prime))
-    K = 1 + p / n * variance_factor * mean(lambda u: (loss.psi_prime(u) - m) ** 2) / m**2
-    return (K / m) ** 2 * mean(lambda u: loss.psi(u) ** 2) * n / (n - p)
+def weighted_shape(estimate: MEstimate) -> Floats:
+    """``mean(w) (X'WX)^-1``."""
+    T = full_whitener(estimate.rows, estimate.weights)
+    return float(estimate.mean(estimate.loss.weight)) * T @ T.T
 
 
-def _positive(mean_slope: float) -> float:
+def positive_slope(mean_slope: float) -> float:
+    """The mean of psi', which every classical covariance divides by."""
     if mean_slope <= 0:
         raise NoEstimateError(
             "The classical covariance does not exist: psi falls, on average, at these residuals. "
@@ -188,30 +127,29 @@ def _positive(mean_slope: float) -> float:
     return mean_slope
 
 
-def _weighted_shape(estimate: MEstimate) -> Floats:
-    w, problem = estimate.robustness_weights(), estimate.problem
-    T = _full_whitener(problem.X, estimate.with_row_weights(w))
-    return total(w, problem.weights) / estimate.n * T @ T.T
-
-
-def _full_whitener(X: Floats, weights: Floats) -> Floats:
-    T = whitener(X, weights)
-    if T.shape[1] < X.shape[1]:
-        raise UndeterminedError(free_directions(X, weights))
+def full_whitener(rows: Rows, weights: RowFunction) -> Floats:
+    T = whitener(rows, weights)
+    if T.shape[1] < len(T):
+        raise UndeterminedError(free_directions(rows, weights))
     return T
 
 
-def _inverse_hessian(estimate: MEstimate, hessian: Floats) -> Floats:
+def _huber_variance(estimate: MEstimate, variance_factor: float) -> float:
+    n, p, loss = estimate.rows.count, len(estimate.coef), estimate.loss
+    m = positive_slope(estimate.mean(loss.psi_prime))
+    K = 1 + p / n * variance_factor * estimate.mean(lambda u: (loss.psi_prime(u) - m) ** 2) / m**2
+    return float((K / m) ** 2 * estimate.mean(lambda u: loss.psi(u) ** 2) * n / (n - p))
+
+
+def _inverse_hessian(estimate: MEstimate, slopes: RowFunction, hessian: Floats) -> Floats:
     """Invert ``sum psi' x x'``, with the secant w for the slope psi' wherever that is flat.
 
     Huber's loss is flat in the coefficient of a level whose rows all lie on its straight parts.
     """
-    T = inverse_root(hessian)
-    if T is not None:
-        return T @ T.T
-    X, u = estimate.problem.X, estimate.residuals / estimate.scale
-    T = _full_whitener(X, estimate.with_row_weights(estimate.robustness_weights()))
-    slopes = estimate.with_row_weights(estimate.loss.psi_prime(u))
-    relative = sum(gram(X[rows] @ T, slopes[rows]) for rows in blocks(len(X)))
+    root = inverse_root(hessian)
+    if root is not None:
+        return root @ root.T
+    T = full_whitener(estimate.rows, lambda b: estimate.with_mallows(b, estimate.weights(b)))
+    relative = estimate.rows.sum(lambda b: gram(b.X @ T, b.weighted(slopes(b))))
     curvatures, axes = np.linalg.eigh(relative)
-    return (T @ axes) / np.where(curvatures > 1e-8, curvatures, 1.0) @ (T @ axes).T
+    return (T @ axes) / np.where(curvatures > _FLAT, curvatures, 1.0) @ (T @ axes).T

@@ -1,12 +1,12 @@
-"""The robust deviance test, and Hausman tests between estimators of different robustness."""
+"""The robust deviance test (Ronchetti 1982)."""
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.weighted import weighted, whitener
-from pyrobcens.models.m.covariance import MEstimate
-from pyrobcens.models.m.solver import fit_m, objective
+from pyrobcens.models.m.estimate import MEstimate, in_memory
+from pyrobcens.models.m.solver import fit_m
 
 
 def deviance_statistic(
@@ -18,21 +18,25 @@ def deviance_statistic(
     They are the better of two M fits: from the move `start`, and from the move that the rows
     with weight notice least.
     """
-    problem, loss, s = estimate.problem, estimate.loss, estimate.scale
-    u, count = estimate.residuals / s, len(contrasts)
-    T = whitener(problem.X, weighted(loss.weight(u), problem.weights))
+    rows, loss, s, count = in_memory(estimate.rows), estimate.loss, estimate.scale, len(contrasts)
+    T = whitener(rows, estimate.weights)
     length = np.linalg.norm(contrasts @ T, axis=1)
     Q, R = np.linalg.qr((contrasts @ T).T / length, mode="complete")
     gentlest = T @ Q[:, :count] @ np.linalg.solve(R[:count].T, excess / length)
-    free = ((T @ Q[:, count:]).T @ problem.X.T).T
+    free = ((T @ Q[:, count:]).T @ rows.X.T).T
 
     def restricted_loss(move: Floats) -> float:
-        residuals = estimate.residuals + problem.X @ move
-        if free.shape[1]:
-            restricted = ArrayRows(free, residuals, problem.weights)
-            residuals = fit_m(restricted, loss, np.zeros(free.shape[1]), s).residuals
-        return objective(problem, loss, residuals, s)
+        restricted, start = (
+            ArrayRows(free, rows.residuals(-move), rows.weights),
+            np.zeros(free.shape[1]),
+        )
+        fit = (
+            fit_m(restricted, loss, start, s)
+            if len(start)
+            else MEstimate(restricted, loss, start, s)
+        )
+        return fit.objective()
 
-    rise = min(map(restricted_loss, (gentlest, start))) - objective(problem, loss, u, 1.0)
+    rise = min(map(restricted_loss, (gentlest, start))) - estimate.objective()
     factor = estimate.mean(loss.psi_prime) / estimate.mean(lambda u: loss.psi(u) ** 2)
-    return 2 * factor * max(rise, 0.0)
+    return float(2 * factor * max(rise, 0.0))

@@ -1,31 +1,71 @@
-"""What the M, GM, S, MM and rreg estimators share between solving and wrapping."""
+"""What the M, GM, S, MM and rreg estimators share between an estimate and its result."""
 
 from collections.abc import Callable
+from typing import TypedDict
 
 import numpy as np
 
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.losses.families import Loss
 from pyrobcens.core.messages import quoted
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.models.m.covariance import MEstimate, UndeterminedError, robust_covariance
+from pyrobcens.inference.identification import check_levels
+from pyrobcens.models.m.covariance import UndeterminedError, robust_covariance
+from pyrobcens.models.m.estimate import MEstimate, in_memory
+from pyrobcens.results.exact_fit import report_exact_fit
+
+Classical = Callable[[MEstimate], Covariance]
+# A free direction moves a coefficient if the cosine between them is more than rounding error.
+_LEAST_COSINE = 1e-6
 
 
-def name_and_constants(loss: Loss) -> str:
-    return f"{loss.name} ({', '.join(f'{constant:.7g}' for constant in loss.constants)})"
+class Fitted(TypedDict):
+    """The fields of a result that follow from its estimate."""
+
+    design: Design
+    loss: Loss
+    scale: float
+    objective: float
+    _coef: Floats
+    _covariance: Covariance
+    _remarks: tuple[str, ...]
 
 
-def describe(loss: Loss) -> str:
-    return f"{name_and_constants(loss)}, {loss.efficiency:.1%} Gaussian efficiency"
+def fitted(
+    design: Design,
+    estimate: MEstimate,
+    cov: str,
+    classical: Classical,
+    sampling: Sampling | None = None,
+) -> Fitted:
+    """The estimate's covariance, criterion and notes or, at a scale of zero, why there are none."""
+    objective, remarks = np.nan, tuple[str, ...]()
+    if estimate.scale == 0:
+        covariance = report_exact_fit(design, fitted_exactly(design.rows(), estimate.coef))
+    else:
+        covariance = covariance_of(estimate, design, cov, classical, sampling)
+        objective = estimate.objective()
+        remarks = check_levels(design, in_memory(estimate.rows).y, estimate.scale)
+    return Fitted(
+        design=design,
+        loss=estimate.loss,
+        scale=estimate.scale * design.residual_unit,
+        objective=objective,
+        _coef=estimate.coef,
+        _covariance=covariance,
+        _remarks=remarks,
+    )
 
 
 def covariance_of(
     estimate: MEstimate,
     design: Design,
     cov: str,
-    classical: Callable[[MEstimate], Covariance],
+    classical: Classical,
     sampling: Sampling | None = None,
 ) -> Covariance:
     """The covariance that `cov` asks for. It also finds coefficients that the fit left free."""
@@ -35,9 +75,17 @@ def covariance_of(
         return robust_covariance(estimate, sampling or design.sampling)
     except UndeterminedError as error:
         J = design.basis.jacobian
-        moved = np.linalg.norm(J @ error.directions, axis=1) > 1e-6 * np.linalg.norm(J, axis=1)
-        names = quoted(design.names[j] for j in np.flatnonzero(moved))
+        cosines = np.linalg.norm(J @ error.directions, axis=1) / np.linalg.norm(J, axis=1)
+        names = quoted(design.names[j] for j in np.flatnonzero(cosines > _LEAST_COSINE))
         raise NoEstimateError(
             f"The rows that could determine {names} were all rejected as outliers. Merge rare "
             "levels, drop those terms, or raise the efficiency."
         ) from None
+
+
+def name_and_constants(loss: Loss) -> str:
+    return f"{loss.name} ({', '.join(f'{constant:.7g}' for constant in loss.constants)})"
+
+
+def describe(loss: Loss) -> str:
+    return f"{name_and_constants(loss)}, {loss.efficiency:.1%} Gaussian efficiency"

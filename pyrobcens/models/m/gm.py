@@ -1,5 +1,6 @@
 """GM-estimation."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pyrobcens.core.distances import robust_distances
@@ -11,7 +12,10 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.models.m.m import SCALE_RULES, m_fields
+from pyrobcens.models.m.covariance import huber_covariance
+from pyrobcens.models.m.estimate import MALLOWS, in_memory
+from pyrobcens.models.m.fitting import describe, fitted
+from pyrobcens.models.m.m import SCALE_RULES, m_estimate
 from pyrobcens.models.m.results import GMResults
 
 
@@ -56,7 +60,7 @@ def gm(
     [10, 19, 29, 33]
     """
     loss = m_loss(psi, efficiency, tuning)
-    one_of("scale_rule", scale_rule, SCALE_RULES)
+    one_of("scale_rule", scale_rule, tuple(SCALE_RULES))
     options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
@@ -66,10 +70,23 @@ def gm(
 def fit_gm(design: Design, *, loss: Loss, scale_rule: str, cov: str) -> GMResults:
     mallows = robust_distances(design.X, design.sampling.case_weights).mallows_weights()
     mallows.flags.writeable = False
-    fields = m_fields(design, loss, scale_rule, cov, mallows)
-    fields["_details"] += (
-        ("Leverage", f"{(mallows < 1).sum():,} rows have a Mallows weight below 1"),
+    rows = design.rows().with_columns(**{MALLOWS: mallows})
+    # The solver takes the Mallows weights as case weights, but they count no observations.
+    solved = m_estimate(
+        rows.assign(weights=lambda b: b.weighted(b[MALLOWS])), loss, scale_rule, rows.count
     )
+    residuals = rows.with_columns(y=in_memory(solved.rows).y)
+    estimate = replace(solved, rows=residuals, has_mallows_weights=True)
     return GMResults(
-        estimator="gm", title="GM regression", _fitter=fit_gm, _mallows_weights=mallows, **fields
+        estimator="gm",
+        title="GM regression",
+        options={"loss": loss, "scale_rule": scale_rule, "cov": cov},
+        _fitter=fit_gm,
+        _mallows_weights=mallows,
+        _details=(
+            ("Loss", describe(loss)),
+            ("Scale rule", SCALE_RULES[scale_rule]),
+            ("Leverage", f"{(mallows < 1).sum():,} rows have a Mallows weight below 1"),
+        ),
+        **fitted(design, estimate, cov, huber_covariance),
     )

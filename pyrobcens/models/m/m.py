@@ -1,36 +1,27 @@
 """M-estimation."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats
-from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.least_squares import fit_least_squares
 from pyrobcens.core.losses.families import Loss
 from pyrobcens.core.losses.options import Tuning, m_loss
 from pyrobcens.core.messages import one_of
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import Rows
 from pyrobcens.core.sampling import WeightType
-from pyrobcens.core.scales import NORMAL_QUARTILE, upper_median
+from pyrobcens.core.scales import NORMAL_QUARTILE
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.core.weighted import weighted
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.inference.identification import check_levels
-from pyrobcens.models.m.covariance import (
-    MEstimate,
-    huber_covariance,
-)
-from pyrobcens.models.m.fitting import covariance_of, describe
+from pyrobcens.models.m.covariance import huber_covariance
+from pyrobcens.models.m.estimate import MEstimate, collapsed_fit, lav_start
+from pyrobcens.models.m.fitting import describe, fitted
 from pyrobcens.models.m.results import MResults
-from pyrobcens.models.m.solver import MFit, collapsed_fit, fit_m, has_lost_rank, objective
-from pyrobcens.models.quantile.lav_solver import fit_lav
-from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.models.m.solver import fit_m
 
-SCALE_RULES = ("updated", "fixed")
+SCALE_RULES = {"updated": "updated at every step", "fixed": "fixed at the LAV start"}
 
 
 @one_blas_thread
@@ -78,7 +69,7 @@ def m(
     [3, 20]
     """
     loss = m_loss(psi, efficiency, tuning)
-    one_of("scale_rule", scale_rule, SCALE_RULES)
+    one_of("scale_rule", scale_rule, tuple(SCALE_RULES))
     options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
     design = build_design(formula, data, X, y, intercept=intercept, options=options)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
@@ -86,56 +77,25 @@ def m(
 
 
 def fit_m_design(design: Design, *, loss: Loss, scale_rule: str, cov: str) -> MResults:
+    estimate = m_estimate(design.rows(), loss, scale_rule, design.sampling.nobs)
     return MResults(
         estimator="m",
         title="M regression",
+        options={"loss": loss, "scale_rule": scale_rule, "cov": cov},
         _fitter=fit_m_design,
-        **m_fields(design, loss, scale_rule, cov),
+        _details=(("Loss", describe(loss)), ("Scale rule", SCALE_RULES[scale_rule])),
+        **fitted(design, estimate, cov, huber_covariance),
     )
 
 
-def m_fields(
-    design: Design, loss: Loss, scale_rule: str, cov: str, leverage_weights: Floats | None = None
-) -> dict[str, Any]:
-    """Fit, and return the fields that the results of M and GM share."""
-    problem = guarded = design.rows()
-    if leverage_weights is not None:
-        guarded = replace(problem, weights=weighted(leverage_weights, problem.weights))
-    # Leverage weights lower the total weight, and with it the share that p rows take.
-    fit = _solve(guarded, loss, scale_rule, len(design.names) / design.sampling.nobs)
-    notes: tuple[str, ...] = ()
-    if fit.scale == 0:
-        errors, value = report_exact_fit(design, fitted_exactly(problem, fit.coef)), np.nan
-    else:
-        estimate = MEstimate(problem, loss, fit.residuals, fit.scale, None, leverage_weights)
-        errors = covariance_of(estimate, design, cov, huber_covariance)
-        value = objective(guarded, loss, fit.residuals, fit.scale)
-        notes = check_levels(design, fit.residuals, fit.scale)
-    rule = "updated at every step" if scale_rule == "updated" else "fixed at the LAV start"
-    return {
-        "design": design,
-        "options": {"loss": loss, "scale_rule": scale_rule, "cov": cov},
-        "_coef": fit.coef,
-        "scale": fit.scale * design.residual_unit,
-        "_covariance": errors,
-        "objective": value,
-        "loss": loss,
-        "_details": (("Loss", describe(loss)), ("Scale rule", rule)),
-        "_remarks": notes,
-    }
-
-
-def _solve(problem: ArrayRows, loss: Loss, scale_rule: str, share_fitted: float) -> MFit:
+def m_estimate(rows: Rows, loss: Loss, scale_rule: str, nobs: float) -> MEstimate:
+    """The M-estimate from the start and scale that `scale_rule` names."""
     if scale_rule == "fixed":
-        start = fit_lav(problem).coef
-        # LAV passes through p rows, whose zero residuals say nothing about the scale.
-        weights = problem.weights
-        skipped = len(start) if weights is None else share_fitted * weights.sum()
-        scale = upper_median(np.abs(problem.y - problem.X @ start), skipped, weights)
-        exact = collapsed_fit(problem, start, scale)
-        return exact or fit_m(problem, loss, start, scale / NORMAL_QUARTILE)
-    fit = fit_m(problem, loss, fit_least_squares(problem).coef)
-    if has_lost_rank(problem, fit):
-        # From least squares, one outlier can get its whole level rejected. LAV fits a row of each.
-        return fit_m(problem, loss, fit_lav(problem).coef)
-    return fit
+        start = lav_start(rows)
+        # LAV passes through p of the observations, whose zero residuals say nothing of the scale.
+        skipped = len(start) * (rows.count / nobs)
+        scale = rows.median(lambda b: np.abs(b.residuals(start)), skipped) / NORMAL_QUARTILE
+        return collapsed_fit(rows, loss, start, scale) or fit_m(rows, loss, start, scale)
+    estimate = fit_m(rows, loss, fit_least_squares(rows).coef)
+    # From least squares, one outlier can get its whole level rejected. LAV fits a row of each.
+    return fit_m(rows, loss, lav_start(rows)) if estimate.has_lost_rank() else estimate

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.linalg import total, weighted
 from pyrobcens.core.losses.families import LQQ, Bisquare, Hampel, Loss, Optimal, Welsh
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.scales import NORMAL_QUARTILE, median, upper_median
+from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.core.scales import NORMAL_QUARTILE, median
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.core.weighted import total, weighted
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.models.m.covariance import MEstimate
 from pyrobcens.models.m.deviance import deviance_statistic
-from pyrobcens.models.m.solver import fit_m, objective
+from pyrobcens.models.m.estimate import MEstimate
+from pyrobcens.models.m.solver import fit_m
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.robust import RobustResults
 from pyrobcens.results.summary import Facts, number
@@ -71,16 +71,15 @@ class MResults(RobustResults):
             return np.nan
         design, y, weights = self.design, self._centred_response(), self._case_weights()
         root = np.ones(len(y)) if design.root_precision is None else design.root_precision
-        null = ArrayRows(root[:, None], y * root, weights)
-        deviations = null.y
+        rows = ArrayRows(root[:, None], y * root, weights)
+        null = MEstimate(rows, self.loss, np.zeros(1), self.scale)
         if design.basis.constant is not None:
             centre = np.array([median(y, weights)])
-            deviations = null.y - centre * root
-            spread = upper_median(np.abs(deviations), 1, weights) / NORMAL_QUARTILE
-            if spread:
-                deviations = fit_m(null, self.loss, centre, spread).residuals
-        whole = objective(null, self.loss, deviations, self.scale)
-        return 1 - objective(null, self.loss, self._standardized(), 1.0) / whole
+            null = MEstimate.at(rows, self.loss, centre, self.scale)
+            if spread := null.rows.median(lambda b: np.abs(b.y), 1) / NORMAL_QUARTILE:
+                null = replace(fit_m(rows, self.loss, centre, spread), scale=self.scale)
+        fit = MEstimate(rows.with_columns(y=self._standardized()), self.loss, self._coef, 1.0)
+        return 1 - fit.objective() / null.objective()
 
     @one_blas_thread
     def deviance_test(self, hypothesis: Any = None, value: Any = None) -> HypothesisTest:
@@ -104,18 +103,16 @@ class MResults(RobustResults):
         excess, J = R @ self.params.to_numpy() - r, design.basis.jacobian
         # lmrob starts from the other coefficients as they are: the least move in the user's units.
         unmoved = np.linalg.solve(J, np.linalg.lstsq(R, excess)[0])
-        statistic = deviance_statistic(self._equations(), R @ J, excess, unmoved)
+        statistic = deviance_statistic(self._estimate(design.rows()), R @ J, excess, unmoved)
         return HypothesisTest("Robust deviance test", null, statistic, len(R))
 
     @property
     def _slopes(self) -> list[str]:
         return [name for name in self.design.names if name != "Intercept"]
 
-    def _equations(self, problem: ArrayRows | None = None) -> MEstimate:
-        """The solved estimating equations, in conditioned coordinates, for inference on them."""
-        problem = problem or self.design.rows()
-        residuals = problem.y - problem.X @ self._coef
-        return MEstimate(problem, self.loss, residuals, self.scale / self.design.residual_unit)
+    def _estimate(self, rows: Rows) -> MEstimate:
+        """The solved estimating equations on the design's `rows`, for inference on them."""
+        return MEstimate.at(rows, self.loss, self._coef, self.scale / self.design.residual_unit)
 
     def _case_weights(self) -> Floats | None:
         return self.design.sampling.case_weights
@@ -127,8 +124,10 @@ class MResults(RobustResults):
 
     @cached_property
     def _weighted_squares(self) -> tuple[float, float]:
-        """The robustness-weighted sums of squares of the response and of the residuals."""
+        """The sums of squares of the response and of the residuals, with all the fit's weights."""
         weights = weighted(self._robustness_weights(), self._case_weights())
+        if self.design.sampling.weight_type == "precision":
+            weights = weighted(weights, self.design.sampling.weights)
         # A rejected row has no part in the sums, however large it is.
         y = np.where(weights > 0, self._centred_response(), 0.0)
         r = np.where(weights > 0, self._deviation(self.design.y), 0.0)
@@ -172,7 +171,7 @@ class RregResults(MResults):
         The largest change in the weights at each pass, which Stata prints as its log.
     """
 
-    _kept_nobs: float
+    _kept: Bools
     huber_changes: tuple[float, ...]
     biweight_changes: tuple[float, ...]
 
@@ -181,4 +180,9 @@ class RregResults(MResults):
     @property
     def nobs(self) -> float:
         """The number of observations whose Cook's distance is at most 1."""
-        return self._kept_nobs
+        sampling = self.design.sampling
+        return (sampling if self._kept.all() else sampling.take(np.flatnonzero(self._kept))).nobs
+
+    def _case_weights(self) -> Floats | None:
+        weights = super()._case_weights()
+        return weights if self._kept.all() else weighted(self._kept.astype(float), weights)

@@ -1,11 +1,10 @@
 """Stata's rreg."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.losses.families import Bisquare
 from pyrobcens.core.messages import between
 from pyrobcens.core.threads import one_blas_thread
@@ -13,16 +12,13 @@ from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
-from pyrobcens.inference.identification import check_levels
-from pyrobcens.models.m.covariance import (
-    MEstimate,
-    pseudo_value_covariance,
-)
-from pyrobcens.models.m.fitting import covariance_of, describe
+from pyrobcens.models.m.estimate import in_memory
+from pyrobcens.models.m.fitting import describe, fitted
 from pyrobcens.models.m.results import RregResults
-from pyrobcens.models.m.rreg_solver import fit_rreg
-from pyrobcens.models.m.solver import objective
-from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.models.m.rreg_solver import KEPT, WEIGHT, fit_rreg, pseudo_value_covariance
+
+# Stata's biweight has this tuning constant when its `tune` has the default value.
+_TUNING, _DEFAULT_TUNE = 4.685, 7
 
 
 @one_blas_thread
@@ -78,43 +74,33 @@ def rreg(
 
 
 def fit_rreg_design(design: Design, *, tune: float, tolerance: float, cov: str) -> RregResults:
-    loss, problem = Bisquare(4.685 * tune / 7), design.rows()
-    found = fit_rreg(problem, loss, tolerance)
-    fit, kept, sampling = found.fit, found.kept, design.sampling
-    if not kept.all():
-        sampling = sampling.take(np.flatnonzero(kept))
+    loss = Bisquare(_TUNING * tune / _DEFAULT_TUNE)
+    found = fit_rreg(design.rows(), loss, tolerance)
+    estimate, rows, sampling = found.estimate, in_memory(found.estimate.rows), design.sampling
+    if screened := np.count_nonzero(~rows[KEPT]):
+        kept = np.flatnonzero(rows[KEPT])
+        sampling = sampling.take(kept)
         if sampling.n_clusters == 1:
             raise DataError("Cook's distance leaves rows of only one cluster. Leave cluster out.")
-    notes: tuple[str, ...] = ()
-    if fit.scale == 0:
-        errors, value = report_exact_fit(design, fitted_exactly(problem, fit.coef)), np.nan
-    else:
-        estimate = MEstimate(
-            found.problem.with_columns(**sampling.columns), loss, fit.residuals, fit.scale
-        )
-        classical = partial(pseudo_value_covariance, weights=fit.weights)
-        errors = covariance_of(estimate, design, cov, classical, sampling)
-        value = objective(found.problem, loss, fit.residuals, fit.scale)
-        notes = check_levels(design, problem.y - problem.X @ fit.coef, fit.scale)
-    row_weights = np.zeros(len(kept))
-    row_weights[kept] = fit.weights
-    screened = f"{(~kept).sum():,} of those rows left out for a Cook's distance above 1"
+        # A cluster that has lost all its rows is not counted, so the others are numbered anew.
+        codes = {name: np.zeros(len(rows.y), np.intp) for name in sampling.columns}
+        for name, values in sampling.columns.items():
+            codes[name][kept] = values
+        estimate = replace(estimate, rows=rows.with_columns(**codes))
     passes = f"{len(found.huber_changes)} Huber, {len(found.biweight_changes)} biweight"
     return RregResults(
         estimator="rreg",
         title="Robust regression (rreg)",
-        design=design,
         options={"tune": tune, "tolerance": tolerance, "cov": cov},
         _fitter=fit_rreg_design,
-        _coef=fit.coef,
-        scale=fit.scale * design.residual_unit,
-        _covariance=errors,
-        objective=value,
-        loss=loss,
-        _row_weights=row_weights,
-        _kept_nobs=sampling.nobs,
+        _row_weights=rows[WEIGHT] if estimate.scale else None,
+        _kept=rows[KEPT],
         huber_changes=found.huber_changes,
         biweight_changes=found.biweight_changes,
-        _details=(("Screen", screened), ("Loss", describe(loss)), ("Passes", passes)),
-        _remarks=notes,
+        _details=(
+            ("Screen", f"{screened:,} of those rows left out for a Cook's distance above 1"),
+            ("Loss", describe(loss)),
+            ("Passes", passes),
+        ),
+        **fitted(design, estimate, cov, pseudo_value_covariance, sampling),
     )

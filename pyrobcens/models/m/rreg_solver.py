@@ -3,100 +3,134 @@
 The loose stopping rule is part of the estimator's definition, so the passes take no shortcut.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from pyrobcens.core.arrays import Bools
-from pyrobcens.core.exact_fit import fitted_exactly
-from pyrobcens.core.least_squares import fit_least_squares
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.exact_fit import is_exact_fit
+from pyrobcens.core.least_squares import LeastSquares, fit_least_squares, free_directions, whitener
+from pyrobcens.core.linalg import leverages
 from pyrobcens.core.losses.families import Huber, Loss
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.scales import ROUNDED_QUARTILE, median, median_size
-from pyrobcens.core.weighted import free_directions, leverages, total, weighted, whitener
+from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.core.scales import ROUNDED_QUARTILE
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.models.m.solver import MFit, collapsed_fit, has_lost_rank, robustness_weights
-from pyrobcens.models.quantile.lav_solver import fit_lav
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.models.m.covariance import classical_covariance, full_whitener, positive_slope
+from pyrobcens.models.m.estimate import MEstimate, collapsed_fit, lav_start
+from pyrobcens.models.m.solver import step_share
 
+#: Columns of the fit's rows: whether a row passed the screen, and its weight in the last pass.
+KEPT, WEIGHT = "kept", "weight"
 _MAX_PASSES = 2000
-# Passes can cycle, because the scale is a median. After this many, half steps end that.
-_FULL_PASSES = 200
+# Stata's Huber weights start to fall at twice the median absolute deviation, and their passes stop
+# at five times the tolerance.
+_HUBER, _HUBER_TOLERANCES = Huber(2 * ROUNDED_QUARTILE), 5
+# A leverage this close to 1 is 1, and a row this close to a right angle is orthogonal.
+_LEVERAGE_ROUNDING, _LEAST_COSINE = 1e-9, 1e-7
 
 
 @dataclass(frozen=True)
 class RregFit:
-    """The fit to `problem`, which holds the `kept` rows, and each pass's largest weight change."""
+    """The estimate, in which screened rows have no case weight, and each pass's largest change."""
 
-    problem: ArrayRows
-    kept: Bools
-    fit: MFit
+    estimate: MEstimate
     huber_changes: tuple[float, ...]
     biweight_changes: tuple[float, ...]
 
 
-def fit_rreg(problem: ArrayRows, biweight: Loss, tolerance: float) -> RregFit:
-    fit = _least_squares(problem)
-    kept = _screen(problem, fit)
-    if not kept.all():
-        problem = problem.take(np.flatnonzero(kept))
-        fit = _least_squares(problem)
-    # Huber's weights start to fall at twice the median absolute deviation.
-    fit, huber_changes = _passes(problem, fit, Huber(2 * ROUNDED_QUARTILE), 5 * tolerance)
-    fit, biweight_changes = _passes(problem, fit, biweight, tolerance)
-    if has_lost_rank(problem, fit):
+class _Pass(NamedTuple):
+    """The fit of one pass, with the rows that carry its weights and the scale that gave them."""
+
+    rows: Rows
+    coef: Floats
+    scale: float = np.nan
+
+
+def fit_rreg(rows: Rows, biweight: Loss, tolerance: float) -> RregFit:
+    start = fit_least_squares(rows)
+    rows = _screened(rows, start).assign(weight=lambda b: b[KEPT])
+    if rows.sum(lambda b: np.count_nonzero(~b[KEPT])):
+        rows = rows.assign(weights=lambda b: b.weighted(b[KEPT].astype(float)))
+        start = fit_least_squares(rows)
+    fit, huber_changes = _passes(_Pass(rows, start.coef), _HUBER, _HUBER_TOLERANCES * tolerance)
+    changes = tuple[float, ...]()
+    if fit.scale:
+        fit, changes = _passes(fit, biweight, tolerance)
+    if fit.scale and whitener(fit.rows, lambda b: b[WEIGHT]).shape[1] < len(fit.coef):
         # Huber's fit can lie between a level's few rows, or wide of all rows. LAV's cannot.
-        lav = fit_lav(problem)
-        start = replace(fit, coef=lav.coef, residuals=lav.residuals)
-        fit, biweight_changes = _passes(problem, start, biweight, tolerance)
-    return RregFit(problem, kept, fit, huber_changes, biweight_changes)
+        fit, changes = _passes(fit._replace(coef=lav_start(rows)), biweight, tolerance)
+    return RregFit(MEstimate.at(fit.rows, biweight, fit.coef, fit.scale), huber_changes, changes)
 
 
-def _least_squares(problem: ArrayRows) -> MFit:
-    fit = fit_least_squares(problem)
-    return MFit(fit.coef, fit.residuals, np.nan, np.ones(len(problem.y)))
+def pseudo_value_covariance(estimate: MEstimate) -> Covariance:
+    """Least squares on the pseudo-values of Street, Carroll and Ruppert (1988)."""
+    rows, n = estimate.rows, estimate.rows.count
+    p = len(full_whitener(rows, lambda b: b[WEIGHT]))
+    m = positive_slope(estimate.mean(estimate.loss.psi_prime))
+    used, squares = rows.sum(
+        lambda b: (b.total(b[WEIGHT] > 0), b.total((b[WEIGHT] * estimate.standardized(b)) ** 2))
+    )
+    factor, T = 1 + p / used * (1 - m) / m, whitener(rows)
+    return classical_covariance(estimate, (factor / m) ** 2 * squares / (n - p) * T @ T.T)
 
 
-def _screen(problem: ArrayRows, fit: MFit) -> Bools:
-    """Rows whose Cook's distance is at most 1, and any without which a coefficient is lost."""
-    X, r, p = problem.X, fit.residuals, len(fit.coef)
-    n = total(fit.weights, problem.weights)
-    variance = total(r * r, problem.weights) / (n - p)
-    if variance <= problem.rounding(fit.coef) ** 2 and fitted_exactly(problem, fit.coef).all():
-        return np.ones(len(r), bool)
-    h = leverages(X, whitener(X, problem.weights))
-    # At a leverage of 1 the distance is 0 / 0: the row is alone in its level, or very far out.
-    kept = (r * r * h <= p * variance * (1 - h) ** 2) & (h < 1 - 1e-9)
-    if not kept.all():
-        free, suspects = free_directions(X, kept.astype(float)), X[~kept]
-        needed = np.linalg.norm(suspects @ free, axis=1) > 1e-7 * np.linalg.norm(suspects, axis=1)
-        kept[~kept] = needed
-    return kept if total(kept, problem.weights) > p else np.ones(len(r), bool)
+def _screened(rows: Rows, fit: LeastSquares) -> Rows:
+    """Mark the rows whose Cook's distance is at most 1, and any that a coefficient needs."""
+    p, T = len(fit.coef), whitener(rows)
+    variance = fit.sum_of_squares / (rows.count - p)
+
+    def near(block: ArrayRows) -> Bools:
+        r, h = block.residuals(fit.coef), leverages(block.X, T)
+        # At a leverage of 1 the distance is 0 / 0: the row is alone in its level, or very far out.
+        return (r * r * h <= p * variance * (1 - h) ** 2) & (h < 1 - _LEVERAGE_ROUNDING)
+
+    def needed(block: ArrayRows) -> Bools:
+        reach = np.linalg.norm(block.X @ free, axis=1)
+        return reach > _LEAST_COSINE * np.linalg.norm(block.X, axis=1)
+
+    marked = rows.assign(kept=near)
+    if not marked.sum(lambda b: np.count_nonzero(~b[KEPT])):
+        return marked
+    free = free_directions(marked, lambda b: b[KEPT])
+    marked = marked.assign(kept=lambda b: b[KEPT] | needed(b))
+    too_few = marked.sum(lambda b: b.total(b[KEPT])) <= p
+    if too_few or is_exact_fit(rows, fit.coef, 0.0, variance**0.5):
+        return rows.assign(kept=lambda b: np.ones(len(b.y), bool))
+    return marked
 
 
-def _passes(
-    problem: ArrayRows, fit: MFit, loss: Loss, tolerance: float
-) -> tuple[MFit, tuple[float, ...]]:
+def _passes(fit: _Pass, loss: Loss, tolerance: float) -> tuple[_Pass, tuple[float, ...]]:
     """Reweight and refit until no weight changes by more than `tolerance`."""
-    X, changes = problem.X, list[float]()
-    while fit.scale != 0:
-        centre = median(fit.residuals, problem.weights)
-        scale = median_size(fit.residuals - centre, problem.weights) / ROUNDED_QUARTILE
-        shift = 0.0 if problem.constant is None else centre * problem.constant
-        if exact := collapsed_fit(problem, fit.coef + shift, scale):
-            return exact, tuple(changes)
-        weights = robustness_weights(loss, fit.residuals, scale)
-        if len(changes) >= _FULL_PASSES:
-            weights = (weights + fit.weights) / 2
-        changes.append(float(np.abs(weights - fit.weights).max()))
-        all_weights = weighted(weights, problem.weights)
-        T = whitener(X, all_weights)
-        coef = fit.coef + (all_weights * fit.residuals) @ X @ T @ T.T
-        fit = MFit(coef, problem.y - X @ coef, scale, weights)
-        if changes[-1] <= tolerance:
-            break
-        if len(changes) == _MAX_PASSES:
-            raise ConvergenceError(
-                f"rreg's weights still change by {changes[-1]:.2g} after {_MAX_PASSES:,} passes. "
-                "Raise `tolerance`, or use `mm`."
-            )
-    return fit, tuple(changes)
+    changes = list[float]()
+    while len(changes) < _MAX_PASSES:
+        fit, change = _reweighted(fit, loss, step_share(len(changes)))
+        if fit.scale == 0:
+            return fit, tuple(changes)
+        changes.append(change)
+        if change <= tolerance:
+            return fit, tuple(changes)
+    raise ConvergenceError(
+        f"rreg's weights still change by {changes[-1]:.2g} after {_MAX_PASSES:,} passes. "
+        "Raise `tolerance`, or use `mm`."
+    )
+
+
+def _reweighted(last: _Pass, loss: Loss, share: float) -> tuple[_Pass, float]:
+    """Weighted least squares at the residuals' MAD, and the largest change in a weight."""
+    rows = last.rows.assign(residual=lambda b: b.residuals(last.coef))
+    centre = rows.median(lambda b: b["residual"])
+    scale = rows.median(lambda b: np.abs(b["residual"] - centre)) / ROUNDED_QUARTILE
+    shift = 0.0 if rows.constant is None else centre * rows.constant
+    if exact := collapsed_fit(rows, loss, last.coef + shift, scale):
+        return _Pass(last.rows, exact.coef, 0.0), 0.0
+
+    def weights(block: ArrayRows) -> Floats:
+        return loss.weight(block["residual"] * (1 / scale)) * block[KEPT]
+
+    change = rows.max(lambda b: np.abs(weights(b) - b[WEIGHT]))
+    rows = rows.assign(weight=weights)
+    T = whitener(rows, lambda b: b[WEIGHT])
+    move = rows.sum(lambda b: b.cross(b[WEIGHT] * b["residual"])) @ T @ T.T
+    return _Pass(rows, last.coef + share * move, scale), change

@@ -1,164 +1,229 @@
 """The M iteration: solve ``sum v psi(r / s) x = 0`` (Huber 1973), with s fixed or updated.
 
 The estimate is defined as the limit of iteratively reweighted least squares from a given start,
-which matters when the loss has several minima. Newton's method reaches that limit in a few
-passes instead of dozens. It is trusted only while it descends and hardly moves any row's weight,
-so that it stays in the basin that reweighting would stay in.
+which matters when the equations have several roots. Newton's method reaches that limit in a few
+passes instead of dozens. It is trusted only while it hardly moves any row's weight, so that it
+stays in the basin that reweighting would stay in.
 """
 
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, sqrt
+
+import numpy as np
+
+from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.exact_fit import fitted_exactly
-from pyrobcens.core.losses.families import Loss
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.scales import ROUNDED_QUARTILE, median_size
-from pyrobcens.core.weighted import free_directions, total, weighted, whitener
+from pyrobcens.core.least_squares import whitener
+from pyrobcens.core.linalg import inverse_root
+from pyrobcens.core.losses.families import BoundedLoss, Loss
+from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
+from pyrobcens.core.scales import ROUNDED_QUARTILE
 from pyrobcens.errors import ConvergenceError
-from pyrobcens.models.m.steps import MFit, Step, Steps, objective, robustness_weights
-from pyrobcens.models.quantile.lav_solver import fit_lav
+from pyrobcens.models.m.estimate import MEstimate, centred_on, collapsed_fit
 
-__all__ = [
-    "MFit",
-    "collapsed_fit",
-    "exact_fit",
-    "fit_m",
-    "has_lost_rank",
-    "objective",
-    "robustness_weights",
-]
-
-# The error that may be left, in standard errors: units and the size of outliers play no part.
-_TOLERANCE = 1e-10
 _MAX_STEPS = 20_000
-# Reweighting with an updated scale can cycle. After this many steps, half steps end that.
+# Huber's loss is flat in the coefficient of a level whose rows all lie on its straight parts. A
+# trace of reweighting's curvature lets Newton's step go ahead there.
+_DAMPINGS = (0.0, 0.01, 1.0)
+# The most that a Newton step may change a row's weight.
+_TRUST_REDESCENDING, _TRUST_CONVEX = 0.2, 0.6
+# With an updated scale, neighbouring roots lie close together unless each coefficient has many
+# rows. The change is then also at most that number of rows over this.
+_ROWS_REDESCENDING, _ROWS_CONVEX = 500, 100
+# A Newton step has overshot if the loss ends up rising at this share of the rate at which it fell.
+_OVERSHOOT = 0.5
+# The factors by which the trust radius falls at a failure, and recovers at a reweighting step.
+_SHRINK, _RECOVER = 0.5, 1.1
+# A Newton step may change the scale by this share, or by so many times as much as reweighting.
+_SCALE_REACH, _SCALE_STEPS = 0.01, 3
+# Reweighting can cycle when the scale is a median. Its steps are shortened after so many.
 _FULL_STEPS = 200
+# Residuals are computed afresh when the scale has shrunk by this factor, so that the rounding which
+# a wild start left in them stays far below it.
+_RECENTRE = 16
 
 
-def fit_m(problem: ArrayRows, loss: Loss, start: Floats, scale: float | None = None) -> MFit:
+def fit_m(rows: Rows, loss: Loss, start: Floats, scale: float | None = None) -> MEstimate:
     """The M-estimate reached from `start`.
 
-    A given `scale` is held fixed. Otherwise it is ``median |r| / 0.6745`` at every step.
+    A given `scale`, which must be positive, is held fixed. Otherwise it is ``median |r| / 0.6745``
+    at every step.
     """
-    schedule = _Schedule(Steps(problem, loss, updated=scale is None))
-    fit = _evaluate(problem, loss, start, scale)
-    evaluated_at = fit.scale
-    for _ in range(_MAX_STEPS):
-        if fit.scale == 0:
-            return fit
-        fit, settled = schedule.advance(fit)
-        # Residuals are updated, not recomputed, so that rounding cannot stall a very good fit.
-        # But the rounding that a wild start left in them must go as the scale shrinks.
-        if fit.scale < evaluated_at / 16:
-            fit = _evaluate(problem, loss, fit.coef, None)
-            evaluated_at = fit.scale
-        elif settled:
-            return (scale is None and collapsed_fit(problem, fit.coef, fit.scale)) or fit
+    updated, iteration = scale is None, _Iteration(centred_on(rows, start), loss, scale is None)
+    if scale is None:
+        scale = _median_scale(iteration.rows, lambda block: block.y)
+        if exact := collapsed_fit(rows, loss, start, scale):
+            return exact
+    least = scale / _RECENTRE
+    solution = newton.solve(
+        _Point(iteration, np.zeros(len(start)), scale, reweighting=updated),
+        max_steps=_MAX_STEPS,
+        dampings=_DAMPINGS,
+        stop=lambda point: point.scale < least,
+    )
+    if solution.step is not None:
+        move, scale = solution.step.end[:-1], float(solution.step.end[-1])
+        exact = collapsed_fit(rows, loss, start + move, scale) if updated else None
+        return exact or MEstimate(centred_on(iteration.rows, move), loss, start + move, scale)
+    if solution.point.scale < least:
+        start = start + solution.point.coef
+        del iteration, solution  # their residuals count towards the peak memory
+        return fit_m(rows, loss, start)
     raise ConvergenceError(
         f"The M-estimate did not settle in {_MAX_STEPS:,} steps. Try a larger tuning constant or, "
         "for `m` and `gm`, scale_rule='fixed'."
     )
 
 
-def has_lost_rank(problem: ArrayRows, fit: MFit) -> bool:
-    """Whether the fit has rejected every row that could determine some coefficient."""
-    if fit.scale == 0 or fit.weights.all():
-        return False
-    return whitener(problem.X, weighted(fit.weights, problem.weights)).shape[1] < len(fit.coef)
+def step_share(steps: int) -> float:
+    """The share of a reweighting step to take after so many: all, then a half, a third, ..."""
+    return 1 / (1 + steps // _FULL_STEPS)
 
 
-def exact_fit(problem: ArrayRows, coef: Floats) -> MFit:
-    """The fit of scale zero, in which only the rows on the plane of `coef` have weight."""
-    residuals, on_plane = problem.y - problem.X @ coef, fitted_exactly(problem, coef)
-    residuals[on_plane] = 0.0
-    return MFit(coef, residuals, 0.0, on_plane.astype(float))
+def _median_scale(rows: Rows, residuals: RowFunction) -> float:
+    return rows.median(lambda block: np.abs(residuals(block))) / ROUNDED_QUARTILE
 
 
-def collapsed_fit(problem: ArrayRows, coef: Floats, scale: float) -> MFit | None:
-    """The exact fit near `coef`, if a median-based `scale` is only rounding error."""
-    if scale > problem.rounding(coef):
-        return None
-    fit = exact_fit(problem, coef)
-    if scale and total(2 * fit.weights - 1, problem.weights) < 0:
-        return None
-    X, weights = problem.X, weighted(fit.weights, problem.weights)
-    # Half the rows are on the plane. Fitting them brings in those that were just short of it.
-    T = whitener(X, weights)
-    coef = coef + (weights * (problem.y - X @ coef)) @ X @ T @ T.T
-    if T.shape[1] < len(coef):
-        # Some level has no row there yet. LAV is the limit of its fit as the scale vanishes.
-        free = free_directions(X, weights)
-        rest = ArrayRows((free.T @ X.T).T, problem.y - X @ coef, problem.weights)
-        coef = coef + free @ fit_lav(rest).coef
-    return exact_fit(problem, coef)
+class _Iteration:
+    """What the points share. Newton steps longer than `radius`, in scales, are not tried."""
+
+    def __init__(self, rows: Rows, loss: Loss, updated: bool) -> None:
+        self.rows, self.loss, self.updated = rows, loss, updated
+        self.redescends = isinstance(loss, BoundedLoss)
+        self.trust = _TRUST_REDESCENDING if self.redescends else _TRUST_CONVEX
+        if updated:
+            needed = _ROWS_REDESCENDING if self.redescends else _ROWS_CONVEX
+            self.trust = min(self.trust, rows.shape[0] / rows.shape[1] / needed)
+        # A weight falls from 1 to about 0 over `tuning` scales.
+        self.radius = self.trust * loss.tuning
+        self.reweightings = 0
+
+    def weights(self, block: ArrayRows, coef: Floats, scale: float) -> Floats:
+        return self.loss.weight(block.residuals(coef) * (1 / scale))
+
+    def length(self, white: Floats) -> float:
+        """How far a step in whitened coordinates moves the average row, in scales."""
+        return sqrt(white @ white / self.rows.count)
 
 
-def _has_settled(size: float, rate: float | None) -> bool:
-    """Whether the steps still to come, if they shrink at this rate, add up to nothing."""
-    if size < _TOLERANCE / 100:
-        return True
-    # Tiny steps that no longer shrink are rounding error.
-    return rate is not None and size < 1e-7 and (rate >= 1 or size * rate < _TOLERANCE * (1 - rate))
+@dataclass
+class _Point:
+    """The equations at `coef` and `scale`, with ``u = r / s`` and ``w = psi(u) / u``."""
 
+    iteration: _Iteration
+    coef: Floats
+    scale: float
+    reweighting: bool = False  # whether the next step is likely to be one of reweighting
+    origin: tuple[Floats, float] | None = None  # where the Newton step that led here began
+    last_length: float = inf  # and its length
 
-def _evaluate(problem: ArrayRows, loss: Loss, coef: Floats, scale: float | None) -> MFit:
-    residuals = problem.y - problem.X @ coef
-    if scale is None:
-        scale = median_size(residuals, problem.weights) / ROUNDED_QUARTILE
-        if exact := collapsed_fit(problem, coef, scale):
-            return exact
-    if scale == 0:
-        return exact_fit(problem, coef)
-    return MFit(coef, residuals, scale, robustness_weights(loss, residuals, scale))
-
-
-class _Schedule:
-    """Chooses each step: Newton's where it can be trusted, and otherwise reweighting."""
-
-    def __init__(self, steps: Steps) -> None:
-        self.steps = steps
-        self.last: Step | None = None
-        self.rate: float | None = None  # the last step's size over that of the one before
-        self.taken = self.wait = self.pause = 0
-
-    def advance(self, fit: MFit) -> tuple[MFit, bool]:
-        """The next fit, and whether it is the solution."""
-        steps, last = self.steps, self.last
-        gradient = steps.gradient(fit)
-        if last and last.inverse_hessian is not None:
-            squared_length = float(gradient @ last.inverse_hessian @ gradient)
-            if steps.length(squared_length) < _TOLERANCE * fit.scale:
-                return fit, True
-        self.taken += 1
-        step = self._newton(fit, gradient)
-        if step is None:
-            stride = self._stride()
-            step = steps.reweight(fit, gradient, stride)
-            if stride > 1:
-                self.last = self.rate = None
-                return step.fit if steps.descends(fit, step.fit) else fit, False
-        alike = last and (last.inverse_hessian is None) == (step.inverse_hessian is None)
-        self.last, self.rate = step, step.size / last.size if last and alike and last.size else None
-        if step.inverse_hessian is not None and (self.rate or 0) > 0.9:
-            steps.trust /= 2
-        return step.fit, _has_settled(step.size, self.rate)
-
-    def _newton(self, fit: MFit, gradient: Floats) -> Step | None:
-        if self.wait:
-            self.wait -= 1
+    def step(self, damping: float) -> newton.Step[_Point] | None:
+        iteration = self.iteration
+        if damping == 1:
+            return self._reweighting_step()
+        # Newton's step is the longer, since psi' <= w.
+        if self.reweighting and iteration.length(self._least_squares[1]) > iteration.radius:
             return None
-        # A large Hessian is much of a step's cost, and near the end it hardly changes.
-        last, large = self.last, len(fit.residuals) * len(fit.coef) ** 2 > 1e6
-        steady = last and large and last.weight_change < 0.05 and (self.rate or 0) < 0.02
-        step = self.steps.newton(fit, gradient, last.inverse_hessian if last and steady else None)
-        if step is None:  # Each refusal puts the next attempt off for longer.
-            self.wait, self.pause = self.pause, min(self.pause + 1, 8)
-        return step
+        score, drift, hessian, _ = self._derivatives
+        T = inverse_root(newton.damped(hessian, lambda: self._least_squares[2], damping))
+        if T is None or (length := iteration.length(white := score @ T)) > iteration.radius:
+            return None
+        scale = self.scale
+        if iteration.updated:
+            drift = (1 - damping) * drift @ T
+            growth, scale = self._scale_step(self.coef + scale * (T @ white), scale * (T @ drift))
+            white -= growth * drift
+        move = T @ white
+        coef, size = self.coef + self.scale * move, self._size(white, scale)
 
-    def _stride(self) -> float:
-        """How many reweighting steps to take as one: several, where they all but repeat."""
-        last, rate = self.last, self.rate
-        plain = 0.5 if self.steps.updated and self.taken > _FULL_STEPS else 1.0
-        if self.taken < 20 or not (last and rate and abs(1 - rate) < 0.02):
-            return plain
-        # Neither the steps' size, nor any weight, nor the scale may change by much on the way.
-        change = max(abs(1 - rate) / 0.5, last.weight_change / 0.02, last.scale_change / 0.2, 1e-6)
-        return plain / change if change < 0.2 else plain
+        def take() -> _Point | None:
+            moved = _Point(iteration, coef, scale, False, (self.coef, self.scale), length)
+            trusted = scale > 0 and (size < newton.SHORT_STEP or moved._is_trusted(move, white))
+            if not trusted or length >= self.last_length:
+                iteration.radius = _SHRINK * length
+            return moved if trusted else None
+
+        return newton.Step(np.concatenate([coef, [scale]]), size, take)
+
+    def _is_trusted(self, move: Floats, white: Floats) -> bool:
+        """Whether the Newton step that led here has stayed in its basin."""
+        score, _, hessian, far_changes = self._derivatives
+        # 1. No weight has changed much. 2. The step has not overshot. 3. It has crossed no ridge.
+        return (
+            not far_changes
+            and float(score @ move) > -_OVERSHOOT * float(white @ white)
+            and not (self.iteration.redescends and inverse_root(hessian) is None)
+        )
+
+    def _reweighting_step(self) -> newton.Step[_Point]:
+        """One weighted least-squares fit. A direction in which no row has weight stays put."""
+        iteration, (T, white, _) = self.iteration, self._least_squares
+        iteration.reweightings += 1
+        iteration.radius *= _RECOVER
+        coef, scale = self.coef + self.scale * (T @ white), self.scale
+        if iteration.updated:
+            white = white * step_share(iteration.reweightings)
+            coef = self.coef + scale * (T @ white)
+            scale = _median_scale(iteration.rows, lambda block: block.residuals(coef))
+        moved = _Point(iteration, coef, scale, reweighting=True)
+        return newton.Step(np.concatenate([coef, [scale]]), self._size(white, scale), lambda: moved)
+
+    def _scale_step(self, coef: Floats, drift: Floats) -> tuple[float, float]:
+        """The scale's part of a Newton step, with a secant for the slope of the median.
+
+        To first order, the fit at scale ``s (1 + g)`` is ``coef - g drift``. Return the g at which
+        its residuals have about that very scale, and the scale that they have.
+        """
+        rows = self.iteration.rows.assign(
+            y=lambda b: b.residuals(coef), drift=lambda b: b.X @ drift
+        )
+
+        def scale_at(growth: float) -> float:
+            return _median_scale(rows, lambda block: block.y + growth * block["drift"])
+
+        plain = _median_scale(rows, lambda block: block.y)
+        gap = plain / self.scale - 1
+        if abs(gap) < newton.TOLERANCE:
+            return 0.0, plain
+        slope = (scale_at(gap) - plain) / (gap * self.scale)
+        # In a small sample the equation can have several roots, which a long leap would pass over.
+        growth = gap / max(1 - slope, abs(gap) / (_SCALE_REACH + _SCALE_STEPS * abs(gap)), -gap)
+        return growth, scale_at(growth)
+
+    def _size(self, white: Floats, scale: float) -> float:
+        return self.iteration.length(white) + abs(scale / self.scale - 1)
+
+    @cached_property
+    def _least_squares(self) -> tuple[Floats, Floats, Floats]:
+        """For ``W = sum v w x x'``: its whitener T, the whitened score, and W."""
+        iteration = self.iteration
+
+        def terms(block: ArrayRows) -> tuple[Floats, Floats]:
+            u = block.residuals(self.coef) * (1 / self.scale)
+            w = iteration.loss.weight(u)
+            return block.cross(w * u), block.gram(w)
+
+        score, W = iteration.rows.sum(terms)
+        T = inverse_root(W)
+        if T is None:
+            T = whitener(iteration.rows, lambda b: iteration.weights(b, self.coef, self.scale))
+        return T, score @ T, W
+
+    @cached_property
+    def _derivatives(self) -> tuple[Floats, Floats, Floats, int]:
+        """Sums of ``psi x``, ``psi' u x`` and ``psi' x x'``; how many weights changed too much."""
+        iteration = self.iteration
+
+        def terms(block: ArrayRows) -> tuple[Floats, Floats, Floats, int]:
+            u = block.residuals(self.coef) * (1 / self.scale)
+            w, slopes, far_changes = iteration.loss.weight(u), iteration.loss.psi_prime(u), 0
+            if self.origin is not None:
+                changes = np.abs(w - iteration.weights(block, *self.origin))
+                far_changes = int(np.count_nonzero(changes > iteration.trust))
+            drift = block.cross(slopes * u) if iteration.updated else np.zeros(0)
+            return block.cross(w * u), drift, block.gram(slopes), far_changes
+
+        return iteration.rows.sum(terms)

@@ -31,7 +31,7 @@ def reweight(X, y, loss, coef, scale):
         coef = coef + step
         if np.abs(step).max() < 1e-13:
             return coef
-    raise AssertionError("reweighting did not converge")
+    return None  # an updated scale can make plain reweighting cycle
 
 
 @settings(max_examples=150)
@@ -48,8 +48,14 @@ def test_newton_lands_where_reweighting_does(seed, shape, loss, scale, share):
     y = X.sum(axis=1) + rng.standard_t(3, n) + 6 * (np.arange(n) < share * n)
     start = np.linalg.lstsq(X, y)[0]
     fit = fit_m(ArrayRows(X, y), loss, start, scale)
-    assert_allclose(fit.coef, reweight(X, y, loss, start, scale), atol=1e-9)
-    assert_allclose(fit.residuals, y - X @ fit.coef, atol=1e-11)
+    limit = reweight(X, y, loss, start, scale)
+    if limit is None:
+        assert scale is None
+        assert fit.scale == pytest.approx(np.median(np.abs(fit.rows.y)) / 0.6745, rel=1e-9)
+        assert_allclose(loss.psi(fit.rows.y / fit.scale) @ X, 0, atol=1e-8)
+    else:
+        assert_allclose(fit.coef, limit, atol=1e-9)
+    assert_allclose(fit.rows.y, y - X @ fit.coef, atol=1e-11)
 
 
 def test_the_scale_equation_is_solved_in_tiny_samples():
