@@ -32,8 +32,6 @@ _TOLERANCE = 1e-3
 # The scale equation has about this slope in log s at Gaussian errors. Taking no less, and changing
 # log s by no more than the second, keeps a step safe where the equation is flat.
 _LEAST_SLOPE, _LONGEST = 0.6, 1.5
-# So many S-steps take the residuals of an exact fit down to rounding error.
-_STEPS_TO_ZERO = 200
 
 
 def censored_s(sample: StartSample, seed: int, tolerance: float = _TOLERANCE) -> Estimate:
@@ -50,19 +48,15 @@ def censored_s(sample: StartSample, seed: int, tolerance: float = _TOLERANCE) ->
     return Estimate(coef, float(scale)) if scale < best.scale else best
 
 
-def has_zero_scale(rows: Rows, coef: Floats) -> bool:
-    """Whether the scale equation is met however small the scale.
-
-    In that limit a row that the fit misses scores 1/2, an uncensored row on it -1/2, and a censored
-    row that it satisfies 0.
-    """
+def count_missed(rows: Rows, coef: Floats) -> tuple[float, float]:
+    """How many uncensored rows are off a fit, and how many censored ones are on its wrong side."""
     is_exact = exact_rows(rows, coef)
 
-    def twice_the_scores(block: ArrayRows) -> float:
+    def counts(block: ArrayRows) -> tuple[float, float]:
         missed = ~is_exact(block) & (block[STATUS] * block.residuals(coef) >= 0)
-        return float(block.total(np.where(missed, 1.0, -1.0 * is_uncensored(block))))
+        return block.total(missed & is_uncensored(block)), block.total(missed & ~is_uncensored(block))
 
-    return rows.sum(twice_the_scores) + len(coef) <= TIE * rows.count
+    return rows.sum(counts)
 
 
 @dataclass(frozen=True)
@@ -115,17 +109,18 @@ class CensoredS:
         return coefs, np.maximum(solved, self._floor)
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
-        rows = self.sample.rows
-        if has_zero_scale(rows, coef):
+        if self._is_exact(coef):
             return coef, 0.0
-        root = Equations(rows, S_SCORES, self._shift).solve(
-            Estimate(coef, objective), self.tolerance
-        )
-        if root is not None:
+        equations = Equations(self.sample.rows, S_SCORES, self._shift)
+        root = equations.solve(Estimate(coef, objective), self.tolerance)
+        if root and (root.scale or self._is_exact(root.coef)):
             return root.coef, root.scale
-        # Either the steps cycle, and the rough fit serves as a start, or the scale runs to zero.
-        closer = self.refine(coef[None], _STEPS_TO_ZERO)[0][0]
-        return (closer, 0.0) if has_zero_scale(rows, closer) else (coef, objective)
+        return coef, objective  # the steps cycle, and the rough fit serves as a start
+
+    def _is_exact(self, coef: Floats) -> bool:
+        """Whether the scale equation is met however small the scale."""
+        off, wrong_side = count_missed(self.sample.rows, coef)
+        return bool(2 * off + wrong_side + len(coef) <= self.problem.count * (1 + TIE))
 
     def _scale_equation(self, r: Floats, scales: Floats) -> tuple[Floats, Floats]:
         """Its excess over ``(m - p) / 2``, as a share of that; and minus its slope in log s."""

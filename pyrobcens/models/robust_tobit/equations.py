@@ -24,6 +24,8 @@ from pyrobcens.models.robust_tobit.scores import Scores, ScoreTerms, inverse_mil
 STATUS = "status"
 
 _MAX_STEPS = 1000
+# A scale has collapsed when rounding error is this share of it, and can pass for convergence.
+_COLLAPSED = 0.05
 # The longest Newton step that is trusted, in scales for a coefficient and in log sigma. Longer
 # ones jump to other roots than reweighting reaches.
 _RADIUS = 0.25
@@ -100,13 +102,17 @@ class Equations:
     shift: float = 0.0
 
     def solve(self, start: Estimate, tolerance: float) -> Estimate | None:
-        """The root that `start` leads to, or None if the scale collapses or nothing settles."""
+        """The root that `start` leads to, with a scale of 0 if that collapses; None if none does."""
+        if not start.scale:
+            return start
         found = newton.solve(
             _Point(self, start),
             max_steps=_MAX_STEPS,
             tolerance=tolerance,
-            stop=lambda point: not point.noise < 1,
+            stop=lambda point: point.noise > _COLLAPSED,
         )
+        if found.point.noise > _COLLAPSED:
+            return Estimate(found.point.estimate.coef, 0.0)
         return None if found.step is None else _at(found.step.end, start)
 
     def linearised(self, estimate: Estimate) -> tuple[Floats, Floats]:

@@ -39,7 +39,7 @@ def allow_false_censoring(equations: Equations, start: Estimate) -> Estimate | N
     estimate = replace(start, false_share=_FIRST_SHARE)
     for _ in range(_MAX_ROUNDS):
         root = equations.solve(estimate, _ROUND_TOLERANCE)
-        if root is None:
+        if root is None or not root.scale:
             return None
         estimate = replace(root, false_share=_false_share(equations.rows, root))
         if abs(estimate.false_share - root.false_share) < _SHARE_TOLERANCE:

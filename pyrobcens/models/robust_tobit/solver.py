@@ -18,7 +18,7 @@ from scipy.special import chdtri
 from pyrobcens.core.losses.families import Bisquare, Optimal
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.errors import NoEstimateError
-from pyrobcens.models.robust_tobit.censored_s import censored_s, has_zero_scale
+from pyrobcens.models.robust_tobit.censored_s import censored_s, count_missed
 from pyrobcens.models.robust_tobit.equations import (
     STATUS,
     Equations,
@@ -61,7 +61,7 @@ def fit_robust_tobit(
 ) -> RobustTobitFit:
     """Fit to rows with the columns `STATUS`, `FAR` and, for the `guard`, `LEVERAGE`.
 
-    The uncensored rows must have full rank. The scale is 0 if most of them are fitted exactly.
+    The uncensored rows must have full rank. The scale is 0 if it collapses on a fit that most rows meet.
     """
     estimate = _fit(rows, lambda block: ~block[FAR], seed, _EXACT)
     if estimate and not estimate.scale:
@@ -85,7 +85,7 @@ def _fit(rows: Rows, eligible: RowFunction, seed: int, tolerance: float) -> Esti
     """Steps 1 to 3, from a sample of the `eligible` rows."""
     sample = StartSample.draw(rows, eligible, seed)
     s = censored_s(sample, seed)
-    if not s.scale and not has_zero_scale(rows, s.coef):
+    if not s.scale and not _is_supported(rows, s):
         sample = StartSample.draw(rows, eligible, seed, least=rows.shape[0])
         s = censored_s(sample, seed)
     if not s.scale:
@@ -134,9 +134,16 @@ def _gain_in_deviance(rows: Rows, old: Estimate, new: Estimate) -> float:
 
 
 def _root(equations: Equations, start: Estimate, tolerance: float) -> Estimate | None:
-    """The root near `start`, if the uncensored rows that keep weight outnumber the coefficients."""
     root = equations.solve(start, tolerance)
-    if root is None:
-        return None
-    kept = equations.rows.sum(lambda b: b.total(FINAL.loss.weight(root.z(b)) * is_uncensored(b)))
-    return root if kept > len(root.coef) else None
+    return root if root and _is_supported(equations.rows, root) else None
+
+
+def _is_supported(rows: Rows, root: Estimate) -> bool:
+    """Whether the uncensored rows that keep weight outnumber the coefficients.
+
+    A scale of zero needs more: most rows must lie on the fit or, if censored, beyond their limits.
+    """
+    p = len(root.coef)
+    if not root.scale:
+        return 2 * sum(count_missed(rows, root.coef)) + p <= rows.count
+    return bool(rows.sum(lambda b: b.total(FINAL.loss.weight(root.z(b)) * is_uncensored(b))) > p)
