@@ -1,6 +1,6 @@
 """The weight and the influence of each row in a robust Tobit fit.
 
-The rows of a guarded fit carry leverage weights, which multiply their scores.
+Any leverage weights that the rows carry multiply their scores.
 """
 
 from __future__ import annotations

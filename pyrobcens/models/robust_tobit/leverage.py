@@ -5,27 +5,23 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.distances import robust_distances
 from pyrobcens.core.least_squares import free_directions, whitener
+from pyrobcens.core.linalg import weighted
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.scales import NORMAL_QUARTILE, mad, median
+from pyrobcens.data.design import Predictors
 from pyrobcens.models.robust_tobit.equations import is_uncensored
 from pyrobcens.models.robust_tobit.sample import has_extent
-from pyrobcens.search.batch import row_lengths
 
-#: The columns of the rows that hold `is_far` and `leverage_weights`.
-FAR, LEVERAGE = "far", "leverage"
+#: The column of the rows that holds their leverage weights.
+LEVERAGE = "leverage"
 
-# In spreads. Even skewed measurements stay nearer than this, and fill codes do not.
+# In median absolute deviations of any column. Even skewed measurements stay nearer than this, and fill codes do not.
 _FAR = 1e3
 # Enough rows to tell a cluster's share to within a percent.
 _SAMPLE_ROWS = 4000
 # A cluster is at least this share of the core, this many robust deviations out on one side, where
 # a Gaussian has under 1%.
 _CLUSTER_SHARE, _CLUSTER_DISTANCE = 0.08, 2.5
-
-
-def is_far(block: ArrayRows) -> Bools:
-    """The rows that no start may use: a fit can pass through one by giving up a whole slope."""
-    return row_lengths(block.X) > _FAR
 
 
 def in_core(block: ArrayRows) -> Bools:
@@ -37,18 +33,34 @@ def leverage_weighted(rows: Rows) -> Rows:
     return rows.assign(weights=lambda block: block.weighted(block[LEVERAGE]))
 
 
-def leverage_weights(rows: ArrayRows, X: Floats) -> Floats:
-    """1 up to the cutoff of the squared robust distance, falling in a line to 0 at twice that.
+def near_weights(rows: ArrayRows, predictors: Predictors) -> Floats | None:
+    """0 for each far row and 1 for the others, or None if no row is far.
 
-    `X` is the design in the user's units. The core keeps any rows without which its uncensored ones
-    would leave a coefficient undetermined, such as a level of leverage points.
+    No fit uses a far row: it could pass through one by chance, which would then dictate a slope.
     """
+    basis, is_near = predictors.basis, np.ones(len(rows.y), bool)
+    for column, centre, reach in zip(
+        predictors.X.T, basis.centre, _FAR * basis.spread, strict=True
+    ):
+        is_near &= (centre - reach <= column) & (column <= centre + reach)
+    return None if is_near.all() else _with_needed_rows(rows, 1.0 * is_near)
+
+
+def guard_weights(rows: ArrayRows, predictors: Predictors, near: Floats | None) -> Floats:
+    """1 up to the cutoff of the squared robust distance, falling in a line to 0 at twice that."""
+    X = predictors.X
     distances = robust_distances(X, rows.weights)
-    weights = np.clip(2 - distances.squared / distances.cutoff(), 0, 1) * ~rows[FAR]
+    weights = weighted(np.clip(2 - distances.squared / distances.cutoff(), 0, 1), near)
     if distances.dimension > 1:
         weights[_hidden_cluster(ArrayRows(X, rows.y, rows.weighted(1.0 * (weights == 1))))] = 0.0
-    rows = rows.with_columns(**{LEVERAGE: weights})
-    free = free_directions(rows, lambda block: in_core(block) & is_uncensored(block))
+    return weighted(_with_needed_rows(rows, weights), near)
+
+
+def _with_needed_rows(rows: ArrayRows, weights: Floats) -> Floats:
+    """Give a weight of 1 to rows that a coefficient depends on, such as a level of leverage points."""
+    free = free_directions(
+        rows.with_columns(**{LEVERAGE: weights}), lambda b: in_core(b) & is_uncensored(b)
+    )
     return np.maximum(weights, rows.each(lambda b: has_extent(b, free))) if free.size else weights
 
 

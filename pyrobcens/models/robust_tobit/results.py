@@ -16,9 +16,10 @@ from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored.conditioned import conditioned_limits
 from pyrobcens.models.censored.fitting import fit_likelihood
 from pyrobcens.models.robust_tobit.covariance import robustness_weights
-from pyrobcens.models.robust_tobit.equations import STATUS, Estimate
+from pyrobcens.models.robust_tobit.equations import STATUS
 from pyrobcens.models.robust_tobit.hausman import hausman_statistic
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE
+from pyrobcens.models.robust_tobit.solver import RobustTobitFit
 from pyrobcens.results.censored import CensoredResults, beyond_limit
 from pyrobcens.results.outliers import OutlierResults
 from pyrobcens.results.summary import Facts, number
@@ -38,18 +39,18 @@ class RobustTobitResults(CensoredResults, OutlierResults):
     only if the fit lies far on the uncensored side of that limit.
     """
 
-    _estimate: Estimate
+    _solution: RobustTobitFit
     _leverage_weights: Floats | None
 
     @property
     def guarded(self) -> bool:
         """Whether the fit that started without the leverage points was the one returned."""
-        return self._leverage_weights is not None
+        return self._solution.guarded
 
     @property
     def false_share(self) -> float:
         """The estimated share of all rows that are censored at random; 0 without that option."""
-        return self._estimate.false_share
+        return self._solution.estimate.false_share
 
     @one_blas_thread
     def hausman_test(self) -> HypothesisTest:
@@ -67,7 +68,7 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         )
         limits, sampling = conditioned_limits(self.design, self.family), self.design.sampling
         statistic = hausman_statistic(
-            self._rows(), self._estimate, matrix, tobit._coef, sampling, limits
+            self._rows(), self._solution.estimate, matrix, tobit._coef, sampling, limits
         )
         if statistic is None:
             raise NoEstimateError(
@@ -92,7 +93,9 @@ class RobustTobitResults(CensoredResults, OutlierResults):
     def _robustness_weights(self) -> Floats:
         if not self.scale:
             return (self._standardized() == 0).astype(float)
-        weights: Floats = self._rows().each(lambda b: robustness_weights(b, self._estimate))
+        weights: Floats = self._rows().each(
+            lambda b: robustness_weights(b, self._solution.estimate)
+        )
         return weights
 
     def _facts(self) -> Facts:

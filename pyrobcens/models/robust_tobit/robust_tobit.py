@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from pyrobcens.core.distributions import FAMILIES
 from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.messages import checked_seed, one_of
@@ -18,7 +16,7 @@ from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import check_levels, undetermined
 from pyrobcens.models.robust_tobit.covariance import robust_tobit_covariance, uncensored_weights
 from pyrobcens.models.robust_tobit.equations import STATUS, count_uncensored, is_uncensored
-from pyrobcens.models.robust_tobit.leverage import FAR, LEVERAGE, is_far, leverage_weights
+from pyrobcens.models.robust_tobit.leverage import LEVERAGE, guard_weights, near_weights
 from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_rows
 from pyrobcens.models.robust_tobit.solver import fit_robust_tobit
 from pyrobcens.results.censored import beyond_limit
@@ -105,6 +103,7 @@ def robust_tobit(
             left=left, right=right, left_censored=left_censored, right_censored=right_censored
         ),
         log=FAMILIES[dist].log,
+        robust=True,
     )
     choose_covariance(cov, design.sampling, ("robust",))
     return fit_robust_tobit_design(
@@ -123,15 +122,16 @@ def fit_robust_tobit_design(
     if false_censoring and bool(counts["left"]) == bool(counts["right"]):
         raise DataError("false_censoring needs censored rows on one side, and on one side only.")
     rows = latent_rows(design, family.log)
-    effective = _with_effective_size(rows, design).assign(**{FAR: is_far})
-    _check_uncensored_rows(design, effective)
+    near = near_weights(rows, design)
+    effective = _with_effective_size(rows, design)
+    plain = effective if near is None else replace(effective, weights=effective.weighted(near))
+    _check_uncensored_rows(design, plain)
+    guard = None
     if leverage_guard:
-        effective = effective.with_columns(**{LEVERAGE: leverage_weights(effective, design.X)})
-    fit = fit_robust_tobit(
-        effective, guard=leverage_guard, false_censoring=false_censoring, seed=seed
-    )
-    estimate, leverage = fit.estimate, effective[LEVERAGE] if fit.guarded else None
-    rows = rows.with_columns(**{LEVERAGE: leverage}) if fit.guarded else rows
+        guard = effective.with_columns(**{LEVERAGE: guard_weights(effective, design, near)})
+    fit = fit_robust_tobit(plain, guard, false_censoring=false_censoring, seed=seed)
+    estimate, leverage = fit.estimate, guard[LEVERAGE] if guard and fit.guarded else near
+    rows = rows if leverage is None else rows.with_columns(**{LEVERAGE: leverage})
 
     notes: tuple[str, ...] = ()
     if estimate.scale == 0:
@@ -161,7 +161,7 @@ def fit_robust_tobit_design(
         scale=estimate.scale * design.basis.y_unit,
         _covariance=covariance,
         family=family,
-        _estimate=estimate,
+        _solution=fit,
         _leverage_weights=leverage,
         _remarks=notes,
     )
@@ -183,9 +183,7 @@ def _check_uncensored_rows(design: Design, rows: ArrayRows) -> None:
             f"The model has {p:,} columns and only {m:,.4g} uncensored observations. "
             "A robust fit needs more of them than columns, and in practice five times as many."
         )
-    weights, far = is_uncensored(rows).astype(float), rows[FAR]
-    weights[far] /= np.square(rows.X[far]).sum(axis=1)  # lest they hide the others' rank
-    if names := undetermined(design, rows.X, weights):
+    if names := undetermined(design, rows.X, rows.weighted(is_uncensored(rows).astype(float))):
         raise NoEstimateError(
             f"Only censored rows bear on {names}, and a robust fit needs uncensored ones for "
             "every coefficient. Merge that level with another, drop the term, or use tobit."

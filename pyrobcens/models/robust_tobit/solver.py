@@ -27,7 +27,7 @@ from pyrobcens.models.robust_tobit.equations import (
     is_uncensored,
 )
 from pyrobcens.models.robust_tobit.false_censoring import allow_false_censoring
-from pyrobcens.models.robust_tobit.leverage import FAR, in_core, leverage_weighted
+from pyrobcens.models.robust_tobit.leverage import in_core, leverage_weighted
 from pyrobcens.models.robust_tobit.sample import StartSample
 from pyrobcens.models.robust_tobit.scores import Scores
 
@@ -50,25 +50,26 @@ _GUARD_LEVEL = 0.025
 
 @dataclass(frozen=True)
 class RobustTobitFit:
-    """A root of the equations, and whether the rows had their leverage weights in them."""
+    """A root of the equations, and whether it is the guard's."""
 
     estimate: Estimate
     guarded: bool
 
 
 def fit_robust_tobit(
-    rows: Rows, *, guard: bool, false_censoring: bool, seed: int
+    rows: Rows, guard: Rows | None, *, false_censoring: bool, seed: int
 ) -> RobustTobitFit:
-    """Fit to rows with the columns `STATUS`, `FAR` and, for the `guard`, `LEVERAGE`.
+    """Fit to rows that carry their `STATUS`, and whose uncensored ones have full rank.
 
-    The uncensored rows must have full rank. The scale is 0 if it collapses on a fit that most rows meet.
+    `guard` is the same rows with the guard's `LEVERAGE` weights. The scale is 0 if it collapses on
+    a fit that most rows meet exactly.
     """
-    estimate = _fit(rows, lambda block: ~block[FAR], seed, _EXACT)
+    estimate = _fit(rows, lambda _: True, seed, _EXACT)
     if estimate and not estimate.scale:
         return RobustTobitFit(estimate, guarded=False)
-    guarded = _guarded(rows, estimate, seed) if guard else None
-    if guarded:
-        rows, estimate = leverage_weighted(rows), guarded
+    guarded = guard and _guarded(guard, estimate, seed)
+    if guard and guarded:
+        rows, estimate = leverage_weighted(guard), guarded
     if estimate and false_censoring:
         estimate = allow_false_censoring(Equations(rows, FINAL), estimate)
         estimate = estimate and _root(Equations(rows, FINAL), estimate, _EXACT)
