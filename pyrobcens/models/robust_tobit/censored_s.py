@@ -54,9 +54,8 @@ def count_missed(rows: Rows, coef: Floats) -> tuple[float, float]:
 
     def counts(block: ArrayRows) -> tuple[float, float]:
         missed = ~is_exact(block) & (block[STATUS] * block.residuals(coef) >= 0)
-        return block.total(missed & is_uncensored(block)), block.total(
-            missed & ~is_uncensored(block)
-        )
+        off = block.total(missed & is_uncensored(block))
+        return off, block.total(missed) - off
 
     return rows.sum(counts)
 

@@ -16,6 +16,7 @@ from scipy.special import ndtr
 
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.robust_tobit.scores import Scores, ScoreTerms, inverse_mills_ratio
@@ -102,7 +103,7 @@ class Equations:
     shift: float = 0.0
 
     def solve(self, start: Estimate, tolerance: float) -> Estimate | None:
-        """The root that `start` leads to, with a scale of 0 if that collapses; None if none does."""
+        """The root that `start` leads to, with a scale of 0 if that collapses, or else None."""
         if not start.scale:
             return start
         found = newton.solve(
@@ -112,7 +113,7 @@ class Equations:
             stop=lambda point: point.noise > _COLLAPSED,
         )
         if found.point.noise > _COLLAPSED:
-            return Estimate(found.point.estimate.coef, 0.0)
+            return self._exact_fit(found.point.estimate)
         return None if found.step is None else _at(found.step.end, start)
 
     def linearised(self, estimate: Estimate) -> tuple[Floats, Floats]:
@@ -133,6 +134,16 @@ class Equations:
             return matrix
 
         return self.rows.sum(term)
+
+    def _exact_fit(self, collapsed: Estimate) -> Estimate:
+        """The fit through the uncensored rows that a collapsed scale still accepts."""
+
+        def is_kept(block: ArrayRows) -> Bools:
+            return is_uncensored(block) & (np.abs(collapsed.z(block)) < self.scores.rejection)
+
+        T = whitener(self.rows, is_kept)
+        cross = self.rows.sum(lambda b: b.cross(is_kept(b) * b.residuals(collapsed.coef)))
+        return Estimate(collapsed.coef + T @ (cross @ T), 0.0)
 
 
 class _Point:

@@ -15,13 +15,14 @@ from pyrobcens.models.robust_tobit.sample import has_extent
 #: The column of the rows that holds their leverage weights.
 LEVERAGE = "leverage"
 
-# In median absolute deviations of any column. Even skewed measurements stay nearer than this, and fill codes do not.
+# In median absolute deviations of any column. Even skewed measurements stay nearer than this, and
+# fill codes do not.
 _FAR = 1e3
-# Enough rows to tell a cluster's share to within a percent.
-_SAMPLE_ROWS = 4000
 # A cluster is at least this share of the core, this many robust deviations out on one side, where
 # a Gaussian has under 1%.
 _CLUSTER_SHARE, _CLUSTER_DISTANCE = 0.08, 2.5
+# A sample of so many rows rules one out below this share, which is five standard errors less.
+_SAMPLE_ROWS, _SUSPECT_SHARE = 4000, 0.06
 
 
 def in_core(block: ArrayRows) -> Bools:
@@ -57,7 +58,7 @@ def guard_weights(rows: ArrayRows, predictors: Predictors, near: Floats | None) 
 
 
 def _with_needed_rows(rows: ArrayRows, weights: Floats) -> Floats:
-    """Give a weight of 1 to rows that a coefficient depends on, such as a level of leverage points."""
+    """Keep the rows that a coefficient depends on, such as a level of leverage points."""
     free = free_directions(
         rows.with_columns(**{LEVERAGE: weights}), lambda b: in_core(b) & is_uncensored(b)
     )
@@ -70,10 +71,17 @@ def _hidden_cluster(core: ArrayRows) -> Bools:
     With many columns such a cluster shrinks the scatter enough for robust distances to adopt it,
     though it stands far out along one line (Pena and Prieto 2001, Technometrics 43, 286-310).
     """
-    sample = core.sample(_SAMPLE_ROWS, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    found = _cluster(core.sample(_SAMPLE_ROWS, rng), core.X, _SUSPECT_SHARE)
+    # All rows decide, so that neither their order nor their tallying into weights matters.
+    return _cluster(core.sample(len(core.y), rng), core.X, _CLUSTER_SHARE) if found.any() else found
+
+
+def _cluster(sample: ArrayRows, all_X: Floats, share: float) -> Bools:
+    """The rows of `all_X` that lie far out where this `share` of the sample does."""
     X, w = sample.X, sample.weighted(1 / sample.count)
     varied = ((X.min(axis=0) != X) & (X.max(axis=0) != X)).any(axis=0)
-    found = np.zeros(len(core.y), bool)
+    found = np.zeros(len(all_X), bool)
     if not varied.any():
         return found
     centre = w @ X[:, varied]
@@ -88,7 +96,7 @@ def _hidden_cluster(core: ArrayRows) -> Bools:
         along = Z @ direction
         middle, reach = median(along, w), _CLUSTER_DISTANCE * mad(along, w) / NORMAL_QUARTILE
         for sign in (1, -1):
-            if reach > 0 and w @ (sign * (along - middle) > reach) >= _CLUSTER_SHARE:
-                everywhere = (core.X[:, varied] - centre) @ (direction / spread)
+            if reach > 0 and w @ (sign * (along - middle) > reach) >= share:
+                everywhere = (all_X[:, varied] - centre) @ (direction / spread)
                 found |= sign * (everywhere - middle) > reach
     return found
