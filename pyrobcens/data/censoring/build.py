@@ -149,9 +149,12 @@ def build_truncated_design(
     left, right = sides_on(recorded, sides, None, index, truncated=True)
     gaps = {name: recorded.blank} | left.gaps() | right.gaps()
     for side in (left, right):
+        if not side.decides:
+            continue
         # The model gives a value at the limit no probability, so such a row is not in the sample.
-        at = reaches(recorded.y, side.values, Status.LEFT) & np.isfinite(side.values)
-        at &= reaches(recorded.y, side.values, Status.RIGHT)
+        at = reaches(recorded.y, side.values, side.status)
+        if at.any():
+            at &= reaches(recorded.y, side.values, Status(-side.status)) & np.isfinite(side.values)
         gaps[f"{name} (at the {side.name} limit)"] = at if at.any() else None
     sample = choose_rows(source, options, gaps)
     values, left, right = sample.of(recorded.y).copy(), left.on(sample.rows), right.on(sample.rows)

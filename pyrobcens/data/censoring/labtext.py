@@ -19,7 +19,7 @@ from pyrobcens.errors import DataError
 
 # A point after a letter ends an abbreviation, as in 'n.d.5'.
 _NUMBER = re.compile(r"([-+]?(?:\d[\d.,]*(?<!,)|(?<![^\W\d])[.,]\d+)(?:[eE][-+]?\d+)?)")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
 # A ratio such as mg/L or MPN/100 mL, or one of the usual units that are not ratios.
 _UNIT = re.compile(
     r"(?<![^\s(\[])(?:(?!n/[ad]\b|u/j\b)[^\W\d]+ ?/ ?(?:\d+ ?)?[^\W\d]+[23]?(?: [dw]w)?"
@@ -56,8 +56,8 @@ def read_lab_cells(series: pd.Series, name: str) -> tuple[Floats, list[Marks]]:
         numbers[k] = number
         wordings[k] = read(before, after, number.startswith("-"))
 
-    _check_commas(numbers, cells, name, located)
-    values[list(numbers)], _ = text.plain_numbers([n.replace(",", ".") for n in numbers.values()])
+    comma = _meaning_of_comma(numbers, cells, name, located)
+    values[list(numbers)], _ = text.plain_numbers([n.replace(",", comma) for n in numbers.values()])
     lacking = np.isnan(values).tolist()
     understood = {k: w for k, w in wordings.items() if w and not (numbers[k] and lacking[k])}
     if not any(wording.code.status for wording in understood.values()):
@@ -69,7 +69,8 @@ def read_lab_cells(series: pd.Series, name: str) -> tuple[Floats, list[Marks]]:
             f"{located(k for k in other if k not in understood)}. Write a result beyond a limit "
             "with that limit, as in '<0.5' or '>100'. Leave a cell blank only if it has no result."
         )
-    _check_units(understood, bool(plain.any()), name, located)
+    with_number = {k: wording for k, wording in understood.items() if numbers[k]}
+    _check_units(with_number, bool(plain.any()), name, located)
 
     marked = {k: wording.code for k, wording in understood.items() if wording.code.status}
     among_marked = np.full(len(cells) + 1, -1)
@@ -105,20 +106,24 @@ def _read_wording(before: str, after: str | None, negative: bool) -> _Wording | 
     return _Wording(code, spelling, bool(FOOTNOTE.search(words)))
 
 
-def _check_commas(
+def _meaning_of_comma(
     numbers: dict[int, str], cells: list[object], name: str, located: Callable[[Iterable[int]], str]
-) -> None:
-    """A comma is a decimal mark if some cell can be read no other way, and none has a point."""
+) -> str:
+    """A point if commas mark decimals, and nothing if they group thousands.
+
+    Some cell must be readable in no other way, as ``0,5`` and ``2,419.6`` are.
+    """
     commas = {k: number for k, number in numbers.items() if "," in number}
-    if not commas:
-        return
-    points = any("." in numbers.get(k, c) for k, c in enumerate(cells) if isinstance(c, str))
-    if points or all(map(_THOUSANDS.fullmatch, commas.values())):
+    grouped = all(map(_THOUSANDS.fullmatch, commas.values()))
+    if not commas or (grouped and any("." in n or n.count(",") > 1 for n in commas.values())):
+        return ""
+    if grouped or any("." in numbers.get(k, c) for k, c in enumerate(cells) if isinstance(c, str)):
         raise DataError(
             f"Column {name!r} is ambiguous: the comma of {located(commas)} may mark decimals or "
             "thousands. Write each number and limit with a decimal point and no separator, as in "
             "'<1200' or '<1.2'."
         )
+    return "."
 
 
 def _check_units(
@@ -129,7 +134,7 @@ def _check_units(
 ) -> None:
     """All limits must be in one unit, and so must all values. One of the two may leave it out."""
     distinct = set(wordings.values())
-    limits = {w.unit for w in distinct if w.code.status and (w.unit or not w.code.limit)}
+    limits = {w.unit for w in distinct if w.code.status}
     values = {w.unit for w in distinct if not w.code.status} | ({""} if any_plain else set())
     units = sorted((limits | values) - {""})
     if max(len(units), len(limits), len(values)) > 1:

@@ -75,7 +75,7 @@ def read_flags(cells: pd.Series, side: Status, column: str) -> list[Marks]:
         rows = in_rows(cells.index, np.isin(positions, unknown))
         raise _unknown_codes([words[k] for k in unknown], rows, side, column)
     found = marks_of([code for code in codes if code], words, positions, column)
-    unmarked = Marks(side, np.zeros(len(cells), bool), column)
+    unmarked = Marks(side, np.zeros(len(cells), bool), column, from_lab=True)
     return found if any(marks.side == side for marks in found) else [unmarked, *found]
 
 

@@ -17,6 +17,9 @@ from pyrobcens.data.columns import require_finite
 from pyrobcens.data.source import Source, any_of
 from pyrobcens.errors import DataError
 
+# The share of responses that may be blank by accident.
+_FEW_BLANKS = 0.05
+
 
 def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Floats, Censoring]:
     """The sample's response, with each censored row at its limit, and its censoring."""
@@ -43,7 +46,7 @@ def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Float
     if (both := below & above).any():
         raise DataError(f"{name!r} is both left- and right-censored in {in_rows(index, both)}.")
     _require_defined(values, name, index)
-    _check_unused(values, name, sides, [bool(rows.any()) for rows in censored])
+    _check_unused(values, recorded, sides, [bool(rows.any()) for rows in censored])
     lower, upper = np.where(below, -np.inf, values), np.where(above, np.inf, values)
     limits = left.for_prediction(lower, upper), right.for_prediction(lower, upper)
     return values, Censoring(lower, upper, *limits)
@@ -58,35 +61,39 @@ def sides_on(
     truncated: bool = False,
 ) -> list[Side]:
     """The sides on these rows, once their limits are known to be on the response's scale."""
-    chosen = slice(None) if rows is None else rows
-    y, response = recorded.y[chosen], recorded.response
+    y, response = recorded.y if rows is None else recorded.y[rows], recorded.response
     sides = [side.on(rows) for side in sides]
     check_order(sides[0], sides[1], index)
     sides = [side.fitted_to(y) for side in sides]
     for side in sides:
-        check_scale(response, chosen, y, side, bounding=truncated or side.marked is not None)
+        check_scale(response, rows, y, side, bounding=truncated or side.marked is not None)
     return sides
 
 
 def check_blanks(recorded: Recorded, sides: list[Side], source: Source, *, log: bool) -> None:
     """Refuse blank responses that may be the nondetects: dropping them would bias the fit.
 
-    They are suspect if they outnumber the rows that a column of limits censors, or if one limit
-    for all rows has no pile of values at it.
+    They are suspect if they outnumber the rows that a limit censors, unless it is one limit for
+    all rows with a pile of values at it, or they are few and the other side has the censoring.
     """
-    if recorded.blank is None or any(side.marked is not None for side in sides):
+    if recorded.blank is None:
         return
-    sides = [s for s in sides if s.decides and not (log and np.all(np.asarray(s.values) <= 0))]
-    counts = [np.count_nonzero(reaches(recorded.y, s.values, s.status)) for s in sides]
-    for side, count in zip(sides, counts, strict=True):
+    censored = [
+        reaches(recorded.y, s.values, s.status) if s.marked is None else s.marked for s in sides
+    ]
+    counts = [np.count_nonzero(rows) for rows in censored]
+    for side, count, opposite in zip(sides, counts, counts[::-1], strict=True):
+        piled = not np.ndim(side.values) and count >= FEWEST_TIES
+        if not side.decides or piled or (log and np.all(np.asarray(side.values) <= 0)):
+            continue
         rows = recorded.blank & np.isfinite(side.values)
-        piled = not np.ndim(side.values) and sum(counts) >= FEWEST_TIES
-        if piled or np.count_nonzero(rows) <= sum(counts):
+        tolerated = max(count, _FEW_BLANKS * len(rows) if opposite else 0)
+        if np.count_nonzero(rows) <= tolerated:
             continue
         variables = source.variables(source.formula.expressions)
         incomplete = any_of(column.missing() for column in variables.values())
         rows = rows if incomplete is None else rows & ~incomplete
-        if np.count_nonzero(rows) > sum(counts):
+        if np.count_nonzero(rows) > tolerated:
             column = next(iter(recorded.response.inputs))
             raise DataError(
                 f"{recorded.name!r} is blank in {in_rows(source.table.index, rows)}, and reaches "
@@ -114,18 +121,20 @@ def _require_defined(values: Floats, name: str, index: pd.Index) -> None:
     if (lowest := values == -np.inf).any():
         raise DataError(
             f"{name!r} is infinite or undefined in {in_rows(index, lowest)}, as the logarithm of "
-            "zero is. If those values are below a limit, keep them and pass the limit on this "
-            "scale, as in left=np.log(0.5)."
+            "zero is. If those values are below a limit, keep them and pass the limit as left=, "
+            "put through the same transform."
         )
     require_finite(values, name, index)
 
 
-def _check_unused(y: Floats, name: str, sides: list[Side], used: list[bool]) -> None:
+def _check_unused(y: Floats, recorded: Recorded, sides: list[Side], used: list[bool]) -> None:
     """Look for a pile of ties where no row is censored, unless an infinite limit says none is."""
     for side, censors in zip(sides, used, strict=True):
         if not censors and side.decides and isinstance(side.limit, float):
-            check_near_miss(y, name, side.status, side.limit)
+            check_near_miss(y, recorded.name, side.status, side.limit)
     if not any(used):
         open_to_doubt = [s.status for s in sides if s.limit is None or np.isfinite(s.limit).any()]
-        stated = any(side.limit is not None or side.marked is not None for side in sides)
-        check_no_pile(y, name, open_to_doubt, stated=stated)
+        # Qualifiers that mark no row may simply have been lost, so they state nothing.
+        flagged = any(not marks.from_lab for marks in recorded.marks)
+        stated = flagged or any(side.limit is not None for side in sides)
+        check_no_pile(y, recorded.name, open_to_doubt, stated=stated)

@@ -75,8 +75,9 @@ class Side:
         `stated` are the rows whose cell gives its own limit, as ``<0.5`` does.
         """
         if self.marked is None:
-            rows = reaches(y, self.values, self.status) if self.decides else np.zeros(len(y), bool)
-            rows &= np.isfinite(self.values)
+            rows = np.zeros(len(y), bool)
+            if self.decides:
+                rows = reaches(y, self.values, self.status) & np.isfinite(self.values)
             return rows, rows
         beyond, measured = self.beyond(y, self.values), ~self.marked
         # A flagged value beyond the limit is a code or a raw reading. But if measured values lie

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import EPS, Bools, Floats
+from pyrobcens.core.arrays import EPS, Bools, Floats, Ints
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import DataError, DataWarning, warn
 
@@ -23,8 +23,8 @@ _TWO_DIGITS = 0.05
 _FOUR_DIGITS = 1e-3
 # The relative error of single precision, after a transform such as the logarithm.
 _SINGLE = 1e-6
-# Enough rows to see whether the limits repeat.
-_HEAD = 1000
+# Enough rows to show the limits in use, and the piles of ties at them.
+_ENOUGH_ROWS = 20_000
 
 
 def reaches(y: Floats, limit: float | Floats, side: Status) -> Bools:
@@ -44,12 +44,14 @@ def reaches(y: Floats, limit: float | Floats, side: Status) -> Bools:
     return y <= edge if side == Status.LEFT else y >= edge
 
 
+def spaced_rows(n: int) -> Ints:
+    """Every row of a small table, and rows spread over a large one."""
+    return np.arange(n) if n <= _ENOUGH_ROWS else np.linspace(0, n - 1, _ENOUGH_ROWS).astype(int)
+
+
 def distinct_limits(limit: float | Floats) -> list[float]:
     """The finite limits, if they are few; otherwise none."""
-    limits = np.atleast_1d(limit)
-    if len(pd.unique(limits[:_HEAD])) > MOST_LIMITS:
-        return []
-    distinct = pd.unique(limits)
+    distinct = pd.unique(np.atleast_1d(limit))
     return distinct[np.isfinite(distinct)].tolist() if len(distinct) <= MOST_LIMITS else []
 
 
@@ -57,9 +59,8 @@ def moved_to_piles(y: Floats, limit: float | Floats, side: Status) -> float | Fl
     """The limit, with each number that abbreviates a pile of ties replaced by the pile's value."""
     if isinstance(limit, float):
         return limit if np.isinf(limit) else _pile_meant_by(limit, y, side)
-    moved = limit
-    hit = set(pd.unique(limit[y == limit]).tolist()) if (typed := distinct_limits(limit)) else set()
-    for number in set(typed) - hit:
+    moved, seen = limit, limit[chosen := spaced_rows(len(y))]
+    for number in set(distinct_limits(seen)) - set(distinct_limits(seen[y[chosen] == seen])):
         rows = limit == number
         if (meant := _pile_meant_by(number, y[rows], side)) != number:
             moved = np.where(rows, meant, moved)

@@ -6,6 +6,7 @@ another scale is refused.
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from pyrobcens.core.messages import in_rows
 from pyrobcens.data.censoring.marks import Marks
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.censoring.sides import Side
-from pyrobcens.data.censoring.ties import FEWEST_TIES, distinct_limits, pasteable
+from pyrobcens.data.censoring.ties import FEWEST_TIES, distinct_limits, pasteable, spaced_rows
 from pyrobcens.data.columns import Column
 from pyrobcens.data.source import Response
 from pyrobcens.errors import DataError
@@ -27,10 +28,10 @@ _TIED = 1e-5
 _TELLING_SHARE = 0.25
 # To overrule a limit that is plausible as given, the other scale must fit this many times better.
 _DECISIVE = 10
+# A limit that censors more than this share of the rows is not plausible as given.
+_NEARLY_ALL = 0.9
 # A limit with more significant digits than this was computed, as by np.log(0.5), not typed.
 _TYPED_DIGITS = 8
-# Enough rows to find a pile of ties in.
-_SAMPLE = 5000
 # Distances beyond a limit, as shares of it, at which a transform must keep the order of values.
 _PROBES = (1e-3, 0.25, 0.5, 0.75, 0.999)
 
@@ -78,33 +79,40 @@ def check_direction(
 
 
 def check_scale(
-    response: Response, rows: Ints | slice, y: Floats, side: Side, *, bounding: bool
+    response: Response, rows: Ints | None, y: Floats, side: Side, *, bounding: bool
 ) -> None:
     """Refuse a limit that suits a column inside the response better than the response itself.
 
     `y` and `side` are for these `rows`. A `bounding` limit is one that no observed
     value should pass, as in a truncated sample.
     """
-    name, limit = response.expression.label, side.limit
-    if limit is None or not np.isfinite(limit).any():
+    name, plain = response.expression.label, response.expression.code is None
+    if side.limit is None or not np.isfinite(side.limit).any():
         return
-    if response.expression.code is None:
-        if not (y == limit).any():
-            _check_logarithms(name, y, side)
+    if plain and (y == side.limit).any():
         return
+    chosen = spaced_rows(len(y))
+    if len(chosen) < len(y):  # the row that goes furthest may be the only one at the limit
+        excess = side.status.value * (y - side.limit)
+        chosen = np.append(chosen, np.where(np.isfinite(excess), excess, -np.inf).argmax())
+    y, side, rows = y[chosen], side.on(chosen), chosen if rows is None else rows[chosen]
+    if plain:
+        _check_logarithms(name, y, side)
+        return
+    limit = side.values
     own_ties = np.count_nonzero(_tied(y, limit))
-    inputs = {column: cells.values[rows] for column, cells in response.inputs.items()}
+    inputs = {n: c.values[rows] for n, c in response.inputs.items() if c.kind != "factor"}
+    alone = len(response.inputs) == 1
     for column, raw in inputs.items():
         carried = _carried(response, raw, y, limit)
         tied = _tied(raw, limit) & np.isfinite(y)
         ties = np.count_nonzero(tied)
         if ties > own_ties:
-            bound = carried if len(inputs) == 1 else limit
-            passing = side.beyond(y if len(inputs) == 1 else raw, bound) & np.isfinite(y) & ~tied
-            enough = len(inputs) == 1 or ties >= FEWEST_TIES
-            if enough and ties >= _TELLING_SHARE * np.count_nonzero(passing):
+            beyond = side.beyond(y, carried) if alone else side.beyond(raw, limit)
+            passing = np.count_nonzero(beyond & np.isfinite(y) & ~tied)
+            if ties >= max(_TELLING_SHARE * passing, 1 if alone else FEWEST_TIES):
                 raise _wrong_scale(name, column, side, carried)
-        if len(inputs) == 1 and not own_ties and _suits_raw(raw, y, side, carried, bounding):
+        if alone and not own_ties and _suits_raw(raw, y, side, carried, bounding):
             raise _wrong_scale(name, column, side, carried)
 
 
@@ -126,7 +134,8 @@ def _suits_raw(raw: Floats, y: Floats, side: Side, carried: Floats, bounding: bo
     # The limit may split the rows on the raw scale alone, or be a raw column of the data.
     if splits and not bounding:
         plain_column = np.ndim(side.values) and not computed
-        if as_given.all() or not as_given.any() or plain_column:
+        nearly_all = as_given.mean() > max(_NEARLY_ALL, as_raw.mean())
+        if nearly_all or not as_given.any() or plain_column:
             return True
 
     # Otherwise the measured values should end at the limit. Nondetects may hold a code instead
@@ -148,8 +157,7 @@ def _suits_raw(raw: Floats, y: Floats, side: Side, carried: Floats, bounding: bo
 
 def _check_logarithms(name: str, y: Floats, side: Side) -> None:
     """Refuse a limit whose logarithm or exponential is where a plain column's values tie."""
-    step = slice(None, None, 1 + len(y) // _SAMPLE)
-    y, limit = y[step], np.broadcast_to(side.values, len(y))[step]
+    limit = np.asarray(side.values)
     with np.errstate(all="ignore"):
         readings = {"np.log({})": np.log(limit), "np.log10({})": np.log10(limit)}
         readings |= {"np.exp({})": np.exp(limit), "10.0 ** {}": 10.0**limit}
@@ -186,10 +194,12 @@ def _wrong_scale(name: str, column: str, side: Side, carried: Floats) -> DataErr
     finite = carried[np.isfinite(carried)]
     if not np.ndim(side.values) and len(finite) and np.ptp(finite) == 0:
         advice = f"Pass {side.name}={pasteable(finite[0])}"
+    elif (call := re.fullmatch(r"(?:np\.)?(log\w*|sqrt)\((.*)\)", name)) and call[2] == column:
+        advice = f"Pass {side.name}=np.{call[1]}({side.as_typed})"
     else:
-        advice = f"Put the limit through the same transform, as {column!r} is in the formula"
+        advice = "Put the limit through the same transform"
     if "log" in name:
-        advice += f"; or model {column!r} itself with dist='lognormal' and a positive limit"
+        advice += f"; or give tobit {column!r} itself, with dist='lognormal' and a positive limit"
     return DataError(
         f"{side.name}={side.as_typed} seems to be a limit of {column!r}, but would be compared "
         f"with {name!r}. {advice}. If it is a limit of {name!r}, compute that as a column first."

@@ -166,3 +166,17 @@ def test_the_response_and_options_stay_out_of_the_scale(wells):
     assert dot.llf == named.llf
     with pytest.raises(rc.DataError, match="names 'c', which is the response"):
         rc.tobit("c ~ x", data, left="dl", scale_formula="~ log(c)")
+
+
+def test_a_rare_top_code_in_a_long_table():
+    c = np.exp(np.random.default_rng(0).normal(size=50_000))
+    top = np.sort(c)[-2]
+    data = {"c": c.clip(max=top)}
+    assert rc.tobit("log(c) ~ 1", data, right=np.log(top)).censored_counts["right"] == 2
+    with pytest.raises(rc.DataError, match="seems to be a limit of 'c'"):
+        rc.tobit("log(c) ~ 1", data, right=top)
+
+
+def test_a_raw_limit_that_would_censor_nearly_every_row(wells):
+    with pytest.raises(rc.DataError, match="seems to be a limit of 'true'"):
+        rc.tobit("log(true) ~ x", wells, left=2)

@@ -171,3 +171,22 @@ def test_synonyms_share_a_limit(wells):
     data = written(wells, "ND")
     mixed = data.assign(c=data.c.mask(wells.nd & (wells.x > 7), "<LOD"))
     assert (lognormal(mixed, left=0.5) == lognormal(data, left=0.5)).all()
+
+
+def test_a_comma_beside_a_point_groups_thousands():
+    cells = ["<1 MPN/100mL", "U", "1,553 MPN/100mL", "9.5 MPN/100mL", ">2,419.6 MPN/100mL"]
+    assert rc.tobit("c ~ 1", {"c": cells}, left=1).design.y.tolist() == [1, 1, 1553, 9.5, 2419.6]
+
+
+def test_censoring_on_the_other_side_does_not_excuse_many_blanks(wells):
+    data = wells.assign(c=wells.c.mask(wells.nd))
+    for options in ({"right": 8}, {"right_censored": wells.c > 8}):
+        with pytest.raises(rc.DataError, match="'c' is blank"):
+            lognormal(data, left=0.5, **options)
+    one_blank = wells.assign(c=wells.true.mask(wells.index == 0))
+    assert rc.tobit("c ~ x", one_blank, left=0, right=8).nobs == 79
+
+
+def test_qualifiers_that_were_lost_do_not_pass_for_detects(wells):
+    with pytest.raises(rc.DataError, match="No row is censored"):
+        lognormal(wells.assign(q=np.nan), left_censored="q")
