@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.messages import in_rows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.data.build import RowOptions, Sample, assemble, choose_rows, encode
 from pyrobcens.data.censoring.recorded import Recorded, evaluated, read_recorded
 from pyrobcens.data.censoring.response import Censoring, Limit, Status
 from pyrobcens.data.censoring.rules import censor, check_blanks, sides_on
-from pyrobcens.data.censoring.sides import inferred_limit, read_side
+from pyrobcens.data.censoring.sides import Side, inferred_limit, read_side
 from pyrobcens.data.censoring.ties import reaches
 from pyrobcens.data.columns import opened, require_finite
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.parsing import Formula, parse
-from pyrobcens.data.source import Source, open_source
+from pyrobcens.data.source import Source, any_of, open_source
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, NoEstimateError
 
@@ -82,9 +82,7 @@ def build_censored_design(
     check_blanks(recorded, sides, source, log=log)
     left, right = sides
     gaps = {recorded.name: recorded.blank} | left.gaps() | right.gaps()
-    if right.marked is not None and (log or recorded.response.expression.code is not None):
-        at_zero = right.marked & (recorded.y == (0 if log else -np.inf))
-        gaps[f"{recorded.name} (censored at zero)"] = at_zero if at_zero.any() else None
+    gaps[f"{recorded.name} (censored at zero)"] = _unbounded(recorded, left, right, log)
     sample = choose_rows(source, options, gaps, scale)
     values, censoring = censor(recorded, sides, sample)
     return _finish(source, sample, recorded.name, values, censoring, log, scale, robust)
@@ -168,6 +166,17 @@ def build_truncated_design(
     require_finite(values, name, sample.index)
     ends = Limit(left.values, left.column), Limit(right.values, right.column)
     return _finish(source, sample, name, values, Censoring(values, values, *ends, truncated=True))
+
+
+def _unbounded(recorded: Recorded, left: Side, right: Side, log: bool) -> Bools | None:
+    """The rows that are marked as beyond a value that every response is beyond, such as time 0."""
+    y, transformed = recorded.y, recorded.response.expression.code is not None
+    found = []
+    if right.marked is not None and (log or transformed):
+        found.append(right.marked & (y == (0 if log else -np.inf)))
+    if left.marked is not None and transformed:
+        found.append(left.marked & (y == np.inf))
+    return any_of(rows for rows in found if rows.any())
 
 
 def _read_ends(source: Source, log: bool) -> tuple[Floats, Floats]:

@@ -69,11 +69,12 @@ def check_direction(
         probe = replace(response, inputs=response.inputs | {column: moved})
         probed = probe.values(positions, index[positions])
         if (wrong := probed > last if side == Status.LEFT else probed < last).any():
+            name = response.expression.label
             raise DataError(
-                f"{response.expression.label!r} does not increase with {column!r}, which is "
-                f"censored in {in_rows(index[positions], wrong)}, so those rows are not censored "
-                f"on the {side.name.lower()} of it. Model {column!r} or an increasing transform "
-                "of it, or give the ends of each row's interval to intreg."
+                f"{name!r} does not increase with {column!r}, so a row that is censored on the "
+                f"{side.name.lower()} of one is not on that side of the other, as in "
+                f"{in_rows(index[positions], wrong)}. Model {column!r} or an increasing transform "
+                f"of it; or compute {name!r} as a column, and flag the side that it is censored on."
             )
         last = probed
 

@@ -154,6 +154,7 @@ def test_survival_censored_at_time_zero_is_dropped_and_counted(wells):
     ):
         assert fit.params.to_numpy() == pytest.approx(expected.to_numpy())
         assert "78 used, 2 dropped" in str(fit.summary())
+    assert rc.tobit("I(-log(t)) ~ x", data, left_censored=(data.t == 0) | (data.t > 8)).nobs == 78
     assert rc.tobit("t ~ x", data, right_censored="alive").nobs == 80
 
 
@@ -179,4 +180,4 @@ def test_a_rare_top_code_in_a_long_table():
 
 def test_a_raw_limit_that_would_censor_nearly_every_row(wells):
     with pytest.raises(rc.DataError, match="seems to be a limit of 'true'"):
-        rc.tobit("log(true) ~ x", wells, left=2)
+        rc.tobit("log(true) ~ x", wells, left=2.5)
