@@ -1,52 +1,62 @@
-"""Many fits to one problem at once. A batch of k coefficient vectors has shape (k, p)."""
+"""Many fits to the same rows at once. A batch of k coefficient vectors has shape (k, p)."""
 
+from dataclasses import replace
 from functools import cache, cached_property
+from math import ceil
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, take_rows
+from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import TIE
 
 # The table of the rows' outer products is built only if it has at most this many entries.
 _LARGEST_TABLE = 2**22
-# Relative to the diagonal. It keeps a direction that no weighted row determines where it is.
-_RIDGE = 1e-11
+# A table of more than so many entries does not repay its cost in fewer than so many fits.
+_SMALL_TABLE, _FEW_FITS = 50_000, 4
+# Relative to the diagonal, and absolute. They keep a direction that no weighted row determines
+# where it is.
+_RIDGE, _LEAST_PIVOT = 1e-11, 1e-13
 
 
 class Batch:
-    """Residuals and weighted least squares for a batch of fits."""
+    """Residuals, quantiles and weighted least squares for a batch of fits, with case weights."""
 
-    def __init__(self, problem: ArrayRows) -> None:
-        self.problem = problem
+    def __init__(self, rows: ArrayRows) -> None:
+        self.rows = rows
 
     def residuals(self, coefs: Floats) -> Floats:
         """One row of residuals for each fit."""
-        fitted = coefs @ self.problem.X.T
-        return np.subtract(self.problem.y, fitted, out=fitted)
+        fitted = coefs @ self.rows.X.T
+        return np.subtract(self.rows.y, fitted, out=fitted)
+
+    def quantile(self, values: Floats, share: float) -> Floats:
+        """For each row of `values`, the least that `share` of the observations do not exceed."""
+        weights, wanted = self.rows.weights, share * self.rows.count * (1 - TIE)
+        if weights is None:
+            return order_statistic(values, ceil(wanted))
+        fits, order = np.arange(len(values)), values.argsort(axis=1)
+        rank = (weights.take(order).cumsum(axis=1)[:, :-1] < wanted).sum(axis=1)
+        return values[fits, order[fits, rank]]
 
     def steps(self, weights: Floats, scores: Floats) -> Floats:
-        """``(X' W X)^-1 X' scores`` for each fit. Case weights are applied here, to both.
+        """``(X' W X)^-1 X' scores`` for each fit.
 
         With ``scores = weights * residuals`` this is the move to the weighted least-squares fit.
         """
-        if self.problem.weights is not None:
-            scores = scores * self.problem.weights
-        return solve_batch(self.grams(weights), scores @ self.problem.X)
+        return solve_batch(self.grams(weights), self.rows.cross(scores))
 
     def grams(self, weights: Floats) -> Floats:
-        """``X' W X`` for each row of non-negative `weights`, times the case weights."""
-        if self.problem.weights is not None:
-            weights = weights * self.problem.weights
-        X = self.problem.X
-        n, p = X.shape
-        if n * p * (p + 1) > 2 * _LARGEST_TABLE or (len(weights) < 4 and n * p > 10_000):
-            return np.array([_gram_of_weighted_rows(X, row) for row in weights])
+        """``X' W X`` for each row of non-negative `weights`."""
+        weights, (n, p) = self.rows.weighted(weights), self.rows.shape
+        if n * p * (p + 1) / 2 > (_SMALL_TABLE if len(weights) < _FEW_FITS else _LARGEST_TABLE):
+            return np.array([_gram_of_weighted_rows(self.rows.X, row) for row in weights])
         return (weights @ self._outer_products).take(_packed_positions(p), axis=1)
 
     @cached_property
     def _outer_products(self) -> Floats:
         """The lower triangle of ``x x'`` for each row."""
-        columns = self.problem.X.T
+        columns = self.rows.X.T
         p, n = columns.shape
         table = np.empty((p * (p + 1) // 2, n))
         for j in range(p):
@@ -54,11 +64,17 @@ class Batch:
         return table.T
 
 
+def without_equal_weights(sample: ArrayRows) -> ArrayRows:
+    """The sample without case weights if they are all equal, which spares quantiles a sort."""
+    weights = sample.weights
+    return sample if weights is None or np.ptp(weights) else replace(sample, weights=None)
+
+
 def ridged(grams: Floats, ridge: float = _RIDGE) -> Floats:
     """Make positive semi-definite matrices definite, in place, by a trace on the diagonal."""
     diagonals = np.einsum("...ii->...i", grams)
     diagonals *= 1 + ridge
-    diagonals += 1e-13
+    diagonals += _LEAST_PIVOT
     return grams
 
 
@@ -73,20 +89,6 @@ def solve_batch(grams: Floats, gradients: Floats) -> Floats:
         steps = np.zeros_like(gradients)
         steps[solvable] = np.linalg.solve(grams[solvable], gradients[solvable, :, None])[..., 0]
         return steps
-
-
-def subproblem(problem: ArrayRows, rows: Ints) -> ArrayRows:
-    """The problem on some of its rows."""
-    weights = None if problem.weights is None else problem.weights[rows]
-    X = take_rows(problem.X, rows)
-    return ArrayRows(X, problem.y[rows], weights, problem.constant, problem.basis)
-
-
-def sample_of(problem: ArrayRows, rows: Ints) -> ArrayRows:
-    """These rows, which may repeat, each counted once whatever its case weight."""
-    return ArrayRows(
-        take_rows(problem.X, rows), problem.y[rows], None, problem.constant, problem.basis
-    )
 
 
 def order_statistic(values: Floats, rank: int) -> Floats:

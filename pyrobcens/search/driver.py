@@ -1,91 +1,202 @@
 """One start-and-refine search for every criterion that has many local optima.
 
-1. Explore: start from half-samples and random subsets, on all rows or a sample of them.
-2. Inherit: refine the distinct optima on growing samples, giving each factor level its best place.
-3. Improve: unless the starts agreed, add rounds of starts until they stop finding better optima.
+1. Start from random subsets and half-samples, take two refining steps from each, and refine the
+   best in full. With many rows, do this on a sample.
+2. Refine the distinct optima on growing samples.
+3. Unless the starts agreed, search near the best optima, and restart until independent searches
+   end at the same objective.
 4. Polish the best on all rows.
 
-Steps 1, 2 and 4 are those of Rousseeuw and Van Driessen (2006) and Salibian-Barrera and Yohai
-(2006). A `Criterion` supplies the objective and its refining step.
+Steps 1, 2 and 4 are those of FAST-LTS (Rousseeuw and Van Driessen 2006) and fast-S
+(Salibian-Barrera and Yohai 2006). A `Criterion` supplies the objective and its refining step.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import sqrt
+from typing import TypeVar
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.progress import Progress
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.search.batch import sample_of
-from pyrobcens.search.candidates import Candidates, Criterion, Effort
-from pyrobcens.search.far_rows import along_axes, far_axes
-from pyrobcens.search.levels import best_level_moves, contested_directions, levels_along
-from pyrobcens.search.samples import Samples
+from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.core.subsampling import ROWS_PER_LEVEL
+from pyrobcens.errors import SearchWarning, warn
+from pyrobcens.search import levels
+from pyrobcens.search.candidates import NO_OBJECTIVE, Candidates, Criterion, Effort, is_gain
+from pyrobcens.search.far_rows import far_axes
 from pyrobcens.search.stage import Stage
+from pyrobcens.search.starts import tied_start
 
-__all__ = ["Candidates", "Criterion", "Effort", "best_fit", "search"]
+__all__ = ["Criterion", "Effort", "Optimum", "best_fit", "search"]
 
+R = TypeVar("R", bound=Rows)
+
+# The first sample is FAST-LTS's 300 rows, or so many for each column.
+_FIRST_ROWS, _FIRST_ROWS_PER_COLUMN = 300, 20
+# Samples grow by this factor. After the second, they stop at so many rows or this share of all.
+_GROWTH, _LARGEST_SAMPLE, _LARGEST_SHARE = 6, 20_000, 1 / 8
 # On all rows, polishing does not overturn a larger gap between two objectives.
 _POLISH_MARGIN = 0.02
+# That gap on a sample of m rows, times the root of m. It is wide because near breakdown a small
+# change in the share of outliers moves the objective a lot.
+_SAMPLE_MARGIN = 12.0
 # On a sample, optima closer than this many objectives are one: they differ by its noise.
 _SAMPLE_RADIUS = 0.7
+# Another optimum within the first share of the best calls for a search nearby, and one within the
+# second for restarts, if too few starts have reached the best.
+_CLOSE_RIVAL, _ANY_RIVAL = 0.1, 0.5
+# An objective is confirmed when so many starts, or runs, reach it: one more for every so many runs
+# that do not.
+_CONFIRMATIONS, _MISSES = 3, 3
+# The limit on runs falls from the first number to the second as they get dearer.
+_MAX_RUNS, _MIN_RUN_LIMIT = 100, 12
 
 
-def search(criterion: Criterion, seed: int, effort: Effort) -> Candidates:
-    """The best local optima that the search finds, polished on all rows."""
+@dataclass(frozen=True)
+class Optimum:
+    """The best fit found, with a note for the summary if independent searches disagreed."""
+
+    coef: Floats
+    objective: float
+    notes: tuple[str, ...] = ()
+
+
+def best_fit(criterion_of: Callable[[R], Criterion], rows: R, seed: int, effort: Effort) -> Optimum:
+    """Search in coordinates that far rows cannot spoil, and warn if the optimum is in doubt."""
+    T = far_axes(rows)
+    best = search(criterion_of(rows if T is None else rows.transformed(T)), seed, effort)
+    for note in best.notes:
+        warn(note, SearchWarning)
+    return best if T is None else replace(best, coef=T @ best.coef)
+
+
+def search(criterion: Criterion, seed: int, effort: Effort) -> Optimum:
+    """The best local optimum that the search finds, polished on all rows."""
     # Wild starts overflow, and are then dropped for their objective.
     with np.errstate(all="ignore"), Progress("Searching", unit="fit") as progress:
-        return _search(criterion, effort, np.random.default_rng(seed), progress)
+        return _Search(criterion, effort, np.random.default_rng(seed), progress).optimum()
 
 
-def best_fit(
-    criterion_of: Callable[[ArrayRows], Criterion], problem: ArrayRows, seed: int, effort: Effort
-) -> tuple[Floats, float]:
-    """The best optimum and its objective, sought in coordinates that far rows cannot spoil."""
-    T = far_axes(problem.X)
-    best = search(criterion_of(problem if T is None else along_axes(problem, T)), seed, effort)
-    return best.coefs[0] if T is None else T @ best.coefs[0], float(best.objectives[0])
+class _Search:
+    """A criterion's growing samples, the last of which may be all its rows."""
 
+    def __init__(
+        self, criterion: Criterion, effort: Effort, rng: np.random.Generator, progress: Progress
+    ) -> None:
+        self.criterion, self.effort, self.rng, self.progress = criterion, effort, rng, progress
+        self.rows = rows = criterion.rows
+        self.sizes = _sample_sizes(*rows.shape, effort.whole_up_to)
+        first = rows.sample(self.sizes[0], rng)
+        self.unseen = levels.unseen_directions(rows, first, rng)
+        self.directions = np.vstack([levels.level_directions(first), self.unseen])
+        self.stages = [self._stage(self.sizes[0], first), *map(self._stage, self.sizes[1:])]
+        self.last, self.is_whole = self.stages[-1], self.sizes[-1] == rows.shape[0]
 
-def _search(
-    criterion: Criterion, effort: Effort, rng: np.random.Generator, progress: Progress
-) -> Candidates:
-    samples, pool = Samples(criterion.problem, rng), None
-    for number, rows in enumerate(samples.growing(effort.whole_up_to)):
-        part = criterion if rows is None else criterion.on(sample_of(criterion.problem, rows), rows)
-        radius = _SAMPLE_RADIUS if number and rows is not None else effort.radius
-        stage = Stage(part, samples.directions, effort, radius, rng, progress)
-        pool = stage.explore() if pool is None else stage.inherit(pool, split=number == 1)
-    assert pool is not None
-    if rows is None:
-        return _polished(criterion, stage.improve(pool).within(_POLISH_MARGIN)[: effort.polished])
-    # Near breakdown, a small change in the share of outliers moves a sample's objective a lot.
-    margin = 12 / len(rows) ** 0.5
-    pool = stage.rivals(pool, margin)
-    if len(pool) > 1:
-        pool = stage.rivals(stage.inherit(pool, split=False), margin)
-    pool = _polished(criterion, pool[: effort.polished])
-    return _with_best_levels(criterion, pool, stage)
+    def optimum(self) -> Optimum:
+        effort, last, notes = self.effort, self.last, tuple[str, ...]()
+        finalists = self.stages[0].explore()
+        pool = self._inherited(self.stages[0].place_levels(finalists))
+        agreed = len(finalists.within(effort.tolerance)) >= _CONFIRMATIONS
+        if self.is_whole and not (
+            effort.is_smooth and len(last.rivals(pool, _CLOSE_RIVAL, effort.radius)) == 1
+        ):
+            before, pool = pool.objectives[0], last.improve(pool)
+            agreed &= before <= pool.objectives[0] * (1 + effort.tolerance)
+        if last is not self.stages[0]:  # more rows can settle what the first sample could not
+            agreed |= len(last.rivals(pool, _ANY_RIVAL, _SAMPLE_RADIUS)) == 1
+        if effort.patience and not agreed:
+            pool, notes = self._restarted(pool)
+        if self.is_whole:
+            pool = self._polished(pool.within(_POLISH_MARGIN))
+        else:
+            pool = self._with_best_levels(self._polished_from_sample(pool))
+        best = float(pool.objectives[0])
+        return Optimum(pool.coefs[0], best, notes if best else ())
 
+    def _stage(self, size: int, sample: ArrayRows | None = None) -> Stage:
+        first, n = self.sizes[0], self.rows.shape[0]
+        sample = sample or self.rows.sample(size, self.rng, ROWS_PER_LEVEL * size // first)
+        radius = self.effort.radius if size in (first, n) else _SAMPLE_RADIUS
+        return Stage(
+            self.criterion, sample, self.directions, self.effort, radius, self.rng, self.progress
+        )
 
-def _polished(criterion: Criterion, pool: Candidates) -> Candidates:
-    coefs, objectives = zip(*map(criterion.polish, pool.coefs, pool.objectives), strict=True)
-    return Candidates.ranked(np.array(coefs), np.array(objectives))
-
-
-def _with_best_levels(criterion: Criterion, pool: Candidates, sample: Stage) -> Candidates:
-    """Let all rows place the levels that the last sample left in doubt."""
-    problem, coef, objective = criterion.problem, pool.coefs[0], pool.objectives[0]
-    if not objective:
+    def _inherited(self, pool: Candidates) -> Candidates:
+        for stage in self.stages[1:]:
+            pool = stage.inherit(pool, split=stage is self.stages[1])
         return pool
-    doubtful = contested_directions(sample.problem, sample.levels, coef, objective, criterion.cost)
-    levels = levels_along(doubtful, problem.X)
-    while levels and objective:
-        moved = best_level_moves(problem, levels, coef, objective, criterion.cost)
-        if moved is None:
-            break
-        pool += _polished(criterion, Candidates(moved[None], pool.objectives[:1]))
-        if not pool.objectives[0] < objective * (1 - 1e-9):
-            break
+
+    def _restarted(self, pool: Candidates) -> tuple[Candidates, tuple[str, ...]]:
+        """Repeat the search until enough runs end at the best objective, or say that they do not.
+
+        The more runs end elsewhere, the likelier is a better optimum that none has found, so the
+        more must agree (compare Boender and Rinnooy Kan 1987).
+        """
+        ends, most = [pool.objectives[0]], max(self.stages[0].scaled(_MAX_RUNS), _MIN_RUN_LIMIT)
+        while True:
+            hits = np.count_nonzero(ends <= min(ends) * (1 + self.effort.tolerance) + NO_OBJECTIVE)
+            if hits >= _CONFIRMATIONS + (len(ends) - hits) // _MISSES or len(ends) == most:
+                break
+            first = self._stage(self.sizes[0]) if len(self.stages) > 1 else self.last
+            run = first.place_levels(first.explore(is_restart=True))
+            run = self._inherited(first.improve(run, in_doubt=True))
+            run = self.last.improve(run) if self.is_whole and first is not self.last else run
+            ends.append(run.objectives[0])
+            pool = self.last.distinct(pool + run)
+        if hits >= _CONFIRMATIONS:
+            return pool, ()
+        note = (
+            f"The search may have missed the best fit: only {hits} of {len(ends)} independent runs "
+            f"came within {self.effort.tolerance:.0%} of the least scale found. Try other values "
+            "of seed and keep the fit with the smallest scale (for a fit in two steps, that of "
+            "`initial`), or use fewer terms."
+        )
+        return self.last.improve(pool, in_doubt=True), (note,)
+
+    def _polished(self, pool: Candidates) -> Candidates:
+        pool = pool[: self.effort.polished]
+        polished = map(self.criterion.polish, pool.coefs, pool.objectives)
+        return Candidates.ranked(*map(np.array, zip(*polished, strict=True)))
+
+    def _polished_from_sample(self, pool: Candidates) -> Candidates:
+        """Polish the optima that the last sample cannot tell apart."""
+        last, margin = self.last, _SAMPLE_MARGIN / sqrt(self.last.n)
+        pool = last.rivals(pool, margin, last.radius)
+        if len(pool) > 1:
+            pool = last.rivals(last.inherit(pool), margin, last.radius)
+        pool = self._polished(pool)
+        # Ties that are just too few for an exact fit in the sample may be enough in all rows.
+        if pool.objectives[0] and len(tied := tied_start(last.rows)):
+            pool += self._polished(Candidates(tied, pool.objectives[:1]))
+        return pool
+
+    def _with_best_levels(self, pool: Candidates) -> Candidates:
+        """Place the levels that the last sample leaves in doubt, from many more of their rows."""
+        last, cost = self.last, self.criterion.cost
         coef, objective = pool.coefs[0], pool.objectives[0]
-    return pool
+        if not objective:
+            return pool
+        contested = levels.contested_directions(last.rows, last.levels, coef, objective, cost)
+        if not len(doubtful := np.array([*contested, *self.unseen])):
+            return pool
+        sample = levels.rows_moved(self.rows, doubtful, _LARGEST_SAMPLE, self.rng)
+        found = levels.levels_along(doubtful, sample.X)
+        while (moved := levels.best_level_moves(sample, found, coef, objective, cost)) is not None:
+            pool += self._polished(Candidates(moved[None], pool.objectives[:1]))
+            if not (pool.objectives[0] and is_gain(pool.objectives[0], objective)):
+                break
+            coef, objective = pool.coefs[0], pool.objectives[0]
+        return pool
+
+
+def _sample_sizes(n: int, p: int, whole_up_to: int) -> list[int]:
+    """The sizes of the growing samples. One that would hold half of the rows holds them all."""
+    sizes = [max(_FIRST_ROWS, _FIRST_ROWS_PER_COLUMN * p)]
+    largest = max(min(_LARGEST_SAMPLE, _LARGEST_SHARE * n), _GROWTH * sizes[0])
+    while 2 * sizes[-1] < n:
+        if n > whole_up_to and _GROWTH * sizes[-1] > largest:
+            return sizes
+        sizes.append(_GROWTH * sizes[-1])
+    return [*sizes[:-1], n]

@@ -1,8 +1,7 @@
-"""Factor levels, found from the conditioned columns alone, and moves of one level at a time.
+"""Factor levels, and moves of one level at a time.
 
-A level is a direction in which the fit can move while most rows keep their residuals. Each level
-is a small location problem with local optima of its own, and no random start has them all right
-at once. So samples must hold enough rows of each, and each is searched separately.
+Each level is a small location problem with local optima of its own, and no random start has them
+all right at once. So each is searched separately, with the rest of the fit held.
 """
 
 from collections.abc import Callable
@@ -10,160 +9,158 @@ from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
-from scipy.linalg import lapack
 
-from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.linalg import pivot_rows
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.search.batch import row_lengths
-from pyrobcens.search.starts import NEGLIGIBLE
+from pyrobcens.search.starts import NEGLIGIBLE, constant_of
 
-_TRIALS = 24
+# A level is tried at the residuals of so many of its rows, and each place judged on so many.
+_PLACES, _JUDGING_ROWS = 24, 96
+_MEAN_SHIFT_STEPS = 2
+# In objectives: a place within the first distance is the same optimum, and one beyond the second
+# fits other rows altogether.
+_SAME_PLACE, _DISTANT_PLACE = 0.5, 3.0
+# A sample rules out a place whose support is lower by so many Poisson standard errors.
+_RULED_OUT = 4.0
+# A relative eigenvalue, or a relative gain, below these is rounding error.
+_NULL_EIGENVALUE, _LEAST_GAIN = 1e-13, 1e-9
 
+#: What a row costs, from 0 to 1, given its residual in units of the objective.
 Cost = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
 class Level:
-    """A move of `direction` in the coefficients adds `loadings` to the fitted values of `rows`."""
+    """A move of `direction` in the coefficients adds `loadings` to the fitted values at `index`."""
 
     direction: Floats
-    rows: Ints
+    index: Ints
     loadings: Floats
 
 
-def level_directions(X: Floats, rng: np.random.Generator) -> Floats:
-    """Unit directions that leave at least half of the rows unmoved.
+def level_directions(sample: ArrayRows) -> Floats:
+    """For each level, the unit direction that moves its fitted values and no others.
 
-    For p independent rows B, each column of ``B^-1`` moves one of them and holds the others. If
-    that row is the only one of its level in B, the column moves just that level, however the
-    factor is coded or the columns rotated. Several choices of B give every small level its turn.
+    That is the least-squares coefficients of its indicator, if the columns span it. A level with
+    most of the rows is left out, as every start places it.
     """
-    n, p = X.shape
-    unit = X / row_lengths(X)[:, None]
-    found: dict[bytes, Floats] = {}
-    for attempt in range(8):
-        if attempt == 3 and not found:
-            break
-        basis = unit[pivot_rows(unit * rng.random((n, 1)) ** 4)]
-        _, _, inverse, singular = lapack.dgesv(basis, np.eye(p))
-        if singular:
-            continue
-        directions = inverse.T / row_lengths(inverse.T)[:, None]
-        moved = np.abs(directions @ unit.T) >= NEGLIGIBLE
-        for j in np.flatnonzero(moved.sum(axis=1) <= (n - p) / 2):
-            found.setdefault(moved[j].tobytes(), directions[j])
-    fewest_rows_first = sorted(found, key=lambda moved: moved.count(1))
-    return np.array([found[moved] for moved in fewest_rows_first[: 2 * p]]).reshape(-1, p)
+    n, p = sample.shape
+    indicators = [
+        codes == level
+        for codes in sample.factors
+        for level, size in enumerate(np.bincount(codes))
+        if 0 < size <= n / 2
+    ]
+    if not indicators:
+        return np.empty((0, p))
+    constant, lengths = constant_of(sample), row_lengths(sample.X)
+    # Rows of unit length have the same exact solutions, and far ones do not swamp the rest.
+    unit = sample.X / lengths[:, None]
+    targets = np.array(indicators) * (1 / lengths if constant is None else unit @ constant)
+    directions = np.linalg.lstsq(unit, targets.T)[0].T.astype(float)
+    errors = np.abs(directions @ unit.T - targets).max(axis=1)
+    sizes = row_lengths(directions)
+    return (directions / sizes[:, None])[errors < NEGLIGIBLE * sizes]
+
+
+def unseen_directions(rows: Rows, sample: ArrayRows, rng: np.random.Generator) -> Floats:
+    """The directions that move no row of the sample, such as that of a column of nearly all zeros.
+
+    They act as levels: each moves one of the rows that were missed, and holds a basis of the rest.
+    """
+    if sample.shape == rows.shape:
+        return sample.X[:0]
+    unit = sample.X / row_lengths(sample.X)[:, None]
+    values, vectors = np.linalg.eigh(unit.T @ unit)
+    null = vectors[:, values < _NULL_EIGENVALUE * values[-1]].T
+    if len(null):
+        loadings = rows_moved(rows, null, len(unit), rng).X @ null.T
+        null = np.linalg.pinv(loadings[pivot_rows(loadings)]).T @ null if len(loadings) else null
+    return null / row_lengths(null)[:, None]
+
+
+def rows_moved(rows: Rows, directions: Floats, size: int, rng: np.random.Generator) -> ArrayRows:
+    """The rows that any of the directions moves, or a sample of `size` of them."""
+    return rows.assign(
+        weights=lambda b: b.weighted(1.0 * _loadings(directions, b.X).any(axis=0))
+    ).sample(size, rng)
 
 
 def levels_along(directions: Floats, X: Floats) -> list[Level]:
-    """The rows of X that each direction moves."""
+    """The level of each direction that moves any row of X."""
     if not len(directions):
         return []
-    which, rows, loadings = [], [], []
-    for block in blocks(len(X)):
-        part = directions @ X[block].T
-        moved = np.abs(part) >= NEGLIGIBLE * row_lengths(X[block])
-        positions = np.flatnonzero(moved)
-        direction, row = np.divmod(positions, part.shape[1])
-        which.append(direction.astype(np.uint16))
-        rows.append(block.start + row)
-        loadings.append(part.take(positions))
-    labels = np.concatenate(which)
-    order = np.argsort(labels, kind="stable")
-    ends = np.cumsum(np.bincount(labels, minlength=len(directions)))[:-1]
-    pieces = (np.split(np.concatenate(values)[order], ends) for values in (rows, loadings))
-    return [Level(*fields) for fields in zip(directions, *pieces, strict=True)]
-
-
-def spanning_rows(X: Floats, rows: Ints) -> Ints:
-    """`rows`, and as few others as will determine every direction."""
-    sample = take_rows(X, rows)
-    sample /= row_lengths(sample)[:, None]
-    values, vectors = np.linalg.eigh(sample.T @ sample)
-    missed = vectors[:, values < 1e-13 * values[-1]].T
-    if not len(missed):
-        return rows
-    others, loadings = [], []
-    for block in blocks(len(X)):
-        part = (missed @ X[block].T / row_lengths(X[block])).T
-        best = pivot_rows(part)
-        others.append(block.start + best)
-        loadings.append(part[best])
-    return np.union1d(rows, np.concatenate(others)[pivot_rows(np.vstack(loadings))])
+    return [
+        Level(direction, index, loadings[index])
+        for direction, loadings in zip(directions, _loadings(directions, X), strict=True)
+        if len(index := np.flatnonzero(loadings != 0))
+    ]
 
 
 def best_level_moves(
-    problem: ArrayRows, levels: list[Level], coef: Floats, scale: float, cost: Cost
+    sample: ArrayRows, levels: list[Level], coef: Floats, scale: float, cost: Cost
 ) -> Floats | None:
     """Move each level in turn to where its rows cost least; None if all are there already."""
-    move = np.zeros_like(coef)
-    u = (problem.y - problem.X @ coef) / scale
+    move, u = np.zeros_like(coef), sample.residuals(coef) / scale
+    weights = sample.weighted(np.ones(len(u)))
     for level in levels:
-        shift, here, there = _best_rival(level, u, problem.weights, cost, distance=0.5)
-        if there > here * (1 + 1e-9):
-            u[level.rows] -= shift * level.loadings
+        index = level.index
+        shift, here, there = _best_rival(
+            u[index], level.loadings, weights[index], cost, _SAME_PLACE
+        )
+        if there > here * (1 + _LEAST_GAIN):
+            u[index] -= shift * level.loadings
             move += shift * scale * level.direction
     return coef + move if move.any() else None
 
 
 def contested_directions(
     sample: ArrayRows, levels: list[Level], coef: Floats, scale: float, cost: Cost
-) -> Floats:
-    """The directions of the levels for which a sample does not rule out a distant position."""
-    u = (sample.y - sample.X @ coef) / scale
-    contested = []
+) -> list[Floats]:
+    """The directions of the levels for which a sample does not rule out a distant place."""
+    u, contested = sample.residuals(coef) / scale, []
+    weights = sample.weighted(np.ones(len(u)))
     for level in levels:
-        _, here, there = _best_rival(level, u, sample.weights, cost, distance=3.0)
-        if here - there < 4 * sqrt(here + there + 1):
+        counts = weights[level.index] / weights[level.index].mean()
+        _, here, there = _best_rival(u[level.index], level.loadings, counts, cost, _DISTANT_PLACE)
+        if here - there < _RULED_OUT * sqrt(here + there + 1):
             contested.append(level.direction)
-    return np.array(contested)
+    return contested
 
 
-def level_starts(
-    problem: ArrayRows, levels: list[Level], coefs: Floats, rng: np.random.Generator
-) -> Floats:
-    """Each of `coefs` with one random level moved onto one of its rows."""
-    starts = coefs.copy()
-    for start, which in zip(starts, rng.integers(len(levels), size=len(coefs)), strict=True):
-        level = levels[which]
-        at = rng.integers(len(level.rows))
-        row = level.rows[at]
-        start += (problem.y[row] - problem.X[row] @ start) / level.loadings[at] * level.direction
-    return starts
+def _loadings(directions: Floats, X: Floats) -> Floats:
+    """How far each direction moves each row, with zero for rounding error."""
+    loadings = directions @ X.T
+    loadings *= np.abs(loadings) >= NEGLIGIBLE * row_lengths(X)
+    return loadings
 
 
 def _best_rival(
-    level: Level, u: Floats, case_weights: Floats | None, cost: Cost, distance: float
+    u: Floats, loadings: Floats, weights: Floats, cost: Cost, distance: float
 ) -> tuple[float, float, float]:
     """The best shift of a level by more than `distance`, and its support here and there.
 
-    Support is the sum of one less the cost. The shifts tried fit one row each, and then take two
+    Support is the sum of one less the cost. The shifts tried fit one row each, and then take
     mean-shift steps. On a large level only the best of them on a sample is tried on all its rows.
     """
-    u, loadings = u[level.rows], level.loadings
-    weights = np.ones(len(u)) if case_weights is None else case_weights[level.rows]
 
-    def climb(shifts: Floats, rows: slice) -> tuple[Floats, Floats]:
-        t = loadings[rows]
-        for step in range(3):
-            left = u[rows] - shifts[:, None] * t
-            support = (1 - cost(left)) * weights[rows]
-            if step < 2:
-                shifts = shifts + (support * left) @ t / (support @ (t * t) + 1e-300)
-        return shifts, support.sum(axis=1)
+    def mean_shift(shifts: Floats, some: slice) -> tuple[Floats, Floats]:
+        t = loadings[some]
+        for step in range(_MEAN_SHIFT_STEPS + 1):
+            left = u[some] - shifts[:, None] * t
+            support = (1 - cost(left)) * weights[some]
+            if step < _MEAN_SHIFT_STEPS:
+                shifts = shifts + (support * left) @ t / (support @ (t * t) + np.finfo(float).tiny)
+        totals = support.sum(axis=1)
+        totals[1:] *= np.abs(shifts[1:] - shifts[0]) * np.abs(loadings).max() > distance
+        return shifts, np.fmax(totals, 0.0)
 
-    tried, scored = (slice(None, None, len(u) // most + 1) for most in (_TRIALS, 4 * _TRIALS))
-    shifts, support = climb(np.append(0.0, u[tried] / loadings[tried]), scored)
-    is_rival = np.abs(shifts - shifts[0]) * np.abs(loadings).max() > distance
-    support[1:] = np.where(is_rival & (support > 0), support, 0.0)[1:]
+    tried, judged = (slice(None, None, len(u) // most + 1) for most in (_PLACES, _JUDGING_ROWS))
+    shifts, support = mean_shift(np.append(0.0, u[tried] / loadings[tried]), judged)
     pair = [0, 1 + int(np.argmax(support[1:]))]
     shifts, support = shifts[pair], support[pair]
-    if scored.step > 1:
-        shifts, everywhere = climb(shifts, slice(None))
-        still_rival = (
-            support[1] > 0 and abs(shifts[1] - shifts[0]) * np.abs(loadings).max() > distance
-        )
-        support = everywhere * [1, still_rival]
+    if judged.step > 1:
+        shifts, support = mean_shift(shifts, slice(None))
     return float(shifts[1]), float(support[0]), float(support[1])

@@ -1,4 +1,4 @@
-"""The search on one set of rows."""
+"""The search on one sample of the rows, which may be all of them."""
 
 from functools import cached_property
 from math import ceil, comb, sqrt
@@ -7,68 +7,129 @@ import numpy as np
 
 from pyrobcens.core.arrays import Floats, blocks
 from pyrobcens.core.progress import Progress
-from pyrobcens.core.scales import median
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.search import starts
-from pyrobcens.search.batch import Batch, row_lengths
-from pyrobcens.search.candidates import AS_GOOD_AS_ZERO, Candidates, Criterion, Effort
-from pyrobcens.search.levels import best_level_moves, level_starts, levels_along
+from pyrobcens.search.batch import Batch, row_lengths, without_equal_weights
+from pyrobcens.search.candidates import (
+    NO_OBJECTIVE,
+    SCREENING_STEPS,
+    Candidates,
+    Criterion,
+    Effort,
+)
+from pyrobcens.search.levels import best_level_moves, levels_along
 
-# The residuals of a batch stay in the processor's cache.
-_BATCH_ENTRIES = 2**15
+# The residuals of a batch stay in the processor's cache, unless it would have too few fits.
+_BATCH_ENTRIES, _SMALLEST_BATCH = 2**15, 32
+# A step costs each row a Gram matrix's p^2 operations, and about so many for its weight.
+_WEIGHT_COST = 150
+# Up to so many operations, a step costs little more than NumPy's calls, and counts are in full.
+_CHEAP_STEP = 12_000
 # The distinct optima that are kept, and the best of them that new starts are drawn near.
 _POOL, _PARENTS = 12, 6
-# With fewer rows than this for each column, local optima abound even in clean data.
-_SMOOTH_FROM = 40
-# An optimum this close to the best shows that the starts disagree.
-_RIVAL_MARGIN = 0.1
-_MOST_ROUNDS = 40
+# So many of the best optima take part in every round and on every sample.
+_LEADERS = 4
+# However dear a step, so many fits are refined in full.
+_FEWEST_FINALISTS = 6
+# This share of the finalists is chosen by objective. The others are the most isolated fits in the
+# best share of all.
+_BEST_SHARE, _ELIGIBLE_SHARE = 0.4, 0.6
+# A restart's half-samples are of this share of the rows, so that they too are new.
+_RESTART_SHARE = 0.8
+# More steps on more rows do not close a wider gap between two objectives.
+_HOPELESS = 0.5
+# With fewer rows than this for each column, local optima abound even in clean data. Patience grows
+# in proportion, up to a factor that also applies when the starts disagree.
+_ROWS_PER_COLUMN, _MOST_CROWDING = 40, 3
+# Further steps from the same optimum lower its objective by a smaller share than this.
+_SAME_OBJECTIVE = 1e-5
+_MAX_ROUNDS, _MAX_LEVEL_ROUNDS = 40, 3
+# In typical lengths. Longer rows are shortened, so that they do not decide which fits are close.
+_LONGEST_ROW = 3.0
 
 
 class Stage:
-    """A criterion on a sample or on all rows, with the means to start, refine and compare fits."""
+    """A criterion on a sample, with the means to start, refine and compare fits.
+
+    Fits closer than `radius` times their objective are the same optimum.
+    """
 
     def __init__(
         self,
         criterion: Criterion,
+        sample: ArrayRows,
         directions: Floats,
         effort: Effort,
         radius: float,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.criterion, self.effort, self.radius = criterion, effort, radius
-        self.rng, self.progress = rng, progress
-        self.problem, self.batch = criterion.problem, Batch(criterion.problem)
-        self.levels = [
-            found for found in levels_along(directions, self.problem.X) if len(found.rows)
-        ]
-        self.n, self.p = self.problem.X.shape
+        self.criterion, self.cost = criterion.on(sample), criterion.cost
+        self.effort, self.radius, self.rng, self.progress = effort, radius, rng, progress
+        self.rows = without_equal_weights(sample)
+        self.batch, self.levels = Batch(self.rows), levels_along(directions, sample.X)
+        self.n, self.p = sample.shape
 
-    def explore(self) -> Candidates:
-        """The distinct optima that the half-samples and a round of subsets lead to."""
-        effort = self.effort
-        halves = starts.half_sample_starts(self.batch, self._scaled(8 * effort.starts))
-        if comb(self.n, self.p) <= effort.enumerated * min(1, 100 / self.n, 100 / self.p**2):
-            every = starts.all_elemental_starts(self.problem)
-            subsets = self._shortlist(every, self._scaled(3 * effort.starts))
+    def explore(self, *, is_restart: bool = False) -> Candidates:
+        """Screen half-samples and elemental subsets, and refine the finalists in full."""
+        effort, batch, count = self.effort, self.batch, self.scaled(self.effort.starts)
+        if is_restart:
+            batch = Batch(self.rows.sample(ceil(_RESTART_SHARE * self.n), self.rng))
+        halves = starts.half_sample_starts(batch, 8 * count)
+        if comb(self.n, self.p) <= self.scaled(effort.enumerated):
+            subsets = starts.all_elemental_starts(self.rows)
         else:
-            subsets = self._random_starts()
-        return self._settle(self._finalists(np.vstack([halves, subsets])))
+            subsets = starts.elemental_starts(self.rows, count * effort.draws, self.rng)
+        if len(subsets) > count:
+            subsets = self._refine(subsets, 0).coefs[:count]
+        coefs = np.vstack([starts.tied_start(self.rows), halves, subsets])
+        finalists = self._diverse(self._refine(coefs, SCREENING_STEPS), effort.finalists)
+        return self._refine(finalists, effort.steps)
 
-    def inherit(self, pool: Candidates, *, split: bool) -> Candidates:
+    def inherit(self, pool: Candidates, *, split: bool = False) -> Candidates:
         """The distinct optima that those of a smaller sample lead to.
 
         With `split`, allow for outliers having been the majority in that sample.
         """
-        coefs = self._diverse(pool, max(4, self._scaled(_POOL)))
+        coefs = pool.coefs[: max(_LEADERS, self.scaled(2 * _POOL))]
         if split:
-            coefs = np.vstack([coefs, starts.split_starts(self.batch, coefs[0])])
+            others = starts.split_starts(self.batch, coefs[0]), starts.tied_start(self.rows)
+            coefs = np.vstack([coefs, *others])
         if len(coefs) > 1:
-            coefs = self._distinct(self._refine(coefs, 2).within(0.5)).coefs
-        return self._settle(coefs)
+            coefs = self.distinct(self._refine(coefs, SCREENING_STEPS).within(_HOPELESS)).coefs
+        return self.place_levels(self._refine(coefs, self.effort.steps))
 
-    def rivals(self, pool: Candidates, margin: float) -> Candidates:
+    def improve(self, pool: Candidates, *, in_doubt: bool = False) -> Candidates:
+        """Rounds of starts near the best optima, until some in a row gain nothing."""
+        crowding = min(max(round(_ROWS_PER_COLUMN * self.p / self.n), 1), _MOST_CROWDING)
+        idle, patience = 0, self.effort.patience * (_MOST_CROWDING if in_doubt else crowding)
+        for _ in range(_MAX_ROUNDS):
+            best = pool.objectives[0]
+            if idle == patience or best < NO_OBJECTIVE:
+                break
+            coefs = np.vstack([pool.coefs[:_LEADERS], self._neighbours(pool)])
+            pool += self._refine(coefs, self.effort.steps)
+            is_new = pool.objectives[0] < best * (1 - _SAME_OBJECTIVE)
+            pool = self.place_levels(pool) if is_new else self.distinct(pool)
+            idle = 0 if pool.objectives[0] < best * (1 - self.effort.gain) else idle + 1
+        return pool
+
+    def place_levels(self, pool: Candidates) -> Candidates:
+        """The distinct optima, after moving each level of the best to its best place."""
+        if not len(pool):
+            raise ConvergenceError("Every start overflowed. Look for enormous values in the data.")
+        for _ in range(_MAX_LEVEL_ROUNDS if self.levels else 0):
+            coef, best = pool.coefs[0], pool.objectives[0]
+            moved = best_level_moves(self.rows, self.levels, coef, best, self.cost)
+            if moved is None:
+                break
+            pool += self._refine(moved[None], self.effort.steps)
+            if not pool.objectives[0] < best:
+                break
+        return self.distinct(pool)
+
+    def rivals(self, pool: Candidates, margin: float, radius: float) -> Candidates:
         """The best fit, and those within the share `margin` of it that are other fits altogether.
 
         A fit that agrees with the best on most rows differs in a few factor levels, which are
@@ -77,96 +138,45 @@ class Stage:
         pool = pool.within(margin)
         if len(pool) == 1:
             return pool
-        gaps = median(np.abs((pool.coefs - pool.coefs[0]) @ self.problem.X.T))
+        gaps = self.batch.quantile(np.abs((pool.coefs - pool.coefs[0]) @ self.rows.X.T), 0.5)
         gaps[0] = np.inf
-        return pool[gaps > self.radius / 2 * pool.objectives[0]]
+        return pool[gaps > radius / 2 * pool.objectives[0]]
 
-    def improve(self, pool: Candidates) -> Candidates:
-        """Rounds of new starts, at random and near the best so far, until they stop helping."""
-        roughness = _SMOOTH_FROM * max(self.p, 4) / self.n
-        if roughness <= 1 and self.effort.is_smooth and len(self.rivals(pool, _RIVAL_MARGIN)) == 1:
-            return pool
-        patience = rounds_left = round(self.effort.patience * min(max(roughness, 1), 5))
-        for _ in range(_MOST_ROUNDS):
-            best = pool.objectives[0]
-            if not rounds_left or best < 10 * AS_GOOD_AS_ZERO:
-                break
-            coefs = [pool.coefs[:4], self._neighbours(pool)]
-            # On many rows a rugged criterion's optima are dips in one basin: neighbours suffice.
-            if roughness > 1 or self.effort.is_smooth:
-                coefs.append(self._finalists(self._random_starts()))
-            pool = self._settle(np.vstack(coefs), pool)
-            gained = pool.objectives[0] < best * (1 - self.effort.gain)
-            rounds_left = patience if gained else rounds_left - 1
-        return pool
+    def distinct(self, pool: Candidates) -> Candidates:
+        """The best of the fits that are not the same optimum as a better one."""
+        return pool[self._isolation(pool) > self.radius][:_POOL]
 
-    def _scaled(self, count: int) -> int:
-        """A count that suits 200 rows and 5 columns, adjusted to what a step costs here."""
-        cost = self.n * (self.p**2 + 150) / (200 * (5**2 + 150))
-        return max(ceil(count * (min(1 / cost, 3) if cost < 1 else 1 / sqrt(cost))), 2)
-
-    def _random_starts(self) -> Floats:
-        count = self._scaled(self.effort.starts)
-        drawn = starts.elemental_starts(self.problem, count * self.effort.draws, self.rng)
-        return self._shortlist(drawn, count)
-
-    def _shortlist(self, coefs: Floats, count: int) -> Floats:
-        return coefs if len(coefs) <= count else self._refine(coefs, 0).coefs[:count]
-
-    def _finalists(self, coefs: Floats) -> Floats:
-        count = max(self._scaled(self.effort.finalists), 6)
-        pool = self._refine(coefs, 2)
-        return self._diverse(pool[: max(count, len(pool) * 3 // 5)], count)
+    def scaled(self, count: int) -> int:
+        """The count, cut by the square root of a step's cost once arithmetic dominates that."""
+        cost = self.n * (self.p**2 + _WEIGHT_COST) / _CHEAP_STEP
+        return max(ceil(count / sqrt(max(cost, 1))), 2)
 
     def _diverse(self, pool: Candidates, count: int) -> Floats:
         """The best fits, and those that are furthest from any better one.
 
         The best are often all in one wide basin, while a deeper one is still being approached.
         """
+        count = max(self.scaled(count), _FEWEST_FINALISTS)
+        pool = pool[: max(count, int(_ELIGIBLE_SHARE * len(pool)))]
         if len(pool) <= count:
             return pool.coefs
         isolation = self._isolation(pool)
-        isolation[: count * 2 // 5] = np.inf
+        isolation[: int(_BEST_SHARE * count)] = np.inf
         return pool.coefs[np.argsort(-isolation, kind="stable")[:count]]
 
     def _neighbours(self, pool: Candidates) -> Floats:
-        count = self._scaled(2 * self.effort.finalists)
+        """Twice as many starts as there are finalists, mostly near the very best optima."""
+        count = self.scaled(2 * self.effort.finalists)
         parents = pool.coefs[(min(len(pool), _PARENTS) * self.rng.random(count) ** 2).astype(int)]
-        split = count // 4 if self.levels else 0
-        near = starts.neighbour_starts(self.batch, parents[split:], self.rng)
-        if not split:
-            return near
-        return np.vstack([near, level_starts(self.problem, self.levels, parents[:split], self.rng)])
-
-    def _settle(self, coefs: Floats, known: Candidates | None = None) -> Candidates:
-        """Refine in full, give the best fit its best levels, and keep the distinct optima."""
-        pool = self._refine(coefs, self.effort.steps)
-        if known is not None:
-            pool += known
-            if pool.objectives[0] > known.objectives[0] * (1 - 1e-5):
-                return self._distinct(pool)
-        if not len(pool):
-            raise ConvergenceError("Every start overflowed. Look for enormous values in the data.")
-        for _ in range(3 if self.levels else 0):
-            coef, best = pool.coefs[0], pool.objectives[0]
-            moved = best_level_moves(self.problem, self.levels, coef, best, self.criterion.cost)
-            if moved is None:
-                break
-            pool += self._refine(moved[None], self.effort.steps)
-            if not pool.objectives[0] < best:
-                break
-        return self._distinct(pool)
+        return starts.neighbour_starts(self.batch, parents, self.rng)
 
     def _refine(self, coefs: Floats, steps: int) -> Candidates:
         parts = []
-        batches = ceil(len(coefs) / max(32, _BATCH_ENTRIES // self.n))
+        batches = ceil(len(coefs) / max(_SMALLEST_BATCH, _BATCH_ENTRIES // self.n))
         for part in blocks(len(coefs), ceil(len(coefs) / batches)):
             parts.append(self.criterion.refine(coefs[part], steps))
             self.progress.advance(len(coefs[part]))
         return Candidates.ranked(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _distinct(self, pool: Candidates) -> Candidates:
-        return pool[self._isolation(pool) > self.radius][:_POOL]
 
     def _isolation(self, pool: Candidates) -> Floats:
         """Each fit's distance from the nearest better one, in units of its objective."""
@@ -175,11 +185,10 @@ class Stage:
         lengths = squares.diagonal() / -2
         squares += lengths
         nearest = squares.min(axis=1, where=np.tri(len(pool), k=-1, dtype=bool), initial=np.inf)
-        return np.sqrt(np.abs(nearest + lengths)) / (pool.objectives + 1e-12)
+        return np.sqrt(np.abs(nearest + lengths)) / (pool.objectives + NO_OBJECTIVE)
 
     @cached_property
     def _metric(self) -> Floats:
-        """The mean of ``x x'``, with far rows drawn in so that they do not decide it."""
-        X = self.problem.X[:: self.n // (20 * self.p + 300) + 1]
-        X = X / np.maximum(row_lengths(X) / (3 * sqrt(self.p)), 1.0)[:, None]
-        return X.T @ X / len(X)
+        """The mean of ``x x'``."""
+        excess = np.maximum(row_lengths(self.rows.X) / (_LONGEST_ROW * sqrt(self.p)), 1.0)
+        return self.rows.gram(excess**-2) / self.rows.count

@@ -6,78 +6,104 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.rows import ArrayRows
-from pyrobcens.core.scales import median
-from pyrobcens.search.batch import Batch, order_statistic, row_lengths
+from pyrobcens.search.batch import Batch, row_lengths
 
-# A row whose cosine with a direction is below this does not move when the fit does.
+#: A row whose cosine with a direction is below this does not move when the fit does.
 NEGLIGIBLE = 1e-8
-# With so few columns, random subsets are often enough free of outliers.
-_FEW_COLUMNS = 6
+# The principal components at each end whose halves are tried.
+_COMPONENTS = 3
+# In median absolute deviations. Clipping keeps one gross value from deciding a projection.
+_CLIP = 30.0
+# Projection pursuit takes so many damped steps from so many directions, and keeps the best few.
+_PURSUIT_STEPS, _PURSUIT_DAMPING, _PURSUED, _PROJECTIONS = 12, 0.9, 8, 3
+_NULL_EIGENVALUE = 1e-12
+# A neighbour keeps at most this share of the close half, or it would be its parent again.
+_MOST_KEPT = 0.9
+# A row with so many times the weight of all the others is fitted almost exactly.
+_PULL = 100.0
+# A response with a smaller share of one value is too far from an exact fit, even in a sample.
+_TIED_SHARE = 0.25
 
 
-def elemental_starts(problem: ArrayRows, count: int, rng: np.random.Generator) -> Floats:
-    """Exact fits to `count` random non-singular subsets of p rows.
+def elemental_starts(rows: ArrayRows, count: int, rng: np.random.Generator) -> Floats:
+    """Exact fits to `count` random non-singular subsets of p rows, drawn by case weight.
 
     Each subset grows one row at a time, by a row drawn from those independent of the rows it has
     (Koller and Stahel 2017), so rare factor levels cost no retries. `free` spans the directions
     in which a fit can still move without leaving its rows.
     """
-    n, p = problem.X.shape
-    lengths = row_lengths(problem.X)
-    X, y = np.divide(problem.X, lengths[:, None], order="C"), problem.y / lengths
+    n, p = rows.shape
+    lengths = row_lengths(rows.X)
+    X, y = np.divide(rows.X, lengths[:, None], order="C"), rows.y / lengths
     coefs = np.zeros((count, p))
     free = np.tile(rng.standard_normal((p, 1, p)), (1, count, 1))
-    for rows in rng.choice(n, (p, count), p=_chances(problem)):
+    chances = None if rows.weights is None else rows.weights / rows.count
+    for drawn in rng.choice(n, (p, count), p=chances):
         direction, free = free[0], free[1:]
         direction /= row_lengths(direction)[:, None]
-        dependent = np.flatnonzero(np.abs(np.vecdot(X[rows], direction)) < NEGLIGIBLE)
+        dependent = np.flatnonzero(np.abs(np.vecdot(X[drawn], direction)) < NEGLIGIBLE)
         if len(dependent):
-            independent = np.abs(direction[dependent] @ X.T) >= NEGLIGIBLE
-            rows[dependent] = _draw_from(independent, rng)
-        x = X[rows]
+            drawn[dependent] = _draw(rows, np.abs(direction[dependent] @ X.T) >= NEGLIGIBLE, rng)
+        x = X[drawn]
         pivot = np.vecdot(x, direction)
         direction /= np.where(np.abs(pivot) < NEGLIGIBLE, np.inf, pivot)[:, None]
-        coefs += (y[rows] - np.vecdot(x, coefs))[:, None] * direction
+        coefs += (y[drawn] - np.vecdot(x, coefs))[:, None] * direction
         free -= np.einsum("jkp,kp->jk", free, x)[..., None] * direction
     return coefs
 
 
-def all_subsets(n: int, size: int) -> Ints:
-    """Every subset of `size` rows, one to a row."""
-    indices = chain.from_iterable(combinations(range(n), size))
-    return np.fromiter(indices, np.intp).reshape(-1, size)
-
-
-def all_elemental_starts(problem: ArrayRows) -> Floats:
+def all_elemental_starts(rows: ArrayRows) -> Floats:
     """Exact fits to every non-singular subset of p rows."""
-    subsets = all_subsets(*problem.X.shape)
-    systems = problem.X[subsets]
+    n, p = rows.shape
+    subsets = np.fromiter(chain.from_iterable(combinations(range(n), p)), np.intp).reshape(-1, p)
+    systems = rows.X[subsets]
     solvable = np.linalg.slogdet(systems)[0] != 0
-    return np.linalg.solve(systems[solvable], problem.y[subsets[solvable], None])[..., 0]
+    return np.linalg.solve(systems[solvable], rows.y[subsets[solvable], None])[..., 0]
+
+
+def constant_of(rows: ArrayRows) -> Floats | None:
+    """The direction that adds one to every fitted value, before any precision weights."""
+    return rows.constant if rows.basis is None else rows.basis.conditioned_constant
+
+
+def tied_start(rows: ArrayRows) -> Floats:
+    """The constant fit to the commonest response if that is very common, or else no fit.
+
+    Such ties can make an exact fit, whose basin is too narrow for other starts to find.
+    """
+    constant, start = constant_of(rows), np.zeros((1, rows.shape[1]))
+    if constant is None:
+        return start[: int(rows.total(rows.y == 0) >= _TIED_SHARE * rows.count)]
+    # Precision weights multiply both sides, and single precision hides their rounding.
+    values = rows.y / (rows.X @ constant)
+    rough = values.astype(np.float32)
+    order = rough.argsort()
+    runs = np.append(0, np.cumsum(np.diff(rough[order]) != 0))
+    totals = np.bincount(runs, None if rows.weights is None else rows.weights[order])
+    tied = order[runs == totals.argmax()]
+    start += values[tied[len(tied) // 2]] * constant
+    return start[: int(totals.max() >= _TIED_SHARE * rows.count)]
 
 
 def half_sample_starts(batch: Batch, most: int) -> Floats:
-    """Least-squares fits to at most `most` halves of the rows, chosen without chance.
+    """Least-squares fits to at most `most` halves of the observations, chosen without chance.
 
     A random subset of many rows is rarely free of outliers, but outliers that act together lie
     to one side in some direction. The halves are the rows nearest the centre, and the lowest and
     the highest along y, the projections of (X, y) most like two groups, its first and last
-    principal components, and each column.
-    Compare Hubert, Rousseeuw and Verdonck (2012).
+    principal components, and each column. Compare Hubert, Rousseeuw and Verdonck (2012).
     """
-    X, y = batch.problem.X, batch.problem.y
-    n, p = X.shape
-    Z = _standardised(np.vstack([y, X.T]))
-    components = np.linalg.eigh(Z @ Z.T)[1].T
-    if len(components) > 6:
-        components = components[[-1, 0, -2, 1, -3, 2]]
-    sides = np.vstack([y, components @ Z, Z[1:]])
-    if len(Z) > _FEW_COLUMNS:
-        sides = np.vstack([sides[:1], _two_group_projections(Z, sides), sides[1:]])
+    rows = batch.rows
+    Z = _standardised(batch, np.vstack([rows.y, rows.X.T]))
+    components = np.linalg.eigh(rows.weighted(Z) @ Z.T)[1].T
+    if len(components) > 2 * _COMPONENTS:
+        components = components[[end for j in range(_COMPONENTS) for end in (~j, j)]]
+    sides = np.vstack([rows.y, components @ Z, Z[1:]])
+    if len(Z) > 2 * _COMPONENTS:
+        sides = np.vstack([sides[:1], _two_group_projections(rows, Z, sides), sides[1:]])
     sides = sides[: most // 2]
-    scores = np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides])
-    halves = (scores <= order_statistic(scores, (n + p + 1) // 2)[:, None]).astype(float)
-    return batch.steps(halves, halves * y)
+    halves = _lower_halves(batch, np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides]))
+    return batch.steps(halves, halves * rows.y)
 
 
 def split_starts(batch: Batch, coef: Floats) -> Floats:
@@ -88,9 +114,9 @@ def split_starts(batch: Batch, coef: Floats) -> Floats:
     go of leverage points, and all rows together take them in.
     """
     residuals = batch.residuals(coef[None])
-    lengths = row_lengths(batch.problem.X)
+    lengths = row_lengths(batch.rows.X)
     scores = np.vstack([residuals, -residuals, -np.abs(residuals), lengths, np.zeros_like(lengths)])
-    parts = (scores <= order_statistic(scores, len(lengths) // 2 + 1)[:, None]).astype(float)
+    parts = _lower_halves(batch, scores)
     return coef + batch.steps(parts, parts * residuals)
 
 
@@ -101,31 +127,32 @@ def neighbour_starts(batch: Batch, coefs: Floats, rng: np.random.Generator) -> F
     fit of leverage points that hold it. Every other start is also made to pass through a row of
     the far half, which finds leverage points and rare levels that the fit has given up.
     """
-    n, p = batch.problem.X.shape
-    count, half = len(coefs), (n + p + 1) // 2
+    rows, count = batch.rows, len(coefs)
+    n, p = rows.shape
     residuals = batch.residuals(coefs)
-    sizes = np.abs(residuals)
-    close = sizes <= order_statistic(sizes, half)[:, None]
-    shares = 0.9 * ((p / half) ** rng.random((count, 1)))
-    weights = (close & (rng.random((count, n), np.float32) < shares)).astype(float)
+    close = _lower_halves(batch, np.abs(residuals))
+    # Log-uniform, from about p rows to nearly all of the half.
+    shares = _MOST_KEPT * (2 * p / (n + p)) ** rng.random((count, 1))
+    weights = close * (rng.random((count, n), np.float32) < shares)
     pulled = np.arange(0, count, 2)
-    weights[pulled, _draw_from(~close[pulled], rng)] = 100.0 * n
+    weights[pulled, _draw(rows, close[pulled] == 0, rng)] = _PULL * n
     return coefs + batch.steps(weights, weights * residuals)
 
 
-def _chances(problem: ArrayRows) -> Floats | None:
-    return None if problem.weights is None else problem.weights / problem.weights.sum()
+def _lower_halves(batch: Batch, scores: Floats) -> Floats:
+    """For each row of scores, 1 for the (n + p + 1) / 2 observations that score least."""
+    n, p = batch.rows.shape
+    return (scores <= batch.quantile(scores, min((n + p + 1) // 2 / n, 1))[:, None]).astype(float)
 
 
-def _draw_from(allowed: Bools, rng: np.random.Generator) -> Ints:
-    """For each row of a mask, the position of a random True (or any position, if it has none)."""
-    counts = np.count_nonzero(allowed, axis=1)
-    positions = np.append(np.flatnonzero(allowed), 0)
-    picks = np.cumsum(counts) - counts + (rng.random(len(counts)) * counts).astype(np.intp)
-    return positions[picks] % allowed.shape[1]
+def _draw(rows: ArrayRows, allowed: Bools, rng: np.random.Generator) -> Ints:
+    """For each row of a mask, the position of a True drawn by case weight (any, if it has none)."""
+    cumulative = rows.weighted(allowed).cumsum(axis=1, dtype=np.float32)
+    marks = rng.random((len(allowed), 1), np.float32) * cumulative[:, -1:]
+    return (cumulative > marks).argmax(axis=1)
 
 
-def _two_group_projections(Z: Floats, seeds: Floats) -> Floats:
+def _two_group_projections(rows: ArrayRows, Z: Floats, seeds: Floats) -> Floats:
     """The projections of the columns Z that look most like two groups, sought from `seeds`.
 
     Correlated columns can hide a group that is far from the rest in a narrow direction. In
@@ -133,28 +160,29 @@ def _two_group_projections(Z: Floats, seeds: Floats) -> Floats:
     labels on the columns: a fixed-point iteration like Hyvarinen's (1999). If a projection has
     mean 0, variance 1 and just two values, the middle of its gap is at half of its skewness.
     """
-    centred = Z - Z.mean(axis=1, keepdims=True)
-    n = centred.shape[1]
-    variances, axes = np.linalg.eigh(centred @ centred.T / n)
-    spanned = variances > 1e-12 * variances[-1]
+    shares = rows.weighted(np.full(Z.shape[1], 1 / rows.count))
+    centred = Z - (Z @ shares)[:, None]
+    variances, axes = np.linalg.eigh(centred * shares @ centred.T)
+    spanned = variances > _NULL_EIGENVALUE * variances[-1]
     white = (axes[:, spanned] / np.sqrt(variances[spanned])).T @ centred
-    directions = seeds[:8].clip(-30, 30) @ white.T
-    for _ in range(12):
+    regression = (white * shares).T
+    directions = seeds[:_PURSUED].clip(-_CLIP, _CLIP) @ regression
+    for _ in range(_PURSUIT_STEPS):
         directions /= row_lengths(directions)[:, None]
         t = directions @ white
-        labels = np.tanh(t - np.vecdot(t * t, t)[:, None] / (2 * n))
-        slopes = 1 - np.vecdot(labels, labels) / n
-        directions = labels @ white.T / n - 0.9 * slopes[:, None] * directions
+        labels = np.tanh(t - (t * t * t @ shares)[:, None] / 2)
+        slopes = 1 - labels * labels @ shares
+        directions = labels @ regression - _PURSUIT_DAMPING * slopes[:, None] * directions
     t = (directions / row_lengths(directions)[:, None]) @ white
     # Kurtosis exceeds squared skewness by at least 1, and by just 1 for two points.
     squares = t * t
-    spread_within = np.vecdot(squares, squares) / n - (np.vecdot(squares, t) / n) ** 2
-    return t[np.argsort(spread_within)[:3]]
+    spread_within = squares * squares @ shares - (squares * t @ shares) ** 2
+    return t[np.argsort(spread_within)[:_PROJECTIONS]]
 
 
-def _standardised(columns: Floats) -> Floats:
+def _standardised(batch: Batch, columns: Floats) -> Floats:
     """Columns less their medians, over their MADs, clipped. Those without a MAD are dropped."""
-    centred = columns - median(columns)[:, None]
-    spread = median(np.abs(centred))
+    centred = columns - batch.quantile(columns, 0.5)[:, None]
+    spread = batch.quantile(np.abs(centred), 0.5)
     varies = spread > 0
-    return (centred[varies] / spread[varies, None]).clip(-30, 30)
+    return (centred[varies] / spread[varies, None]).clip(-_CLIP, _CLIP)

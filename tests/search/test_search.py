@@ -5,16 +5,18 @@ import sys
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import pyrobcens as rc
 from pyrobcens.core import progress
 from pyrobcens.core.losses.options import s_loss
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.scales import m_scale
 from pyrobcens.models.high_breakdown.s_solver import SCriterion, fit_s
 from pyrobcens.search.batch import Batch
 from pyrobcens.search.far_rows import far_axes
 from pyrobcens.search.levels import level_directions, levels_along
-from pyrobcens.search.samples import Samples
 from pyrobcens.search.starts import all_elemental_starts, elemental_starts
 from tests.conftest import conditioned_rows
 
@@ -40,9 +42,9 @@ def with_factor(rng, sizes, slopes=2):
 
 
 def s_estimate(X, y, weights=None, seed=0):
-    problem = conditioned(X, y, weights)
-    fit = fit_s(problem, LOSS, B, seed)
-    return problem.basis.coefficients(fit.coef), fit.scale * problem.basis.y_unit
+    rows = conditioned(X, y, weights)
+    fit = fit_s(rows, LOSS, B, seed)
+    return rows.basis.coefficients(fit.coef), fit.scale * rows.basis.y_unit
 
 
 def scale_at(X, y, coef):
@@ -53,25 +55,25 @@ def scale_at(X, y, coef):
 def test_batched_steps_are_weighted_least_squares():
     rng = np.random.default_rng(0)
     for n, p, k in [(40, 3, 6), (4000, 4, 2)]:
-        problem = conditioned(*regression(rng, n, p), rng.uniform(1, 3, n))
+        rows = conditioned(*regression(rng, n, p), rng.uniform(1, 3, n))
         weights = rng.random((k, n))
-        steps = Batch(problem).steps(weights, weights * problem.y)
-        for step, root in zip(steps, np.sqrt(weights * problem.weights), strict=True):
-            expected = np.linalg.lstsq(problem.X * root[:, None], problem.y * root)[0]
+        steps = Batch(rows).steps(weights, weights * rows.y)
+        for step, root in zip(steps, np.sqrt(weights * rows.weights), strict=True):
+            expected = np.linalg.lstsq(rows.X * root[:, None], rows.y * root)[0]
             np.testing.assert_allclose(step, expected, atol=1e-9)
 
 
 def test_a_level_without_weight_stays_where_it_is():
     X, y, level = with_factor(np.random.default_rng(0), [20, 20, 3])
-    problem, weights = conditioned(X, y), (level < 2)[None] * 1.0
-    assert Batch(problem).steps(weights, weights * problem.y)[0, -1] == 0
+    rows, weights = conditioned(X, y), (level < 2)[None] * 1.0
+    assert Batch(rows).steps(weights, weights * rows.y)[0, -1] == 0
 
 
 def test_random_subsets_are_never_singular_and_reach_every_row():
     rng = np.random.default_rng(1)
     X, y, _ = with_factor(rng, [1, 50, 30, 2, 1, 1, 2, 3])
-    problem = conditioned(X, y)
-    fitted = np.abs(Batch(problem).residuals(elemental_starts(problem, 400, rng))) < 1e-8
+    rows = conditioned(X, y)
+    fitted = np.abs(Batch(rows).residuals(elemental_starts(rows, 400, rng))) < 1e-8
     assert all(np.linalg.matrix_rank(X[rows]) == X.shape[1] for rows in fitted)
     assert fitted.any(axis=0).all()
 
@@ -82,28 +84,31 @@ def test_enumeration_leaves_out_just_the_singular_subsets():
     assert len(all_elemental_starts(conditioned(X, y))) == regular
 
 
-def test_levels_are_found_whatever_the_coding():
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x * C(g, Sum)", "y ~ 0 + g + x"])
+@pytest.mark.parametrize("weights", [{}, {"weights": "w", "weight_type": "precision"}])
+def test_each_level_has_a_direction_whatever_the_coding(formula, weights):
     rng = np.random.default_rng(3)
-    X, _, level = with_factor(rng, [4, 60, 70, 5, 2, 1, 9])
-    X = X @ rng.normal(size=(X.shape[1],) * 2)
-    found = {tuple(found.rows) for found in levels_along(level_directions(X, rng), X)}
-    assert all(tuple(np.flatnonzero(level == k)) in found for k in (0, 3, 4, 5, 6))
-    assert not len(level_directions(regression(rng, 100, 5)[0], rng))
+    X, y, level = with_factor(rng, [4, 60, 90, 5, 2, 3, 9])
+    data = pd.DataFrame({"x": X[:, 1], "y": y, "g": pd.Categorical(level), "w": 1 + X[:, 2] ** 2})
+    rows = rc.ols(formula, data, **weights).design.rows()
+    found = {tuple(found.index) for found in levels_along(level_directions(rows), rows.X)}
+    assert found == {tuple(np.flatnonzero(level == k)) for k in (0, 1, 3, 4, 5, 6)}
 
 
-def test_samples_keep_rare_levels():
-    rng = np.random.default_rng(4)
-    X, y, level = with_factor(rng, [1, 30_000, 20_000, 2, 7, 40])
-    for rows in Samples(conditioned(X, y), rng).growing(5000):
-        assert len(rows) < 10_000
-        assert (np.bincount(level[rows]) >= [1, 8, 8, 2, 7, 8]).all()
+def test_a_column_that_every_sample_misses_is_still_fitted():
+    X, y = regression(np.random.default_rng(4), 60_000, 5)
+    y -= X[:, 3:].sum(axis=1)
+    X[:, 3:] = 0.0
+    X[:5, 3], X[5:10, 4] = np.linspace(1, 2, 5), np.linspace(2, 3, 5)
+    y += X[:, 3:] @ [200, -300] + 50 * (np.arange(len(y)) % 5 == 0)
+    np.testing.assert_allclose(s_estimate(X, y)[0], [1, 1, 1, 200, -300], atol=1.5)
 
 
 def test_far_rows_end_up_on_an_axis():
-    X = regression(np.random.default_rng(5), 30, 4)[0]
-    assert far_axes(X) is None
+    X, y = regression(np.random.default_rng(5), 30, 4)
+    assert far_axes(ArrayRows(X, y)) is None
     X[0, 1:3] = 1e9, -3e9
-    assert (np.abs(X[0] @ far_axes(X)) > 100).sum() == 1
+    assert (np.abs(X[0] @ far_axes(ArrayRows(X, y))) > 100).sum() == 1
 
 
 @pytest.mark.parametrize("psi", ["bisquare", "optimal", "hampel", "lqq", "welsh"])
@@ -113,11 +118,11 @@ def test_the_estimate_solves_its_equations(psi, n, breakdown):
     X, y = regression(rng, n, 4)
     y[: n // 10] += 8
     weights = rng.uniform(0.5, 4, n)
-    problem, (loss, b) = conditioned(X, y, weights), s_loss(psi, breakdown)
-    fit = fit_s(problem, loss, b, 0)
-    u = (problem.y - problem.X @ fit.coef) / fit.scale
+    rows, (loss, b) = conditioned(X, y, weights), s_loss(psi, breakdown)
+    fit = fit_s(rows, loss, b, 0)
+    u = (rows.y - rows.X @ fit.coef) / fit.scale
     assert weights @ loss.chi(u) == pytest.approx(b * (weights.sum() - 4), rel=1e-11)
-    np.testing.assert_allclose((weights * loss.psi(u)) @ problem.X / n, 0, atol=1e-10)
+    np.testing.assert_allclose((weights * loss.psi(u)) @ rows.X / n, 0, atol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -125,12 +130,12 @@ def test_no_subset_of_a_small_problem_leads_to_a_smaller_scale(seed):
     rng = np.random.default_rng(seed)
     X, y, _ = with_factor(rng, [8, 6, 3], slopes=2)
     y[rng.choice(17, 4, replace=False)] += rng.normal(0, 8, 4)
-    problem = conditioned(X, y)
-    criterion = SCriterion(problem, LOSS, B * 12 / 17)
+    rows = conditioned(X, y)
+    criterion = SCriterion(rows, LOSS, B * 12 / 17)
     with np.errstate(all="ignore"):
-        coefs = criterion.refine(all_elemental_starts(problem), 12)[0]
-    best = m_scale(Batch(problem).residuals(coefs), LOSS, criterion.target).min()
-    assert fit_s(problem, LOSS, B, seed).scale <= best * (1 + 1e-9)
+        coefs = criterion.on(rows).refine(all_elemental_starts(rows), 12)[0]
+    best = m_scale(Batch(rows).residuals(coefs), LOSS, criterion.target).min()
+    assert fit_s(rows, LOSS, B, seed).scale <= best * (1 + 1e-9)
 
 
 @pytest.mark.parametrize(("n", "p"), [(150, 20), (300, 50), (3000, 50)])
@@ -155,7 +160,7 @@ def test_no_level_follows_its_own_outliers(sizes):
     position = np.arange(len(y)) - np.searchsorted(level, level)
     y = X.sum(axis=1) + 0.2 * (y - X.sum(axis=1))
     y[position < np.array(sizes)[level] // 3] += 10
-    assert np.abs(s_estimate(X, y)[0] - 1).max() < 1
+    assert np.abs(rc.s(X=X[:, 1:], y=y).params - 1).max() < 1
 
 
 def test_outliers_that_are_the_majority_of_a_sample_do_not_win():
@@ -194,7 +199,7 @@ def test_a_very_good_fit_keeps_its_digits():
 
 
 @pytest.mark.parametrize("n", [60, 8000])
-def test_the_scale_is_zero_just_when_enough_rows_lie_on_a_plane(n):
+def test_the_scale_is_zero_just_when_enough_rows_are_fitted_exactly(n):
     X, y = regression(np.random.default_rng(11), n, 4, noise=3)
     needed = (n + 4) // 2
     y[: needed - 1] = X[: needed - 1].sum(axis=1)

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.exact_fit import exact_rows
 from pyrobcens.core.losses.families import Bisquare
 from pyrobcens.core.rows import ArrayRows, Rows
@@ -26,7 +26,7 @@ from pyrobcens.search.driver import Effort, search
 
 S_SCORES = SScores(Bisquare(1.547645), rejection=1.547645)
 # The start only has to reach the right basin, so the search stops sooner than that of S.
-_EFFORT = Effort(starts=64, finalists=10, steps=4, patience=0, polished=2)
+_EFFORT = Effort(starts=110, finalists=17, steps=4, patience=0, polished=2)
 # The error that may be left in a start, in scales. The tables of the S-steps are good to as much.
 _TOLERANCE = 1e-3
 # The scale equation has about this slope in log s at Gaussian errors. Taking no less, and changing
@@ -38,7 +38,7 @@ def censored_s(sample: StartSample, seed: int, tolerance: float = _TOLERANCE) ->
     """Search for the censored S-estimate. Its scale is 0 if most uncensored rows fit exactly."""
     criterion = CensoredS(sample, tolerance)
     found = search(criterion, seed, _EFFORT)
-    best = Estimate(found.coefs[0], float(found.objectives[0]))
+    best = Estimate(found.coef, found.objective)
     if best.scale == 0 or not len(sample.censored.y):
         return best
     with np.errstate(all="ignore"):
@@ -68,12 +68,10 @@ class CensoredS:
     tolerance: float
 
     @property
-    def problem(self) -> ArrayRows:
+    def rows(self) -> ArrayRows:
         return self.sample.uncensored
 
-    def on(self, sample: ArrayRows, rows: Ints) -> CensoredS:
-        sample = self.problem.take(rows)
-        sample = replace(sample, weights=sample.weighted(self.problem.count / sample.count))
+    def on(self, sample: ArrayRows) -> CensoredS:
         return replace(self, sample=self.sample.beside(sample))
 
     def cost(self, u: Floats) -> Floats:
@@ -85,7 +83,7 @@ class CensoredS:
         Truncation flattens every fit to uncensored rows alone. From such starts, censored leverage
         points look plausible and are absorbed; from a steep one they are rejected.
         """
-        rows, z = self.problem, estimate.z(self.problem)[None]
+        rows, z = self.rows, estimate.z(self.rows)[None]
         weights = Bisquare().weight(z)
         coef = estimate.coef + estimate.scale * Batch(rows).steps(weights, weights * z)[0]
         level = 0.0 if rows.constant is None else rows.constant * median(rows.X @ coef)
@@ -93,7 +91,7 @@ class CensoredS:
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """S-steps: move the scale towards its root, then the coefficients by reweighting."""
-        batch, status, m = self._batch, self.sample.rows[STATUS], len(self.problem.y)
+        batch, status, m = self._batch, self.sample.rows[STATUS], len(self.rows.y)
         r = batch.residuals(coefs)
         middle = min((m + coefs.shape[1]) // 2 + 1, m)
         scales = order_statistic(np.abs(r[:, :m]), middle) / NORMAL_QUARTILE + self._floor
@@ -127,7 +125,7 @@ class CensoredS:
         """Its excess over ``(m - p) / 2``, as a share of that; and minus its slope in log s."""
         rows = self.sample.rows
         u2, slope = rows.total(S_SCORES.scale_terms(r / scales[:, None], rows[STATUS]))
-        goal = (self.problem.count - rows.shape[1]) / 2
+        goal = (self.rows.count - rows.shape[1]) / 2
         return (u2 + self._shift) / goal, slope / goal
 
     def _scale_step(self, r: Floats, scales: Floats) -> Floats:
@@ -137,7 +135,7 @@ class CensoredS:
 
     @cached_property
     def _shift(self) -> float:
-        m, p = self.problem.count, self.problem.shape[1]
+        m, p = self.rows.count, self.rows.shape[1]
         return m * S_SCORES.loss.mean_chi - (m - p) / 2
 
     @cached_property
@@ -146,4 +144,4 @@ class CensoredS:
 
     @cached_property
     def _floor(self) -> float:
-        return self.problem.rounding(np.zeros(self.problem.shape[1]))
+        return self.rows.rounding(np.zeros(self.rows.shape[1]))

@@ -1,5 +1,7 @@
 """What least trimmed squares and least median of squares share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pyrobcens.core.messages import in_rows
@@ -9,7 +11,6 @@ from pyrobcens.data.design import Design
 from pyrobcens.data.table import PerRow
 from pyrobcens.errors import DataError
 from pyrobcens.models.trimmed.lts_solver import rows_kept
-from pyrobcens.search.batch import sample_of
 
 # A share of the rows has no meaning under sampling weights.
 WEIGHT_TYPES: tuple[WeightType, ...] = ("frequency", "precision")
@@ -40,8 +41,8 @@ def checked_h(h: int, n: int, p: int) -> int:
     """`h`, if it is a number of rows that a fit of p coefficients cannot simply pass through."""
     if isinstance(h, bool) or not isinstance(h, int | np.integer) or not p < h <= n:
         raise DataError(
-            f"h is the number of rows to fit, and cannot be {h!r}: any {p} rows lie exactly on a "
-            f"plane, and there are {n:,} in all. Give a whole number from {p + 1} to {n:,}."
+            f"h is the number of rows to fit, and cannot be {h!r}: any {p} rows can be fitted "
+            f"exactly, and there are {n:,} in all. Give a whole number from {p + 1} to {n:,}."
         )
     return int(h)
 
@@ -51,11 +52,12 @@ def rescaled_h(h: int, chosen_for: int | None, n: int, p: int) -> int:
     return h if chosen_for is None else rows_kept(h, chosen_for, n, p)
 
 
-def written_out(problem: ArrayRows) -> ArrayRows:
-    """The problem with each row repeated as often as its frequency weight says."""
-    if problem.weights is None:
-        return problem
-    return sample_of(problem, np.repeat(np.arange(len(problem.y)), problem.weights.astype(np.intp)))
+def written_out(rows: ArrayRows) -> ArrayRows:
+    """Each row repeated as often as its frequency weight says."""
+    if rows.weights is None:
+        return rows
+    index = np.repeat(np.arange(len(rows.y)), rows.weights.astype(np.intp))
+    return replace(rows.take(index), weights=None)
 
 
 def refuse_covariance(cov: str | None, cluster: PerRow, reason: str) -> None:

@@ -95,10 +95,10 @@ def lms(
 def fit_lms_design(
     design: Design, *, h: int, seed: int, chosen_for: int | None = None
 ) -> TrimmedResults:
-    problem, n, p = design.rows(), counted_rows(design), len(design.names)
+    rows, n, p = design.rows(), counted_rows(design), len(design.names)
     h = checked_h(rescaled_h(h, chosen_for, n, p), n, p)
-    found = fit_lms(written_out(problem), h, seed)
-    size = found.size * design.residual_unit
+    found = fit_lms(written_out(rows), h, seed)
+    size = found.objective * design.residual_unit
     objective = size * size
     scale = (1 + 5 / (n - p)) * size / central_quantile(min(h, n - 0.5) / n)
     return TrimmedResults(
@@ -111,7 +111,8 @@ def fit_lms_design(
         scale=scale,
         _covariance=Covariance.none(_NO_ERRORS)
         if scale
-        else report_exact_fit(design, fitted_exactly(problem, found.coef)),
+        else report_exact_fit(design, fitted_exactly(rows, found.coef)),
         objective=objective,
         _details=(("h", f"{h:,} of {n:,}"), ("Objective", number(objective))),
+        _remarks=found.notes,
     )

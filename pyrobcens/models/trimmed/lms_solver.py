@@ -7,20 +7,22 @@ from functools import partial
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, blocks
+from pyrobcens.core.arrays import Floats, blocks
+from pyrobcens.core.exact_fit import is_exact_fit
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.trimmed.chebyshev import chebyshev_moves
-from pyrobcens.models.trimmed.lts_solver import TrimmedFit, is_exact, rows_kept
+from pyrobcens.models.trimmed.lts_solver import rows_kept
 from pyrobcens.search.batch import Batch, better_of, order_statistic
 from pyrobcens.search.candidates import Candidates, is_gain
-from pyrobcens.search.driver import Effort, best_fit
+from pyrobcens.search.driver import Effort, Optimum, best_fit
 
 EFFORT = Effort(
-    starts=32,
+    starts=54,
     draws=10,
-    finalists=8,
+    finalists=14,
     steps=7,
     gain=0.03,
+    tolerance=0.1,
     radius=0.01,
     is_smooth=False,
     enumerated=20_000,
@@ -31,25 +33,21 @@ EFFORT = Effort(
 _FEW_COLUMNS = 4
 
 
-def fit_lms(problem: ArrayRows, h: int, seed: int) -> TrimmedFit:
-    """Search for the LMS fit of a problem without case weights."""
-    n, p = problem.X.shape
-    effort = EFFORT
-    if p > _FEW_COLUMNS and 40 * p <= n <= 500:
-        # Here smoothing does nearly all the work, and one wide round does as well as several.
-        effort = replace(effort, starts=64, draws=3, finalists=24, patience=0)
-    return TrimmedFit(*best_fit(partial(LmsCriterion, h=h), problem, seed, effort))
+def fit_lms(rows: ArrayRows, h: int, seed: int) -> Optimum:
+    """Search for the LMS fit of a rows without case weights."""
+    return best_fit(partial(LmsCriterion, h=h), rows, seed, EFFORT)
 
 
 class LmsCriterion:
     """Half the width of the narrowest strip about the fit that holds h rows."""
 
-    def __init__(self, problem: ArrayRows, h: int) -> None:
-        self.problem, self.h = problem, h
-        self.batch = Batch(problem)
+    def __init__(self, rows: ArrayRows, h: int) -> None:
+        self.rows, self.h = rows, h
+        self.batch = Batch(rows)
 
-    def on(self, sample: ArrayRows, rows: Ints) -> LmsCriterion:
-        return LmsCriterion(sample, rows_kept(self.h, len(self.problem.y), *sample.X.shape))
+    def on(self, sample: ArrayRows) -> LmsCriterion:
+        h = rows_kept(self.h, len(self.rows.y), *sample.shape)
+        return LmsCriterion(replace(sample, weights=None), h)
 
     def cost(self, u: Floats) -> Floats:
         """Nearly a step from 0 to 1 at the edge of the strip."""
@@ -81,7 +79,7 @@ class LmsCriterion:
             coefs, (before,) = self._centred(coefs)
             coefs, (objective,) = self._minimax(coefs)
             if not is_gain(objective, before):
-                exact = is_exact(self.problem, coefs[0], objective, self.h)
+                exact = is_exact_fit(self.rows, coefs[0], 1 - self.h / self.rows.count, objective)
                 return coefs[0], 0.0 if exact else objective
 
     def _scanned(self, coef: Floats) -> Floats:
@@ -90,7 +88,7 @@ class LmsCriterion:
         The estimate is uncertain by the cube root of n, and within that the objective is like a
         random walk. With few slopes, trying many points there beats any descent.
         """
-        n, p = self.problem.X.shape
+        n, p = self.rows.X.shape
         best = self._centred(coef[None])
         if n > EFFORT.whole_up_to:
             best = better_of(best, self._centred(self._smoothed(best[0], 12)))
@@ -112,7 +110,7 @@ class LmsCriterion:
 
     def _smoothed(self, coefs: Floats, steps: int) -> Floats:
         """Descend ``sum u^q / (1 + u^q)``, which counts the rows outside the strip as q grows."""
-        n, p = self.problem.X.shape
+        n, p = self.rows.X.shape
         for q in np.geomspace(4, max(8, 0.6 * n / p), steps).tolist():
             residuals, sizes = self._in_strips(coefs)
             u = sizes.astype(np.float32).clip(1e-3, 5)
@@ -125,7 +123,7 @@ class LmsCriterion:
     def _centred(self, coefs: Floats) -> tuple[Floats, Floats]:
         """Each fit with its best intercept, the middle of the shortest run of h residuals."""
         residuals, h = self.batch.residuals(coefs), self.h
-        if self.problem.constant is None:
+        if self.rows.constant is None:
             return coefs, order_statistic(np.abs(residuals), h)
         residuals.sort(axis=1)
         widths = residuals[:, h - 1 :] - residuals[:, : residuals.shape[1] - h + 1]
@@ -134,7 +132,7 @@ class LmsCriterion:
         middle = residuals[shortest] + half
         # Far from the data, rounding can merge the residuals into a run of no width.
         half = np.maximum(half, 1e-15 * np.abs(middle))
-        return coefs + middle[:, None] * self.problem.constant, half
+        return coefs + middle[:, None] * self.rows.constant, half
 
     def _minimax(self, coefs: Floats) -> tuple[Floats, Floats]:
         """The Chebyshev fit to each strip's rows, which can only narrow it (Stromberg 1993)."""
@@ -142,6 +140,6 @@ class LmsCriterion:
         sizes = np.abs(residuals)
         widths = order_statistic(sizes, self.h)
         inside = sizes <= widths[:, None]
-        moved = coefs + chebyshev_moves(self.problem.X, residuals, inside, 10 * widths)
+        moved = coefs + chebyshev_moves(self.rows.X, residuals, inside, 10 * widths)
         narrower = order_statistic(np.abs(self.batch.residuals(moved)), self.h)
         return better_of((coefs, widths), (moved, narrower))

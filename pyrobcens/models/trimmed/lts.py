@@ -122,10 +122,10 @@ def fit_lts_design(
     cov: str | None,
     chosen_for: int | None = None,
 ) -> TrimmedResults:
-    problem, n, p = design.rows(), counted_rows(design), len(design.names)
+    rows, n, p = design.rows(), counted_rows(design), len(design.names)
     h = checked_h(rescaled_h(h, chosen_for, n, p), n, p)
-    found = fit_lts(written_out(problem), h, seed)
-    size = found.size * design.residual_unit
+    found = fit_lts(written_out(rows), h, seed)
+    size = found.objective * design.residual_unit
     objective = h * size * size
     raw = TrimmedResults(
         estimator="lts",
@@ -137,10 +137,11 @@ def fit_lts_design(
         scale=size * _correction(design, h, h, reweighted=False),
         _covariance=Covariance.none(_NO_ERRORS)
         if size
-        else report_exact_fit(design, fitted_exactly(problem, found.coef)),
+        else report_exact_fit(design, fitted_exactly(rows, found.coef)),
         objective=objective,
-        _row_weights=_closest(problem, found.coef, h).astype(float) if size else None,
+        _row_weights=_closest(rows, found.coef, h).astype(float) if size else None,
         _details=(("h", f"{h:,} of {n:,}"), ("Objective", number(objective))),
+        _remarks=found.notes,
     )
     if not reweight:
         return raw
@@ -150,7 +151,7 @@ def fit_lts_design(
         options={**raw.options, "reweight": True, "cov": cov},
         initial=raw,
     )
-    return _reweighted(fit, problem) if size else fit
+    return _reweighted(fit, rows) if size else fit
 
 
 def _correction(design: Design, h: int, kept: float, *, reweighted: bool) -> float:
@@ -162,33 +163,33 @@ def _correction(design: Design, h: int, kept: float, *, reweighted: bool) -> flo
     return consistency_factor(kept / n) * factor
 
 
-def _closest(problem: ArrayRows, coef: Floats, h: int) -> Bools:
+def _closest(rows: ArrayRows, coef: Floats, h: int) -> Bools:
     """The h rows that are closest to the fit, and any that tie with the last."""
-    sizes = np.abs(problem.y - problem.X @ coef)
-    counted = sizes if problem.weights is None else np.repeat(sizes, problem.weights.astype(int))
+    sizes = np.abs(rows.y - rows.X @ coef)
+    counted = sizes if rows.weights is None else np.repeat(sizes, rows.weights.astype(int))
     return sizes <= order_statistic(counted, h)
 
 
-def _reweighted(raw: TrimmedResults, problem: ArrayRows) -> TrimmedResults:
+def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
     """Least squares on the rows that the raw fit does not flag."""
     design, h, p = raw.design, raw.options["h"], len(raw._coef)
-    raw_residuals = problem.y - problem.X @ raw._coef
-    cut, closest = _CUTOFF * raw.scale / design.residual_unit, _closest(problem, raw._coef, h)
+    raw_residuals = rows.y - rows.X @ raw._coef
+    cut, closest = _CUTOFF * raw.scale / design.residual_unit, _closest(rows, raw._coef, h)
     # Rounded data can leave only rows that lie on a plane, though too few for an exact fit.
     for kept in (np.abs(raw_residuals) <= cut, closest | (np.abs(raw_residuals) <= cut)):
-        coef, residuals, root = _least_squares_on(problem, kept, raw._coef)
-        count = total(kept, problem.weights)
-        squares = total(np.square(residuals * kept), problem.weights)
-        if count > p and squares > count * problem.rounding(coef) ** 2:
+        coef, residuals, root = _least_squares_on(rows, kept, raw._coef)
+        count = total(kept, rows.weights)
+        squares = total(np.square(residuals * kept), rows.weights)
+        if count > p and squares > count * rows.rounding(coef) ** 2:
             break
     scale = sqrt(squares / (count - 1)) * _correction(design, h, count, reweighted=True)
     if raw.options["cov"] == "classical":
-        errors = _classical_errors(problem, residuals, np.abs(residuals) <= _CUTOFF * scale)
+        errors = _classical_errors(rows, residuals, np.abs(residuals) <= _CUTOFF * scale)
     else:
         inherited = inherited_influence(cut, squares / (count - p), h / count)
         scores = (kept + inherited * closest) * residuals
         errors = EstimatingEquations(
-            problem.with_columns(score=scores),
+            rows.with_columns(score=scores),
             root @ root.T,
             lambda block: (block.X.T * block["score"]).T,
             count,
@@ -204,25 +205,23 @@ def _reweighted(raw: TrimmedResults, problem: ArrayRows) -> TrimmedResults:
     )
 
 
-def _least_squares_on(
-    problem: ArrayRows, kept: Bools, coef: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _least_squares_on(rows: ArrayRows, kept: Bools, coef: Floats) -> tuple[Floats, Floats, Floats]:
     """The fit to the `kept` rows, all residuals, and a root of the inverse Gram matrix."""
-    weights = weighted(kept.astype(float), problem.weights)
-    root, residuals = whitener(problem.X, weights), problem.y - problem.X @ coef
+    weights = weighted(kept.astype(float), rows.weights)
+    root, residuals = whitener(rows.X, weights), rows.y - rows.X @ coef
     for _ in range(2):
-        move = root @ (root.T @ ((weights * residuals) @ problem.X))
-        coef, residuals = coef + move, residuals - problem.X @ move
+        move = root @ (root.T @ ((weights * residuals) @ rows.X))
+        coef, residuals = coef + move, residuals - rows.X @ move
     return coef, residuals, root
 
 
-def _classical_errors(problem: ArrayRows, residuals: Floats, inliers: Bools) -> Covariance:
+def _classical_errors(rows: ArrayRows, residuals: Floats, inliers: Bools) -> Covariance:
     """The least-squares formula on the rows that the reweighted fit does not flag."""
-    weights = weighted(inliers.astype(float), problem.weights)
-    root, df = whitener(problem.X, weights), float(weights.sum()) - problem.X.shape[1]
+    weights = weighted(inliers.astype(float), rows.weights)
+    root, df = whitener(rows.X, weights), float(weights.sum()) - rows.X.shape[1]
     if df <= 0 or root.shape[1] < len(root):
         return Covariance.none("The rows that are not outliers cannot give standard errors.")
-    variance = total(np.square(residuals * inliers), problem.weights) / df
+    variance = total(np.square(residuals * inliers), rows.weights) / df
     return Covariance(
         "classical", "classical, ignoring the choice of rows", variance * root @ root.T, df
     )

@@ -5,7 +5,7 @@ Rousseeuw (1984); the concentration step is from Rousseeuw and Van Driessen (200
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from math import sqrt
@@ -14,13 +14,13 @@ from operator import itemgetter
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
-from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.exact_fit import is_exact_fit
 from pyrobcens.core.rows import ArrayRows
-from pyrobcens.search.batch import Batch, better_of, order_statistic, ridged, row_lengths
-from pyrobcens.search.candidates import is_gain
-from pyrobcens.search.driver import Effort, best_fit
+from pyrobcens.search.batch import Batch, order_statistic, ridged, row_lengths
+from pyrobcens.search.candidates import SCREENING_STEPS, STRETCH, is_gain
+from pyrobcens.search.driver import Effort, Optimum, best_fit
 
-EFFORT = Effort(finalists=24, steps=10, radius=0.01, is_smooth=False, enumerated=3000, polished=2)
+EFFORT = Effort(finalists=40, tolerance=0.02, steps=10, radius=0.01, is_smooth=False, polished=2)
 # On more rows than this, the polish works on a band of them at a time.
 _BAND_ROWS = 2500
 _BAND_SEARCHES = 3
@@ -28,21 +28,9 @@ _BAND_SEARCHES = 3
 _EXCHANGED = 48
 
 
-@dataclass(frozen=True)
-class TrimmedFit:
-    """A fit to the best h rows.
-
-    `size` is the root mean square of their residuals (LTS) or the largest (LMS). It is 0 only if
-    h rows lie on the plane.
-    """
-
-    coef: Floats
-    size: float
-
-
-def fit_lts(problem: ArrayRows, h: int, seed: int) -> TrimmedFit:
-    """Search for the raw LTS fit of a problem without case weights."""
-    return TrimmedFit(*best_fit(partial(LtsCriterion, h=h), problem, seed, EFFORT))
+def fit_lts(rows: ArrayRows, h: int, seed: int) -> Optimum:
+    """Search for the raw LTS fit of a rows without case weights."""
+    return best_fit(partial(LtsCriterion, h=h), rows, seed, EFFORT)
 
 
 def rows_kept(h: int, n: int, m: int, p: int) -> int:
@@ -50,21 +38,16 @@ def rows_kept(h: int, n: int, m: int, p: int) -> int:
     return m - round((n - h) * (m - p) / (n - p))
 
 
-def is_exact(problem: ArrayRows, coef: Floats, size: float, h: int) -> bool:
-    """Whether h rows lie on the plane of a fit whose objective is `size`."""
-    is_tiny = size <= 1e4 * problem.rounding(coef)
-    return bool(is_tiny and np.count_nonzero(fitted_exactly(problem, coef)) >= h)
-
-
 class LtsCriterion:
     """The root mean square of the h smallest residuals. The first `pinned` rows always count."""
 
-    def __init__(self, problem: ArrayRows, h: int, pinned: int = 0) -> None:
-        self.problem, self.h, self.pinned = problem, h, pinned
-        self.batch = Batch(problem)
+    def __init__(self, rows: ArrayRows, h: int, pinned: int = 0) -> None:
+        self.rows, self.h, self.pinned = rows, h, pinned
+        self.batch = Batch(rows)
 
-    def on(self, sample: ArrayRows, rows: Ints) -> LtsCriterion:
-        return LtsCriterion(sample, rows_kept(self.h, len(self.problem.y), *sample.X.shape))
+    def on(self, sample: ArrayRows) -> LtsCriterion:
+        h = rows_kept(self.h, len(self.rows.y), *sample.shape)
+        return LtsCriterion(replace(sample, weights=None), h)
 
     def cost(self, u: Floats) -> Floats:
         # At Gaussian errors the cut lies about 1.75 root mean squares out, whatever h is.
@@ -77,22 +60,22 @@ class LtsCriterion:
         of many shallow dips. So the middle steps are stretched, and carry the fit over them.
         """
         residuals = self.batch.residuals(coefs)
-        start = (coefs, self._objectives(residuals)) if steps > 2 else None
-        for stretch in _stretches(steps):
+        for step in range(steps):
             kept = self._kept(residuals)
             residuals *= kept
+            stretch = STRETCH if 0 < step < max(steps - 1, SCREENING_STEPS) else 1.0
             coefs = coefs + stretch * self.batch.steps(kept, residuals)
             residuals = self.batch.residuals(coefs)
-        end = coefs, self._objectives(residuals)
-        return end if start is None else better_of(start, end)
+        return coefs, self._objectives(residuals)
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
         """Descend until neither a concentration step nor an exchange of two rows helps."""
-        if len(self.problem.y) > 2 * _BAND_ROWS:
+        if len(self.rows.y) > 2 * _BAND_ROWS:
             coef, objective = self._descend_in_bands(coef)
         else:
             coef, objective = self._descend(coef)
-        return coef, 0.0 if is_exact(self.problem, coef, objective, self.h) else objective
+        exact = is_exact_fit(self.rows, coef, 1 - self.h / self.rows.count, objective)
+        return coef, 0.0 if exact else objective
 
     def _sizes(self, residuals: Floats) -> Floats:
         sizes = np.abs(residuals)
@@ -117,7 +100,7 @@ class LtsCriterion:
         return np.sqrt((np.vecdot(pinned, pinned) + np.vecdot(closest, closest)) / self.h)
 
     def _descend(self, coef: Floats) -> tuple[Floats, float]:
-        X, y, h = self.problem.X, self.problem.y, self.h
+        X, y, h = self.rows.X, self.rows.y, self.h
         order = np.argpartition(self._sizes(y - X @ coef), h - 1)
         best = coef, np.inf
         while True:
@@ -144,7 +127,7 @@ class LtsCriterion:
         ``e_j^2 (1 - H_ii) - e_i^2 (1 + H_jj) + 2 e_i e_j H_ij``
         over ``(1 - H_ii) (1 + H_jj) + H_ij^2``.
         """
-        X, e, h = take_rows(self.problem.X, order), residuals[order], self.h
+        X, e, h = take_rows(self.rows.X, order), residuals[order], self.h
         solved = X @ inverse
         leverage = np.einsum("ij,ij->i", solved, X)
         room = np.concatenate([np.maximum(1 - leverage[:h], 1e-9), 1 + leverage[h:]])
@@ -161,8 +144,8 @@ class LtsCriterion:
 
     def _descend_in_bands(self, coef: Floats) -> tuple[Floats, float]:
         """Work on ever narrower bands of rows about the cut, and search the narrowest."""
-        n, p = self.problem.X.shape
-        rng, lengths = np.random.default_rng(0), row_lengths(self.problem.X)
+        n, p = self.rows.X.shape
+        rng, lengths = np.random.default_rng(0), row_lengths(self.rows.X)
         size = n // 3
         while size > _BAND_ROWS:
             coef = coef + self._band(coef, lengths, size).refine(np.zeros((1, p)), 8)[0][0]
@@ -180,7 +163,7 @@ class LtsCriterion:
 
     def _best_nearby(self, rng: np.random.Generator) -> Floats:
         """For a band: the best optimum found from moves of up to a few standard errors."""
-        core, residuals = self.problem.X[: self.pinned], self.problem.y[self.pinned :]
+        core, residuals = self.rows.X[: self.pinned], self.rows.y[self.pinned :]
         root = np.linalg.cholesky(np.linalg.inv(ridged(core.T @ core)))
         reach = np.median(np.abs(residuals)) * np.append(0.0, np.geomspace(0.3, 2.5, 15))
         jitter = reach[:, None] * rng.standard_normal((len(reach), len(root))) @ root.T
@@ -194,9 +177,9 @@ class LtsCriterion:
         Gram matrix stand for them. The result bounds the true sum of squares from above, and
         equals it as long as no other row crosses the cut.
         """
-        X = self.problem.X
+        X = self.rows.X
         n, p = X.shape
-        residuals = self.problem.y - X @ coef
+        residuals = self.rows.y - X @ coef
         sizes = np.abs(residuals)
         kept = np.zeros(n, bool)
         kept[np.argpartition(sizes, self.h - 1)[: self.h]] = True
@@ -216,10 +199,3 @@ class LtsCriterion:
             np.concatenate([core[:, p], residuals[rows]]),
         )
         return LtsCriterion(band, p + 1 + places, pinned=p + 1)
-
-
-def _stretches(steps: int) -> list[float]:
-    """Step lengths. Up to 2 a step cannot go uphill; the short ones damp what long ones excite."""
-    if steps <= 2:
-        return [1.0, 1.5][:steps]
-    return [*([3.0, 3.0, 3.0, 1.2] * steps)[: steps - 3], 1.5, 1.5, 1.0]
