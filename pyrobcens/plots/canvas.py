@@ -27,6 +27,11 @@ MOST_LABELS = 200
 _MOST_MARKS = 5_000
 # Beyond that, the axes are cut into this many parts each way, none of which loses its last mark.
 _CELLS = 160
+# Marks turn translucent beyond the first number of rows, and into a bitmap beyond the second.
+_MOST_OPAQUE, _MOST_VECTORS = 500, 2_000
+# A line may widen the axes to these shares of the range of the rows.
+_LINE_REACH = np.array([-0.4, 1.4])
+_FIGURE_INCHES = (5.2, 3.9)
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -57,13 +62,18 @@ def chosen_rows(labels: Labels, index: pd.Index, extremity: Floats) -> Ints:
     return rows
 
 
+def _mark_area(rows: int) -> float:
+    """In square points: smaller as the plot fills, but never too small to show a shape."""
+    return float(np.clip(110 / rows**0.4, 3, 22))
+
+
 class Canvas:
     """Axes on which row i lies at ``(x.values[i], y.values[i])``."""
 
     def __init__(self, ax: Axes | None, x: Coordinate, y: Coordinate) -> None:
         if ax is not None and not isinstance(ax, Axes):
             raise DataError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
-        self.ax = ax = new_figure(5.2, 3.9).add_subplot() if ax is None else ax
+        self.ax = ax = new_figure(*_FIGURE_INCHES).add_subplot() if ax is None else ax
         self.x, self.y = x, y
         self._entries: list[tuple[Line2D, str]] = []
         self._marks = [np.empty((0, 2))]
@@ -72,15 +82,15 @@ class Canvas:
         x.dress(ax, "x")
         y.dress(ax, "y")
 
-    def mark(self, mark: Mark, where: Bools | None = None, *, keep: Bools | None = None) -> None:
+    def mark(self, mark: Mark, where: Bools, *, keep: Bools | None = None) -> None:
         """Mark some rows. Those hidden in a crowd are left out, unless they are rows to `keep`."""
-        rows = np.arange(len(self.x.values)) if where is None else np.flatnonzero(where)
+        rows = self._finite(np.flatnonzero(where))
         if not len(rows):
             return
         if len(rows) > _MOST_MARKS:
             rows = self._visible(rows, rows[:0] if keep is None else rows[keep[rows]])
         n, at = len(self.x.values), self._positions(rows)
-        area = float(np.clip(110 / n**0.4, 3, 22))
+        area = _mark_area(n)
         style: dict[str, Any] = {"marker": mark.shape, "color": mark.colour}
         self.ax.scatter(
             at[:, 0],
@@ -88,8 +98,8 @@ class Canvas:
             s=area,
             facecolors=mark.colour if mark.filled else "none",
             linewidths=0.17 * area**0.5,
-            alpha=1 if n <= 500 or mark.filled else 0.6,
-            rasterized=len(rows) > 2_000,
+            alpha=1 if n <= _MOST_OPAQUE or mark.filled else 0.6,
+            rasterized=len(rows) > _MOST_VECTORS,
             zorder=2 + mark.filled / 2,
             **style,
         )
@@ -101,10 +111,11 @@ class Canvas:
 
     def line(self, x: Floats, y: Floats, name: str | None = None, **style: Any) -> None:
         """Draw a line. It may widen the axes a little, but is cut off where it strays far."""
+        y = np.where(np.isfinite(y), y, np.nan)
         self.ax.add_artist(line := Line2D(x, y, **style))
         seen = y[~np.isnan(y)]
         flat = self.y.range[0] == self.y.range[1]
-        seen = seen if flat else seen.clip(*self.y.at(np.array([-0.4, 1.4])))
+        seen = seen if flat else seen.clip(*self.y.at(_LINE_REACH))
         self._reach += [seen.min(), seen.max()] if len(seen) else []
         if name:
             self._entries.append((line, name))
@@ -122,6 +133,7 @@ class Canvas:
         legend: Corner = "upper left",
     ) -> Axes:
         """Add the legend, with room above the data for it, and label some rows."""
+        labelled = None if labelled is None else self._finite(labelled)
         ax, x, y = self.ax, self.x, self.y
         low, high = y.forward(np.array([min(self._reach), max(self._reach)]))
         share = add_legend(ax, self._entries, legend) if self._entries else 0.0
@@ -134,6 +146,9 @@ class Canvas:
             marks = np.concatenate(self._marks)
             ax.add_artist(RowLabels(ax, list(index[labelled]), self._positions(labelled), marks))
         return ax
+
+    def _finite(self, rows: Ints) -> Ints:
+        return rows[np.isfinite(self.x.values[rows]) & np.isfinite(self.y.values[rows])]
 
     def _positions(self, rows: Ints) -> Floats:
         return np.column_stack([self.x.values[rows], self.y.values[rows]])

@@ -16,15 +16,15 @@ from pyrobcens.data.censoring.response import Limit
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.plots.canvas import Canvas, Labels
 from pyrobcens.plots.coordinates import Coordinate
+from pyrobcens.plots.observations import Observations
 from pyrobcens.plots.paths import At, Path
-from pyrobcens.plots.rows import Rows
 from pyrobcens.plots.style import CUTOFF, stroke
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.outliers import OutlierResults
 
 Fits = Results | Sequence[Results] | Mapping[str, Results]
-Limits = tuple[float | None, float | None] | None
+SharedLimits = tuple[float | None, float | None] | None
 Curve = tuple[Floats, str, dict[str, Any]]
 
 _DOTS = {"linestyle": "", "marker": ".", "markersize": 3}
@@ -65,20 +65,20 @@ def lines(
     ['Outlier', 'LS', 'M', 'MM']
     """
     named = _named(fits)
-    every = [rows for _, rows in named]
-    responses = dict.fromkeys(rows.fit.design.response for rows in every)
+    every = [obs for _, obs in named]
+    responses = dict.fromkeys(obs.fit.design.response for obs in every)
     if len(responses) > 1:
         raise DataError(f"The fits must share their response, but have {quoted(responses)}.")
-    variables = dict.fromkeys(name for rows in every for name in rows.fit.design.variables)
+    variables = dict.fromkeys(name for obs in every for name in obs.fit.design.variables)
     if x is None and len(variables) > 1:
         raise DataError(f"Say which variable to draw along with x=: one of {quoted(variables)}.")
     x = next(iter(variables), None) if x is None else x
-    shown = max(reversed(every), key=lambda rows: _claim(rows, x))
+    shown = max(reversed(every), key=lambda obs: _coverage(obs, x))
     path = Path.through_rows(shown.position) if x is None else Path.over(shown, x)
     _check_at(at, variables.keys() - {x})
-    if x is None and any(len(rows.linear) != len(shown.linear) for rows in every):
+    if x is None and any(len(obs.linear) != len(shown.linear) for obs in every):
         raise DataError("Fits without a variable must have the same rows to be drawn together.")
-    curves = [path.fitted(rows, at) for rows in every]
+    curves = [path.fitted(obs, at) for obs in every]
     labelled = shown.labelled(labels)
     canvas = Canvas(ax, path.x, shown.response)
     shown.mark(canvas)
@@ -87,13 +87,13 @@ def lines(
     return canvas.finish(shown.fit.design.index, labelled)
 
 
-def draw_fit(rows: Rows, labels: Labels, ax: Axes | None) -> Axes:
+def draw_fit(obs: Observations, labels: Labels, ax: Axes | None) -> Axes:
     """The response and the fit, along the only variable or else along the fitted value."""
-    path = Path.natural(rows)
-    canvas = Canvas(ax, path.x, rows.response)
-    rows.mark(canvas)
-    path.draw(canvas, path.fitted(rows, None), None, stroke(0))
-    return canvas.finish(rows.fit.design.index, rows.labelled(labels))
+    path = Path.natural(obs)
+    canvas = Canvas(ax, path.x, obs.response)
+    obs.mark(canvas)
+    path.draw(canvas, path.fitted(obs, None), None, stroke(0))
+    return canvas.finish(obs.fit.design.index, obs.labelled(labels))
 
 
 def censored_means(
@@ -133,11 +133,11 @@ def censored_means(
     >>> [text.get_text() for text in rc.plots.censored_means(fit).get_legend().get_texts()]
     ['Uncensored', 'Left-censored', 'Latent mean', 'Observed mean']
     """
-    return draw_means(Rows(fit), labels, ax, x, at, left, right)
+    return draw_means(Observations(fit), labels, ax, x, at, left, right)
 
 
 def draw_means(
-    rows: Rows,
+    obs: Observations,
     labels: Labels,
     ax: Axes | None,
     x: str | None = None,
@@ -145,45 +145,47 @@ def draw_means(
     left: float | None = None,
     right: float | None = None,
 ) -> Axes:
-    fit, censoring = rows.fit, rows.fit.design.censoring
+    fit, censoring = obs.fit, obs.fit.design.censoring
     if censoring is None:
         raise DataError(f"A fit by `{fit.estimator}` has no censoring. Draw it with plots.lines.")
-    path = Path.natural(rows) if x is None else Path.over(rows, x)
+    path = Path.natural(obs) if x is None else Path.over(obs, x)
     _check_at(at, set() if x is None else fit.design.variables.keys() - {x})
     limits = _one_limit("left", left, censoring.left), _one_limit("right", right, censoring.right)
-    shown = tuple(v for v in limits if v is not None and (0 if rows.log else -np.inf) < v < np.inf)
+    shown = tuple(v for v in limits if v is not None and (0 if obs.log else -np.inf) < v < np.inf)
     known = limits if shown and None not in limits else None
     if isinstance(fit, CensoredResults):
-        curves = list(_means(fit, rows, path, at, known))
+        curves = list(_means(fit, obs, path, at, known))
     else:
-        curves = list(_quantiles(rows, path, at, known))
+        curves = list(_quantiles(obs, path, at, known))
 
-    labelled = rows.labelled(labels)
-    canvas = Canvas(ax, path.x, replace(rows.response, shown=shown))
+    labelled = obs.labelled(labels)
+    canvas = Canvas(ax, path.x, replace(obs.response, shown=shown))
     for limit in shown:
         canvas.across(limit, **CUTOFF)
-    rows.mark(canvas)
+    obs.mark(canvas)
     for curve in curves:
         path.draw(canvas, *curve)
     return canvas.finish(fit.design.index, labelled)
 
 
-def _means(fit: CensoredResults, rows: Rows, path: Path, at: At, limits: Limits) -> Iterator[Curve]:
+def _means(
+    fit: CensoredResults, obs: Observations, path: Path, at: At, limits: SharedLimits
+) -> Iterator[Curve]:
     # Under a scale formula, most predictions are no function of the fitted value: they are dots.
-    loose = _DOTS if path.new is None and fit._scale_coef is not None else {}
+    loose = _DOTS if path.new is None and fit.design.scale_model is not None else {}
     centred = {} if fit.family.distribution.mean == 0 else loose
     with suppress(NoEstimateError):  # a heavy tail has no mean, which leaves the median
-        yield path.predict(rows, at), "Latent mean", stroke(0) | (loose if rows.log else centred)
+        yield path.predict(obs, at), "Latent mean", stroke(0) | (loose if obs.log else centred)
     if limits:
         with suppress(NoEstimateError):
-            observed = path.predict(rows, at, kind="observed", left=limits[0], right=limits[1])
+            observed = path.predict(obs, at, kind="observed", left=limits[0], right=limits[1])
             yield observed, "Observed mean", stroke(1) | loose
-    if rows.log:
-        yield path.predict(rows, at, kind="quantile", q=0.5), "Latent median", stroke(3) | centred
+    if obs.log:
+        yield path.predict(obs, at, kind="quantile", q=0.5), "Latent median", stroke(3) | centred
 
 
-def _quantiles(rows: Rows, path: Path, at: At, limits: Limits) -> Iterator[Curve]:
-    q, latent = rows.fit.options["quantile"], path.predict(rows, at)
+def _quantiles(obs: Observations, path: Path, at: At, limits: SharedLimits) -> Iterator[Curve]:
+    q, latent = obs.fit.options["quantile"], path.predict(obs, at)
     name = "median" if q == 0.5 else f"{q:g} quantile"
     yield latent, f"Latent {name}", stroke(0)
     if limits:
@@ -212,28 +214,30 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     >>> rc.plots.partial_residuals(fit, "air_flow").get_ylabel()
     'Partial residual'
     """
-    rows, design = Rows(fit), fit.design
-    path, labelled = Path.through_rows(rows.variable(x)), rows.labelled(labels)
+    obs, design = Observations(fit), fit.design
+    path, labelled = Path.through_rows(obs.variable(x)), obs.labelled(labels)
     own = [j for b in design.encoder.blocks if b.variables == {x} for j in b.positions if j >= 0]
     if not own:
         raise DataError(
             f"No coefficient belongs to {x!r} alone, so it has no partial residuals. Draw the fit "
             "along it with plots.lines."
         )
-    part = design.X[:, own] @ fit.params.to_numpy()[own]
-    residual = np.log(design.y) - rows.linear if rows.log else fit.resid.to_numpy()
-    label = "Partial residual" + " (log scale)" * rows.log
-    canvas = Canvas(ax, path.x, Coordinate(part + residual, label))
-    rows.mark(canvas)
+    X = design.X[:, own]
+    with np.errstate(invalid="ignore"):  # a wholly censored level has an infinite coefficient
+        part = np.where(X != 0, X * fit.params.to_numpy()[own], 0.0).sum(axis=1)
+        partial = part + (np.log(design.y) - obs.linear if obs.log else fit.resid.to_numpy())
+    label = "Partial residual" + " (log scale)" * obs.log
+    canvas = Canvas(ax, path.x, Coordinate(partial, label))
+    obs.mark(canvas)
     path.draw(canvas, part[path.picked], None, stroke(0))
     return canvas.finish(design.index, labelled)
 
 
-def _named(fits: Fits) -> list[tuple[str, Rows]]:
+def _named(fits: Fits) -> list[tuple[str, Observations]]:
     if isinstance(fits, Mapping):
-        named = [(str(name), Rows(fit)) for name, fit in fits.items()]
+        named = [(str(name), Observations(fit)) for name, fit in fits.items()]
     else:
-        every = [Rows(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
+        every = [Observations(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
         names = [_SHORT_NAMES.get(r.fit.estimator, r.fit.estimator.upper()) for r in every]
         named = [
             (name + f" ({k + 1})" * (names.count(name) > 1), every[k])
@@ -244,9 +248,9 @@ def _named(fits: Fits) -> list[tuple[str, Rows]]:
     return named
 
 
-def _claim(rows: Rows, x: str | None) -> tuple[bool, int, bool, bool]:
+def _coverage(obs: Observations, x: str | None) -> tuple[bool, int, bool, bool]:
     """How well a fit's rows can stand for the data of all."""
-    fit, design = rows.fit, rows.fit.design
+    fit, design = obs.fit, obs.fit.design
     censored = design.censoring is not None and design.censoring.counts["exact"] < len(design.y)
     return x in design.variables, len(design.y), censored, isinstance(fit, OutlierResults)
 

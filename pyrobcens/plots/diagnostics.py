@@ -9,7 +9,7 @@ from pyrobcens.core.distances import Distances, robust_distances
 from pyrobcens.errors import DataError
 from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
 from pyrobcens.plots.coordinates import Coordinate
-from pyrobcens.plots.rows import Rows
+from pyrobcens.plots.observations import Observations
 from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, PURPLE, RED, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.outliers import OutlierResults
@@ -21,6 +21,9 @@ _CLASSES = (
     Mark("Good leverage", "s", BLUE),
     Mark("Bad leverage", "o", RED, filled=True),
 )
+_GOOD_LEVERAGE = 2
+# The axis of distances is linear at least this many cut-offs out.
+_ORDINARY_DISTANCE = 3
 
 
 def residuals(
@@ -49,15 +52,17 @@ def residuals(
     >>> [text.get_text() for text in ax.texts]
     ['33', '29', '19', '10']
     """
-    return draw_residuals(Rows(fit), labels, ax, x)
+    return draw_residuals(Observations(fit), labels, ax, x)
 
 
-def draw_residuals(rows: Rows, labels: Labels, ax: Axes | None, x: str | None = None) -> Axes:
-    labelled = rows.labelled(labels)
-    canvas = Canvas(ax, rows.fitted if x is None else rows.variable(x), rows.residual)
+def draw_residuals(
+    obs: Observations, labels: Labels, ax: Axes | None, x: str | None = None
+) -> Axes:
+    labelled = obs.labelled(labels)
+    canvas = Canvas(ax, obs.fitted if x is None else obs.variable(x), obs.residual)
     _draw_cutoffs(canvas)
-    rows.mark(canvas)
-    return canvas.finish(rows.fit.design.index, labelled)
+    obs.mark(canvas)
+    return canvas.finish(obs.fit.design.index, labelled)
 
 
 def outlier_classes(fit: Results) -> pd.DataFrame:
@@ -70,13 +75,13 @@ def outlier_classes(fit: Results) -> pd.DataFrame:
     >>> table.index[table["class"] == "bad leverage"].tolist()
     [10, 19, 29, 33]
     """
-    rows = Rows(fit)
-    distances = distances_of(rows)
+    obs = Observations(fit)
+    distances = distances_of(obs)
     names = [str(mark.name).lower() for mark in _CLASSES]
     columns = {
-        "residual": rows.residual.values,
+        "residual": obs.residual.values,
         "distance": np.sqrt(distances.squared),
-        "class": pd.Categorical.from_codes(_classes(rows, distances), pd.Index(names)),
+        "class": pd.Categorical.from_codes(_classes(obs, distances), pd.Index(names)),
     }
     return pd.DataFrame(columns, fit.design.index.copy())
 
@@ -102,24 +107,28 @@ def outlier_map(fit: Results, *, labels: Labels = 8, ax: Axes | None = None) -> 
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['Regular', 'Good leverage', 'Bad leverage']
     """
-    rows = Rows(fit)
-    return draw_outlier_map(rows, labels, ax, distances=distances_of(rows))
+    obs = Observations(fit)
+    return draw_outlier_map(obs, labels, ax, distances=distances_of(obs))
 
 
-def draw_outlier_map(rows: Rows, labels: Labels, ax: Axes | None, *, distances: Distances) -> Axes:
-    classes, index = _classes(rows, distances), rows.fit.design.index
+def draw_outlier_map(
+    obs: Observations, labels: Labels, ax: Axes | None, *, distances: Distances
+) -> Axes:
+    classes, index = _classes(obs, distances), obs.fit.design.index
     distance, cutoff = np.sqrt(distances.squared), distances.cutoff() ** 0.5
-    beyond = np.where(classes == 2, 1 - cutoff / np.maximum(distance, cutoff), 0.0)
+    beyond = np.where(classes == _GOOD_LEVERAGE, 1 - cutoff / np.maximum(distance, cutoff), 0.0)
     labelled = chosen_rows(
-        labels, index, np.where(rows.outlying, 1 + np.abs(rows.residual.values), beyond)
+        labels, index, np.where(obs.outlying, 1 + np.abs(obs.residual.values), beyond)
     )
-    x = Coordinate(distance, "Robust distance", shown=(0, cutoff), ordinary=3 * cutoff)
-    canvas = Canvas(ax, x if distances.dimension else rows.position, rows.residual)
+    x = Coordinate(
+        distance, "Robust distance", shown=(0, cutoff), ordinary=_ORDINARY_DISTANCE * cutoff
+    )
+    canvas = Canvas(ax, x if distances.dimension else obs.position, obs.residual)
     _draw_cutoffs(canvas)
     if distances.dimension:
         canvas.ax.axvline(cutoff, **CUTOFF)
     for code, mark in enumerate(_CLASSES):
-        canvas.mark(mark, classes == code, keep=rows.outlying)
+        canvas.mark(mark, classes == code, keep=obs.outlying)
     return canvas.finish(index, labelled)
 
 
@@ -142,30 +151,30 @@ def robustness_weights(
     >>> ax.get_ylabel()
     'Robustness weight'
     """
-    return draw_weights(Rows(fit), labels, ax, x)
+    return draw_weights(Observations(fit), labels, ax, x)
 
 
-def draw_weights(rows: Rows, labels: Labels, ax: Axes | None, x: str | None = None) -> Axes:
-    fit, labelled = rows.fit, rows.labelled(labels)
+def draw_weights(obs: Observations, labels: Labels, ax: Axes | None, x: str | None = None) -> Axes:
+    fit, labelled = obs.fit, obs.labelled(labels)
     if not isinstance(fit, OutlierResults):
         raise DataError(
             f"A fit by `{fit.estimator}` has no robustness weights. Use a robust fit, such as `mm` "
             "or `robust_tobit`."
         )
     y = Coordinate(fit.robustness_weights.to_numpy(), "Robustness weight", shown=(0, 1))
-    canvas = Canvas(ax, rows.position if x is None else rows.variable(x), y)
+    canvas = Canvas(ax, obs.position if x is None else obs.variable(x), y)
     canvas.ax.set_yticks(np.linspace(0, 1, 6))
-    rows.mark(canvas)
+    obs.mark(canvas)
     return canvas.finish(fit.design.index, labelled)
 
 
-def distances_of(rows: Rows) -> Distances:
-    design = rows.fit.design
+def distances_of(obs: Observations) -> Distances:
+    design = obs.fit.design
     return robust_distances(design.X, design.sampling.case_weights)
 
 
-def _classes(rows: Rows, distances: Distances) -> Ints:
-    return rows.outlying + 2 * (distances.squared > distances.cutoff())
+def _classes(obs: Observations, distances: Distances) -> Ints:
+    return obs.outlying + 2 * (distances.squared > distances.cutoff())
 
 
 def _draw_cutoffs(canvas: Canvas) -> None:

@@ -11,16 +11,19 @@ from pyrobcens.errors import DataError
 from pyrobcens.plots.canvas import Labels, new_figure
 from pyrobcens.plots.curves import draw_fit, draw_means
 from pyrobcens.plots.diagnostics import distances_of, draw_outlier_map, draw_residuals, draw_weights
+from pyrobcens.plots.observations import Observations
 from pyrobcens.plots.quantiles import draw_qq
-from pyrobcens.plots.rows import Rows
 from pyrobcens.plots.text import LITERAL, one_line
 from pyrobcens.results.base import Results
 from pyrobcens.results.outliers import OutlierResults
 
-Plot = tuple[str, Callable[[Rows, Labels, Axes], Axes]]
+Plot = tuple[str, Callable[[Observations, Labels, Axes], Axes]]
 
 # These fits weigh no rows: their robustness weights only restate which rows are outliers.
 _UNWEIGHTED = ("lav", "lms", "clad")
+# For each number of plots, their grid and the figure's size in inches.
+_LAYOUTS = {3: ((1, 3), (11.5, 3.8)), 4: ((2, 2), (8.4, 6.8))}
+_LONGEST_TITLE = 85
 
 
 def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None = None) -> Figure:
@@ -42,27 +45,27 @@ def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None 
     >>> [ax.get_title("left") for ax in figure.axes]
     ['Fit', 'Outlier map', 'Q-Q plot', 'Weights']
     """
-    rows = Rows(fit)
+    obs = Observations(fit)
     labels = labels if isinstance(labels, int | str) or not np.iterable(labels) else list(labels)
-    rows.labelled(labels)  # refuses bad labels before a figure is opened
-    plots = _plots_for(rows)
+    obs.labelled(labels)  # refuses bad labels before a figure is opened
+    plots = _plots_for(obs)
     if ax is None:
-        figure = new_figure(8.4, 6.8) if len(plots) == 4 else new_figure(11.5, 3.8)
+        shape, inches = _LAYOUTS[len(plots)]
+        figure = new_figure(*inches)
         subject = fit.design.formula or fit.design.response
-        figure.suptitle(one_line(f"{fit.title}: {subject}", 85), **LITERAL)
-        shape = (2, 2) if len(plots) == 4 else (1, 3)
+        figure.suptitle(one_line(f"{fit.title}: {subject}", _LONGEST_TITLE), **LITERAL)
         ax = list(figure.subplots(*shape, gridspec_kw={"wspace": 0.06, "hspace": 0.06}).flat)
     axes = np.ravel(np.array(ax, object)).tolist()
     if not 0 < len(axes) <= len(plots) or not all(isinstance(one, Axes) for one in axes):
         raise DataError(f"ax must be from one to {len(plots)} matplotlib Axes.")
     for one, (title, draw) in zip(axes, plots, strict=False):
         one.set_title(title, loc="left", fontsize="medium", fontweight="bold")
-        draw(rows, labels, one)
+        draw(obs, labels, one)
     return axes[0].figure.figure
 
 
-def _plots_for(rows: Rows) -> list[Plot]:
-    fit, distances = rows.fit, distances_of(rows)
+def _plots_for(obs: Observations) -> list[Plot]:
+    fit, distances = obs.fit, distances_of(obs)
     censored = fit.design.censoring is not None
     weighted = isinstance(fit, OutlierResults) and fit.estimator not in _UNWEIGHTED
     plots: list[Plot] = [
@@ -73,6 +76,6 @@ def _plots_for(rows: Rows) -> list[Plot]:
     ]
     if weighted and not censored and len(fit.design.variables) > 1:
         plots[0] = ("Residuals", draw_residuals)
-    if not weighted and not distances.dimension and rows.fitted.kind == "count":
+    if not weighted and not distances.dimension and obs.fitted.kind == "count":
         del plots[1]  # with nothing to plot against, the map would repeat the residuals
     return plots

@@ -7,9 +7,13 @@ from pyrobcens.core.arrays import Floats, Ints
 
 # Past this many distinct ends, those that a plot could not tell apart are pooled.
 _MOST_ENDS = 1_500
-_STEPS = 400
-# On the scale of a count: a step must move less than this share of one row, or of a large sample.
-_TOLERANCE = 1e-3
+# Pooled ends are this many to a unit of the standardised residual, and sparser in the tails.
+_ENDS_PER_UNIT = 200
+# The iteration ends once a step moves the estimate by less than this share of one observation, in
+# a sample of at most this size. It converges slowly, but by the last step no plot would show it.
+_TOLERANCE, _LARGE_SAMPLE, _STEPS = 1e-3, 1_000, 400
+# A difference of cumulative shares below this is rounding error.
+_LEAST_MASS = 1e-15
 
 
 def plotting_positions(low: Floats, high: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -47,7 +51,7 @@ def _atoms(low: Floats, high: Floats) -> tuple[Ints, Ints, int]:
     ends = np.concatenate([low, high])
     finite = np.isfinite(ends)
     if len(low) > _MOST_ENDS:
-        steps = np.rint(200 * np.arcsinh(ends[finite])).astype(np.intp)
+        steps = np.rint(_ENDS_PER_UNIT * np.arcsinh(ends[finite])).astype(np.intp)
         steps -= steps.min()
         ranks = np.cumsum(np.bincount(steps) > 0)[steps]
     else:
@@ -73,13 +77,13 @@ def _turnbull(first: Ints, last: Ints, weights: Floats, size: int) -> Floats:
     first, stop, counts = first[~open_above], last[~open_above] + 1, counts[~open_above]
     mass, below = np.full(size, 1 / size), np.linspace(0, 1, size + 1)
     for _ in range(_STEPS):
-        rate = counts / np.maximum(below[stop] - below[first], 1e-15)
+        rate = counts / np.maximum(below[stop] - below[first], _LEAST_MASS)
         cover = np.cumsum(np.bincount(first, rate, size) - np.bincount(stop, rate, size))
         events = mass * np.maximum(cover, 0)
         at_risk = np.cumsum((events + leaving)[::-1])[::-1]
-        surviving = np.cumprod(1 - events / np.maximum(at_risk, 1e-300))
+        surviving = np.cumprod(1 - events / np.maximum(at_risk, np.finfo(float).tiny))
         previous, below = below, np.concatenate([[0], 1 - surviving[:-1], [1]])
         mass = np.diff(below)
-        if np.abs(below - previous).max() < _TOLERANCE / min(total, 1_000):
+        if np.abs(below - previous).max() < _TOLERANCE / min(total, _LARGE_SAMPLE):
             break
     return mass

@@ -23,9 +23,18 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 # line joins the two.
 _SIDE = np.tile([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)], (4, 1))
 _GAP = np.repeat([4.5, 13, 24, 36], 8)
+# In points: how far off a mark can be in a label's way, and the room that it needs.
+_NEAR, _MARK_RADIUS = 45, 2.5
+# What a spot costs, in covered marks: for leaving the axes, for each label that its box or its line
+# crosses, for lying nearer another mark, and for each point of gap. A crowd costs at most the last.
+_OUTSIDE, _OVERLAP, _CROSSING, _AMBIGUOUS, _PER_POINT, _CROWD = 100, 30, 3, 2, 1 / 40, 9
+# In units of the font's size: a letter's width, an entry's gaps, a line's height, a legend's frame.
+_LETTER, _ENTRY_GAPS, _LINE, _FRAME = 0.55, 1.4, 1.35, 1.1
+_LARGEST_LEGEND = 0.45
+_LONGEST_NAME, _LONGEST_ROW_LABEL = 45, 24
 
 
-def one_line(value: object, most: int = 45) -> str:
+def one_line(value: object, most: int = _LONGEST_NAME) -> str:
     """A name or a row label as a line that fits on a plot."""
     if isinstance(value, datetime) and notna(value) and value.time() == time():
         value = value.date()
@@ -41,8 +50,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Line2D, str]], corner: Corner) 
     size = FontProperties(size="small").get_size_in_points()
     width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi / size
     handle = 2.2 if any(line.get_linestyle() != "None" for line, _ in entries) else 1.0
-    # In units of the font's size, a letter is about 0.55 wide and the gaps of an entry 1.4.
-    widths = [0.55 * len(name) + handle + 1.4 for name in names]
+    widths = [_LETTER * len(name) + handle + _ENTRY_GAPS for name in names]
     for depth in range(1, len(names) + 1):
         columns = [max(widths[k : k + depth]) for k in range(0, len(names), depth)]
         if sum(columns) < width:
@@ -70,7 +78,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Line2D, str]], corner: Corner) 
     legend.get_frame().set_linewidth(0.6)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **LITERAL)
-    return min((1.35 * depth + 1.1) / height, 0.45)
+    return min((_LINE * depth + _FRAME) / height, _LARGEST_LEGEND)
 
 
 class RowLabels(Artist):
@@ -83,7 +91,7 @@ class RowLabels(Artist):
         self._ax, self._marks = ax, marks
         self._notes = [
             ax.annotate(
-                one_line(name, 24),
+                one_line(name, _LONGEST_ROW_LABEL),
                 (x, y),
                 (_GAP[0], 0),
                 textcoords="offset points",
@@ -122,14 +130,17 @@ class RowLabels(Artist):
         boxes = np.stack([centres - half - point, centres + half + point], axis=1)
         leaders = np.sort(np.stack([anchor + steps / 4, anchor + steps], axis=1), axis=1)
 
-        near = marks[(np.abs(marks - anchor) < 2 * half + 45 * point).all(axis=1)]
+        near = marks[(np.abs(marks - anchor) < 2 * half + _NEAR * point).all(axis=1)]
         dx, dy = (np.abs(near[:, k] - centres[:, k, None]) for k in (0, 1))
-        covered = ((dx < half[0] + 2.5 * point) & (dy < half[1] + 2.5 * point)).sum(axis=1)
+        wide, tall = half + _MARK_RADIUS * point
+        covered = np.minimum(((dx < wide) & (dy < tall)).sum(axis=1), _CROWD)
         nearest = np.hypot(dx, dy).min(axis=1, initial=np.inf)
         ambiguous = (_GAP[0] == _GAP) & (nearest < np.hypot(*(centres - anchor).T) - 0.5)
         outside = ((boxes[:, 0] < frame.min) | (boxes[:, 1] > frame.max)).any(axis=1)
-        clashes = 100 * outside + 30 * _overlaps(boxes, taken) + 3 * _overlaps(leaders, taken)
-        best = np.argmin(clashes + np.minimum(covered, 9) + 2 * ambiguous + _GAP / 40)
+        clashes = _OVERLAP * _overlaps(boxes, taken) + _CROSSING * _overlaps(leaders, taken)
+        best = np.argmin(
+            _OUTSIDE * outside + clashes + covered + _AMBIGUOUS * ambiguous + _PER_POINT * _GAP
+        )
 
         note.xyann = tuple((centres[best] - anchor) / point)
         if note.arrow_patch is not None:

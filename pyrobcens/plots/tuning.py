@@ -23,7 +23,14 @@ OneLoss = Loss | Results | str
 Losses = OneLoss | Sequence[OneLoss] | Mapping[str, OneLoss]
 
 _CLASSIC = ("ols", "lav", "huber", "bisquare")
+# More lines than this cannot be told apart.
 _MOST_TERMS = 6
+# An odd number of points, so that one lies on LAV's kink at zero.
+_POINTS = 1201
+_EFFICIENCIES = np.array([40, 50, 60, 65, 70, 75, 80, 85, 90, 92.5, 95, 97, 98, 99]) / 100
+# The fit's own efficiency replaces one of those that is this close.
+_SAME_EFFICIENCY = 1e-3
+_MOST_EFFICIENCIES, _LARGEST_REACH = 1_000, 1e6
 
 
 def rho(losses: Losses = _CLASSIC, *, reach: float = 6.0, ax: Axes | None = None) -> Axes:
@@ -64,7 +71,7 @@ def psi(losses: Losses = _CLASSIC, *, reach: float = 6.0, ax: Axes | None = None
 
 
 def _draw_losses(losses: Losses, reach: float, ax: Axes | None, *, derivative: bool) -> Axes:
-    z = between("reach", reach, 0, 1e6) * np.linspace(-1, 1, 1201)
+    z = between("reach", reach, 0, _LARGEST_REACH) * np.linspace(-1, 1, _POINTS)
     names = list(losses) if isinstance(losses, Mapping) else None
     given = losses.values() if isinstance(losses, Mapping) else losses
     listed = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
@@ -96,9 +103,8 @@ def _loss_curve(loss: OneLoss, z: Floats, derivative: bool) -> tuple[str, Floats
         return "LS", z if derivative else z**2 / 2
     if loss == "lav":
         slope = np.sign(z) + 2 * quantile - 1
-        return "LAV" if quantile == 0.5 else f"Quantile {quantile:g}", slope * (
-            1 if derivative else z
-        )
+        name = "LAV" if quantile == 0.5 else f"Quantile {quantile:g}"
+        return name, slope if derivative else slope * z
     loss = m_loss(loss)
     constants = ", ".join(f"{constant:.4g}" for constant in loss.constants)
     return f"{type(loss).__name__} ({constants})", loss.psi(z) if derivative else loss.rho(z)
@@ -176,17 +182,17 @@ def efficiency_path(
 
 def _efficiencies(lowest: float, own: float, given: ArrayLike | None) -> Floats:
     if given is None:
-        steps = np.array([40, 50, 60, 65, 70, 75, 80, 85, 90, 92.5, 95, 97, 98, 99]) / 100
-        return np.unique([lowest, own, *steps[(steps > lowest) & (np.abs(steps - own) > 1e-3)]])
+        steps = (e for e in _EFFICIENCIES if e > lowest and abs(e - own) > _SAME_EFFICIENCY)
+        return np.unique([lowest, own, *steps])
     values = [between("An efficiency", value, 0, 1) for value in np.ravel(given).tolist()]
-    if not 0 < len(values) <= 1_000:
-        raise DataError("efficiencies must hold from 1 to 1,000 fractions.")
+    if not 0 < len(values) <= _MOST_EFFICIENCIES:
+        raise DataError(f"efficiencies must hold from 1 to {_MOST_EFFICIENCIES:,} fractions.")
     return np.unique(values)
 
 
 def _coefficients(fit: HighBreakdownResults, start: Results, efficiencies: Floats) -> Floats:
-    design, problem = fit.design, fit.design.rows()
+    design, rows = fit.design, fit.design.rows()
     scale = fit.scale / design.residual_unit
     losses = (fit.loss.with_efficiency(efficiency) for efficiency in efficiencies)
-    found = (fit_m(problem, loss, start._coef, scale).coef for loss in losses)
+    found = (fit_m(rows, loss, start._coef, scale).coef for loss in losses)
     return np.array([design.basis.coefficients(coef) for coef in found])

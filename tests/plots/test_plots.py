@@ -337,3 +337,24 @@ def test_the_intersalt_lines_and_the_tribes_that_move_them(shared_data, ax):
     slopes = [np.polyfit(*line.get_data(), 1)[0] for line in ax.lines]
     np.testing.assert_allclose(slopes, [0.08373, 0.06280, 0.04739], atol=1e-5)
     assert texts(ax) == list(low)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [(rc.ols, {}), (rc.m, {}), (rc.lav, {"quantile": 0.37}), (rc.tobit, {"left": 0})],
+)
+def test_frequency_weights_draw_what_repeated_rows_do(data, estimator, options):
+    tallied = estimator("y ~ x + z", data, weights="w", weight_type="frequency", **options)
+    copies = estimator("y ~ x + z", data.loc[data.index.repeat(data.w)], **options)
+    first, second = (
+        plots.outlier_classes(fit).groupby(level=0)[["residual", "distance"]].mean()
+        for fit in (tallied, copies)
+    )
+    np.testing.assert_allclose(first, second, atol=1e-6)
+    np.testing.assert_allclose(
+        *(plots.lines(f, "x").lines[0].get_ydata() for f in (tallied, copies))
+    )
+    # A tallied row stands at the rank of its middle copy.
+    few, many = (by_first(marks(plots.qq(fit))) for fit in (tallied, copies))
+    middle = np.abs(few[:, 0]) < 1
+    np.testing.assert_allclose(np.interp(few[middle, 0], *many.T), few[middle, 1], atol=0.02)

@@ -1,6 +1,7 @@
 """The search for Powell's censored regression quantile, whose objective has many local minima.
 
-Random starts descend along edges to find the best region. The minimum there is made exact by a
+Random perturbations of the best fit descend along edges to find a better region, as in iterated
+local search. The minimum there is made exact by a
 sequence of linear programmes, each a convex bound on the objective.
 """
 
@@ -19,12 +20,11 @@ from pyrobcens.models.quantile.clad_objective import PowellObjective
 from pyrobcens.models.quantile.kinks import Kinks
 from pyrobcens.models.quantile.lav_solver import fit_lav, sample_by_chance, solve
 from pyrobcens.models.quantile.programme import median_nonzero
-from pyrobcens.search.starts import elemental_starts
 
 # The global search sees a sample with about this many uncensored rows, unless that is over half of
 # them, and about so many rows of any rare level or cell.
 _SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN, _ROWS_PER_LEVEL = 250, 15, 20
-# A round of the search has as many starts as make this many kinks, within the two bounds.
+# A global round has as many starts as make this many kinks, within two bounds; a local one, half.
 _KINKS_PER_ROUND, _FEWEST_STARTS, _MOST_STARTS = 16_000, 4, 64
 # A search ends after this many rounds without a gain.
 _IDLE_ROUNDS = 2
@@ -75,18 +75,13 @@ def refit_clad(objective: PowellObjective, start: Floats) -> Floats:
 
 
 def _global_search(objective: PowellObjective, rng: np.random.Generator) -> Floats:
-    """From the fit that ignores the limits, try fits to p uncensored rows and near the best."""
+    """Begin at the fit that ignores the limits, and restart from around the best fit so far."""
     first = _local_minimum(objective, fit_lav(objective.rows, objective.quantile).coef)
     winsorised = objective.winsorised(first)
-    kinks, pool = winsorised.kinks(), winsorised.rows
-    uncensored = np.flatnonzero(~winsorised.at_left & ~winsorised.at_right)
-    pool = pool.take(uncensored) if len(uncensored) >= len(first) else pool
+    kinks = winsorised.kinks()
 
     def one_round(best: Floats) -> Floats:
-        near = _perturbed(kinks, best, rng)
-        with np.errstate(divide="ignore"):  # the uncensored rows may lack a level
-            anywhere = elemental_starts(replace(pool, weights=None), len(near), rng)
-        return kinks.descend(np.vstack([near, anywhere]), rng)
+        return kinks.descend(_perturbed(kinks, best, _starts_per_round(kinks), rng), rng)
 
     return _local_minimum(objective, _improve(winsorised, first, one_round))
 
@@ -98,7 +93,7 @@ def _local_search(objective: PowellObjective, start: Floats, rng: np.random.Gene
 
     def one_round(best: Floats) -> Floats:
         band = kinks.near(best, size)
-        return band.descend(_perturbed(band, best, rng), rng)
+        return band.descend(_perturbed(band, best, _starts_per_round(band) // 2, rng), rng)
 
     rounds = min(_LOCAL_BUDGET // (size * p), _MOST_LOCAL_ROUNDS)
     found = _improve(objective, start, one_round, rounds)
@@ -132,9 +127,12 @@ def _local_minimum(objective: PowellObjective, start: Floats) -> Floats:
     raise ConvergenceError("The censored quantile fit did not settle at a local minimum.")
 
 
-def _perturbed(kinks: Kinks, coef: Floats, rng: np.random.Generator) -> Floats:
-    """Half a round's starts: random fits near `coef`, at distances uniform on the log scale."""
-    count = min(max(_KINKS_PER_ROUND // len(kinks.at), _FEWEST_STARTS), _MOST_STARTS) // 2
+def _starts_per_round(kinks: Kinks) -> int:
+    return min(max(_KINKS_PER_ROUND // len(kinks.at), _FEWEST_STARTS), _MOST_STARTS)
+
+
+def _perturbed(kinks: Kinks, coef: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Random fits near `coef`, at distances that are uniform on the log scale."""
     most = _MOST_PERTURBATION * median_nonzero(np.abs(kinks.at - kinks.X @ coef))
     sizes = most * (_LEAST_PERTURBATION / _MOST_PERTURBATION) ** rng.random((count, 1))
     return coef + sizes / np.sqrt(len(coef)) * rng.standard_normal((count, len(coef))) @ kinks.axes

@@ -88,6 +88,8 @@ class CladResults(QuantileResults):
 
     def _redraw(self, design: Design) -> CladResults:
         """The coefficients of a bootstrap draw, by descent from this fit instead of a search."""
+        if design.names != self.design.names:  # the draw lacks some clusters' dummies
+            return self.refit(design)
         objective = objective_of(design, self.options["quantile"])
         coef = refit_clad(
             objective, _conditioned(design, self.design.basis.coefficients(self._coef))

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 import pyrobcens as rc
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.quantile.lav_solver import fit_lav
-from pyrobcens.models.quantile.programme import Programme, just_below
-from pyrobcens.models.quantile.simplex import Simplex
+from pyrobcens.models.quantile.programme import just_below
 from tests.conftest import conditioned_rows
 
 STACKLOSS = "stack_loss ~ air_flow + water_temp + acid_conc"
@@ -79,13 +79,12 @@ def test_fifty_levels_some_with_one_row(kind):
 
 
 def test_the_simplex_method_does_not_cycle_on_ties_at_zero_coefficients():
-    for seed in range(40):
-        rows = problem("likert factor", 400, 10, seed)
-        weights = np.random.default_rng(seed).uniform(1, 2, 400)
-        lp = Programme(rows.X, rows.y, weights / 2, weights / 2)
-        found = Simplex(lp, np.arange(10)).minimise()
-        best = fit_lav(rows.with_columns(weights=weights))
-        assert lp.objective(rows.residuals(found.coef)) == pytest.approx(best.objective)
+    for seed in range(60):
+        tied = problem("likert factor", 60, 6, seed)
+        # One dense row in the basis leaves rounding error in coefficients that should be zero.
+        dense = np.random.default_rng(seed).uniform(-50, 50, 6) * (np.arange(6) < 5)
+        X = np.column_stack([np.vstack([tied.X, dense]), np.arange(61) == 60])
+        assert_certified(ArrayRows(X, np.append(tied.y, 7.3)), 0.5)
 
 
 def has_one_optimum(problem, quantile, objective):

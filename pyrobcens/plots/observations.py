@@ -25,11 +25,13 @@ from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 # An axis of standardised residuals is linear at least this far out.
 ORDINARY_RESIDUAL = 8.0
 _DAY = 86_400.0
+# A factor's rows are jittered this far to each side of a level, and the axis twice as far.
+_JITTER = 0.2
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The rows of a fit."""
+class Observations:
+    """The rows of a fit, with their residuals and coordinates."""
 
     fit: Results
 
@@ -49,13 +51,14 @@ class Rows:
         eta = fit.predict(kind="linear") if isinstance(fit, CensoredResults) else fit.fittedvalues
         return eta.to_numpy()
 
-    def errors(self, responses: Floats) -> Floats:
-        """The errors, in units of each row's scale, that would give these responses."""
+    def standardised(self, responses: Floats) -> Floats:
+        """The residuals that these responses would have, in units of each row's scale."""
         fit = self.fit
         if not isinstance(fit, CensoredResults):  # a quantile of the errors is zero, not their mean
             return (responses - self.linear) / fit.scale + ndtri(fit.options.get("quantile", 0.5))
-        scale = fit.scale if fit._scale_coef is None else fit.predict(kind="scale").to_numpy()
-        return (fit.family.transform(responses) - self.linear) / scale
+        scale = fit.predict(kind="scale").to_numpy() if fit.design.scale_model else fit.scale
+        with np.errstate(invalid="ignore"):  # an open end says nothing beside an infinite fit
+            return (fit.family.transform(responses) - self.linear) / scale
 
     @cached_property
     def residual(self) -> Coordinate:
@@ -101,9 +104,8 @@ class Rows:
     @cached_property
     def fitted(self) -> Coordinate:
         """The fitted values or, if they are all the same, the rows' positions."""
-        if self.linear.min() == self.linear.max():
-            return self.position
-        return Coordinate(self.linear, "Fitted logarithm" if self.log else "Fitted value")
+        fitted = Coordinate(self.linear, "Fitted logarithm" if self.log else "Fitted value")
+        return self.position if fitted.range[0] == fitted.range[1] else fitted
 
     def column(self, name: str) -> Column:
         """A variable, as a factor if the model treats it as one."""
@@ -121,8 +123,8 @@ class Rows:
         """A variable as an axis. A factor's rows are spread sideways so that all can be seen."""
         column = self.column(name)
         if column.kind == "factor":
-            spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(column.values))
-            ends = (-0.4, len(column.levels) - 0.6)
+            spread = np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(column.values))
+            ends = (-2 * _JITTER, len(column.levels) - 1 + 2 * _JITTER)
             return Coordinate(column.values + spread, name, "factor", column.levels, ends)
         if column.kind == "time":
             return Coordinate(as_days(column.values), name, "date")
@@ -144,12 +146,12 @@ class Rows:
         design, censoring = self.fit.design, self.fit.design.censoring
         assert censoring is not None
         limits = (censoring.left.values, censoring.right.values)
-        low, high = (self.errors(np.asarray(limit)) for limit in limits)
-        z = self.errors(design.y)
+        low, high = (self.standardised(np.asarray(limit)) for limit in limits)
+        z = self.standardised(design.y)
         below, above = _log_mass(low, z), _log_mass(z, high)
         smaller = np.minimum(below, above) - np.logaddexp(below, above)
         # A row on its limit has no mass beyond it. It gets that of the most extreme rank.
-        smaller[np.isinf(smaller)] = np.log(0.5 / len(z))
+        smaller[np.isinf(smaller)] = np.log(0.5 / design.sampling.nobs)
         return np.copysign(ndtri_exp(smaller), below - above)
 
 
