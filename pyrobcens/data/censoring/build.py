@@ -16,6 +16,7 @@ from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.messages import in_rows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.data.build import RowOptions, Sample, assemble, choose_rows, encode
+from pyrobcens.data.censoring.marks import Marks
 from pyrobcens.data.censoring.recorded import Recorded, evaluated, read_recorded
 from pyrobcens.data.censoring.response import Censoring, Limit, Status
 from pyrobcens.data.censoring.rules import censor, check_blanks, sides_on
@@ -25,7 +26,7 @@ from pyrobcens.data.columns import opened, require_finite
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.parsing import Formula, parse
 from pyrobcens.data.source import Source, any_of, open_source
-from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.data.table import Frame, PerRow, Table
 from pyrobcens.errors import DataError, NoEstimateError
 
 WEIGHT_TYPES: tuple[WeightType, ...] = ("frequency", "sampling")
@@ -47,9 +48,9 @@ class LimitOptions:
     def values(self) -> tuple[PerRow, ...]:
         return self.left, self.right, self.left_censored, self.right_censored
 
-    @property
-    def limits(self) -> dict[Status, PerRow]:
-        return {Status.LEFT: self.left, Status.RIGHT: self.right}
+    def sides(self, table: Table, marks: list[Marks]) -> list[Side]:
+        limits = {Status.LEFT: self.left, Status.RIGHT: self.right}
+        return [read_side(table, side, limit, marks) for side, limit in limits.items()]
 
     @property
     def flags(self) -> dict[Status, PerRow]:
@@ -78,9 +79,8 @@ def build_censored_design(
         formula, data, X, y, intercept=intercept, options=options.values + limits.values
     )
     recorded, scale = read_recorded(source, limits.flags), _parse_scale(scale_formula, source)
-    sides = [read_side(source.table, *side, recorded.marks) for side in limits.limits.items()]
+    left, right = sides = limits.sides(source.table, recorded.marks)
     check_blanks(recorded, sides, source, log=log)
-    left, right = sides
     gaps = {recorded.name: recorded.blank} | left.gaps() | right.gaps()
     gaps[f"{recorded.name} (censored at zero)"] = _unbounded(recorded, left, right, log)
     sample = choose_rows(source, options, gaps, scale)
@@ -143,8 +143,7 @@ def build_truncated_design(
     response = source.response()
     recorded = Recorded(response, evaluated(response, source.table.index), response.missing())
     name, index = recorded.name, source.table.index
-    sides = [read_side(source.table, *side, []) for side in limits.limits.items()]
-    left, right = sides_on(recorded, sides, None, index, truncated=True)
+    left, right = sides_on(recorded, limits.sides(source.table, []), None, index, truncated=True)
     gaps = {name: recorded.blank} | left.gaps() | right.gaps()
     for side in (left, right):
         if not side.decides:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pyrobcens.core.arrays import Floats, Ints
 
+# A questionnaire offers no more brackets than this.
 _MOST_BRACKETS = 30
 #: In place of a `Status`, for a row whose ends are both open, and which so says nothing.
 UNBOUNDED = 3

@@ -13,8 +13,8 @@ from pyrobcens.errors import DataError, DataWarning, warn
 
 #: Fewer equal values than this are a coincidence of rounding, not a pile at a limit.
 FEWEST_TIES = 3
-#: A laboratory or a survey has at most this many limits. More are a quantity of their own.
-MOST_LIMITS = 50
+# A laboratory or a survey has at most this many limits. More are a quantity of their own.
+_MOST_LIMITS = 50
 # A pile with no limit anywhere near it is suspect only if it holds this share of the rows.
 _SUSPECT_SHARE = 0.02
 # A number typed to two digits is out by at most this share of itself.
@@ -52,7 +52,7 @@ def spaced_rows(n: int) -> Ints:
 def distinct_limits(limit: float | Floats) -> list[float]:
     """The finite limits, if they are few; otherwise none."""
     distinct = pd.unique(np.atleast_1d(limit))
-    return distinct[np.isfinite(distinct)].tolist() if len(distinct) <= MOST_LIMITS else []
+    return distinct[np.isfinite(distinct)].tolist() if len(distinct) <= _MOST_LIMITS else []
 
 
 def moved_to_piles(y: Floats, limit: float | Floats, side: Status) -> float | Floats:
