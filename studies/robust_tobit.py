@@ -1,6 +1,6 @@
-"""Robust Tobit beside its rivals, on clean and contaminated data. It takes about eight minutes.
+"""Robust Tobit beside its rivals, on clean and contaminated data. It takes a few minutes.
 
-Name some of the parts to run only those: ``python -m studies.robust_tobit clean hausman``.
+Name some of the parts to run only those: ``python -m studies.robust_tobit clean failures``.
 """
 
 import sys
@@ -31,16 +31,19 @@ class Outliers:
     def __str__(self) -> str:
         return f"{self.name} {self.share:.0%}" if self.share else self.name
 
+    @property
+    def description(self) -> str:
+        if not self.share:
+            return "none"
+        what = "recorded as censored" if self.censored else f"shifted by {self.shift:g}"
+        return f"{self.share:.0%} {what}" + f", at distance {self.position}" * bool(self.position)
+
 
 CLEAN = Outliers("clean")
-V6, L35 = Outliers("V(6)", 0.2, 6), Outliers("L(3,5)", 0.2, 5, 3)
-L55, L1020 = Outliers("L(5,-5)", 0.2, -5, 5), Outliers("L(10,20)", 0.3, 20, 10)
-V15, CL = Outliers("V(15)", 0.3, 15), Outliers("CL", 0.2, position=4, censored=True)
-C = Outliers("C", 0.2, censored=True)
-SCENARIOS = [
-    CLEAN, Outliers("V(4)", 0.1, 4), V6, V15, replace(L35, share=0.1), L35, L55, L1020, CL,
-    replace(C, share=0.1), C,
-]  # fmt: skip
+V4, V6, V15 = Outliers("V(4)", 0.1, 4), Outliers("V(6)", 0.2, 6), Outliers("V(15)", 0.3, 15)
+L35, L55 = Outliers("L(3,5)", 0.1, 5, 3), Outliers("L(5,-5)", 0.2, -5, 5)
+L1020 = Outliers("L(10,20)", 0.3, 20, 10)
+C, CL = Outliers("C", 0.2, censored=True), Outliers("CL", 0.2, position=4, censored=True)
 
 
 @dataclass(frozen=True)
@@ -71,19 +74,12 @@ class Model:
             X = (np.exp(X) - np.e**0.5) / (np.e**2 - np.e) ** 0.5
         elif self.twist == "uneven variance":
             e *= np.exp(0.3 * X @ v)
-        elif self.twist == "clusters of 10":
-            options["cluster"] = groups = rng.permutation(n) // 10
-            X[:, 0] = rng.normal(size=n // 10)[groups]
-            e = 0.7**0.5 * e + 0.3**0.5 * rng.normal(size=n // 10)[groups]
         if bad.shift is not None:
             e[:m] = bad.shift + 0.5 * rng.normal(size=m)
         if bad.position is not None:
             X[:m] = bad.position * v + 0.3 * rng.normal(size=(m, q))
         truth = np.append(-(3.25**0.5) * ndtri(self.r), 1.5 * v)
-        if self.twist == "correlation 0.7":
-            root = np.linalg.cholesky(0.3 * np.eye(q) + 0.7).T
-            X, truth[1:] = X @ root, np.linalg.solve(root, truth[1:])
-        elif self.twist == "plus a 5-level factor":
+        if self.twist == "plus a 5-level factor":
             levels = rng.choice(5, n, p=[0.4, 0.25, 0.15, 0.1, 0.1])
             X = np.column_stack([X, levels[:, None] == np.arange(1, 5)])
             truth = np.append(truth, [0.5, -0.5, 1.0, 0.0])
@@ -112,8 +108,10 @@ class Record:
     def coverage(self) -> str:
         return f"{np.nanmean(self.covered):.3f}"
 
-    def rejections(self, level: float) -> str:
-        return f"{np.mean([fit.hausman_test().pvalue < level for fit in self.fits]):.3f}"
+    @property
+    def rejections(self) -> str:
+        """The share of samples in which the Hausman test rejects at 5%."""
+        return f"{np.mean([fit.hausman_test().pvalue < 0.05 for fit in self.fits]):.2f}"
 
 
 def run(
@@ -133,100 +131,65 @@ def run(
     return Record(squares, covered, fits)
 
 
-def efficiency(robust: Record, model: Model) -> str:
-    """Tobit's mean squared error over the robust fit's, with its Monte Carlo error."""
-    a, b = run(rc.tobit, model, CLEAN, len(robust.squares)).squares, robust.squares
-    ratio = a.mean() / b.mean()
-    return f"{ratio:.3f} ({np.std(a - ratio * b) / b.mean() / len(a) ** 0.5:.3f})"
+MAIN = Model(200, 3, 0.4)
+SAMPLES, CLEAN_SAMPLES = 100, 400
 
 
-def mm_ignoring_limits(X: Floats, y: Floats, left: float) -> Any:
-    return rc.mm(X=X, y=y)
-
-
-def rivals() -> Iterator[list[Any]]:
-    main = Model(200, 3, 0.4)
-    others = [Model(200, 6, 0.2), Model(200, 6, 0.6), Model(1000, 6, 0.4), Model(1000, 3, 0.6)]
-    yield ["Scenario", "Tobit", "t4", "CLAD", "MM", "Robust", "Coverage", *others]
-    for outliers in SCENARIOS:
-        robust = run(rc.robust_tobit, main, outliers, 100)
+def outliers() -> Iterator[list[Any]]:
+    yield ["Outliers", "Tobit", "Tobit with t errors", "CLAD", "Robust", "Coverage", "Test rejects"]
+    for bad in (CLEAN, V4, V6, V15, L35, L55, L1020, CL):
+        robust = run(rc.robust_tobit, MAIN, bad, SAMPLES)
         yield [
-            outliers,
-            run(rc.tobit, main, outliers, 100).error,
-            run(rc.tobit, main, outliers, 100, dist="t").error,
-            run(rc.clad, main, outliers, 40).error,
-            run(mm_ignoring_limits, main, outliers, 20).error,
+            bad.description,
+            run(rc.tobit, MAIN, bad, SAMPLES).error,
+            run(rc.tobit, MAIN, bad, SAMPLES, dist="t").error,
+            run(rc.clad, MAIN, bad, SAMPLES).error,
             robust.error,
             robust.coverage,
-            *(run(rc.robust_tobit, model, outliers, 40).error for model in others),
+            robust.rejections,
         ]
 
 
 def clean() -> Iterator[list[Any]]:
-    yield ["n, p, r", "Efficiency", "Coverage", "Guarded", "Hausman at 5%", "at 1%"]
-    for model in (Model(n, p, r) for n in (200, 1000) for p in (3, 6) for r in (0.2, 0.4, 0.6)):
-        # Few uncensored rows make the efficiency noisy, and so need more samples.
-        count = 300 if model.n == 1000 else 1200 if model.r == 0.6 else 400
-        robust = run(rc.robust_tobit, model, CLEAN, count)
-        guarded = sum(fit.guarded for fit in robust.fits)
-        sizes = robust.rejections(0.05), robust.rejections(0.01)
-        yield [model, efficiency(robust, model), robust.coverage, guarded, *sizes]
-
-
-def designs() -> Iterator[list[Any]]:
-    scenarios = (V6, L55, L1020)
-    yield ["n, p, r", "Efficiency", "Coverage", "Hausman at 5%", "clean", *scenarios]
+    yield ["Rows", "Coefficients", "Censored", "Design", "Efficiency", "Coverage", "Test rejects"]
     for model in (
-        Model(400, 6, 0.4, "correlation 0.7"),
+        Model(50, 3, 0.4),
+        MAIN,
+        Model(200, 6, 0.6),
+        Model(1000, 6, 0.4),
+        Model(200, 3, 0.4, "lognormal predictors"),
         Model(400, 3, 0.4, "plus a 5-level factor"),
-        Model(1000, 15, 0.4),
-        Model(400, 3, 0.4, "two row limits"),
-        Model(1500, 3, 0.4, "two row limits"),
-        Model(600, 3, 0.4, "clusters of 10"),
     ):
-        robust = run(rc.robust_tobit, model, CLEAN, 250)
-        pairs = (
-            [run(estimator, model, outliers, 30).error for estimator in (rc.robust_tobit, rc.tobit)]
-            for outliers in scenarios
-        )
-        summary = [efficiency(robust, model), robust.coverage, robust.rejections(0.05)]
-        yield [model, *summary, robust.error, *map(" / ".join, pairs)]
+        robust, tobit = (run(f, model, CLEAN, CLEAN_SAMPLES) for f in (rc.robust_tobit, rc.tobit))
+        design = [model.n, model.p, f"{model.r:.0%}", model.twist]
+        efficiency = f"{np.nanmean(tobit.squares) / np.nanmean(robust.squares):.2f}"
+        yield [*design, efficiency, robust.coverage, robust.rejections]
+
+
+def failures() -> Iterator[list[Any]]:
+    yield ["Case", "Tobit", "CLAD", "Robust", "Coverage"]
+    thin = Model(200, 6, 0.6)
+    for model, bad, remark in (
+        (MAIN, replace(L35, share=0.2), ""),
+        (thin, L35, "; 6 coefficients, 60% censored"),
+        (thin, V15, "; 6 coefficients, 60% censored"),
+        (Model(400, 3, 0.4, "two row limits"), V6, "; two limits, 400 rows"),
+        (Model(1000, 3, 0.4, "uneven variance"), CLEAN, "uneven variance; 1,000 rows"),
+        (Model(1000, 3, 0.4, "t3 errors"), CLEAN, "t errors on 3 degrees of freedom; 1,000 rows"),
+    ):
+        tobit, robust = (run(f, model, bad, SAMPLES) for f in (rc.tobit, rc.robust_tobit))
+        clad = "" if model.twist == "two row limits" else run(rc.clad, model, bad, SAMPLES).error
+        case = bad.description * bool(bad.share) + remark
+        yield [case, tobit.error, clad, robust.error, robust.coverage]
 
 
 def false_censoring() -> Iterator[list[Any]]:
-    yield ["Scenario", "Default", "With the option", "Its coverage", "Mean share found"]
-    model = Model(200, 3, 0.4)
-    for outliers in (CLEAN, replace(C, share=0.1), C, replace(C, share=0.3), CL):
-        default = run(rc.robust_tobit, model, outliers, 80)
-        option = run(rc.robust_tobit, model, outliers, 80, false_censoring=True)
+    yield ["Outliers", "Tobit", "Robust", "With the option", "Its coverage", "Mean share found"]
+    for bad in (CLEAN, replace(C, share=0.1), C, CL):
+        tobit, default = (run(f, MAIN, bad, SAMPLES).error for f in (rc.tobit, rc.robust_tobit))
+        option = run(rc.robust_tobit, MAIN, bad, SAMPLES, false_censoring=True)
         share = np.mean([fit.false_share for fit in option.fits])
-        yield [outliers, default.error, option.error, option.coverage, f"{share:.3f}"]
-
-
-def hausman() -> Iterator[list[Any]]:
-    yield ["Scenario", "Rejections at 5%"]
-    single, few = Outliers("one row of V(30)", 0.005, 30), replace(V6, share=0.05)
-    for outliers in (single, few, V6, replace(L35, share=0.1)):
-        record = run(rc.robust_tobit, Model(200, 3, 0.4), outliers, 60)
-        yield [outliers.name if outliers is single else outliers, record.rejections(0.05)]
-
-
-def assumptions() -> Iterator[list[Any]]:
-    yield ["n, p, r", "Tobit", "t4", "CLAD", "Robust", "Coverage"]
-    for model in (Model(1000, 3, 0.4, twist) for twist in ("t3 errors", "uneven variance")):
-        robust = run(rc.robust_tobit, model, CLEAN, 40)
-        others = ((rc.tobit, {}), (rc.tobit, {"dist": "t"}), (rc.clad, {}))
-        errors = [
-            run(estimator, model, CLEAN, 40, **options).error for estimator, options in others
-        ]
-        yield [model, *errors, robust.error, robust.coverage]
-
-
-def thin() -> Iterator[list[Any]]:
-    yield ["n, p, r", "Efficiency", "Coverage", "Hausman at 5%"]
-    for model in (Model(50, 3, 0.4), Model(200, 3, 0.4, "lognormal predictors")):
-        robust = run(rc.robust_tobit, model, CLEAN, 300)
-        yield [model, efficiency(robust, model), robust.coverage, robust.rejections(0.05)]
+        yield [bad.description, tobit, default, option.error, option.coverage, f"{share:.2f}"]
 
 
 def clad() -> Iterator[list[Any]]:
@@ -236,10 +199,10 @@ def clad() -> Iterator[list[Any]]:
         yield [model, record.error, record.coverage]
 
 
-PARTS = (rivals, clean, designs, false_censoring, hausman, assumptions, thin, clad)
+PARTS = (outliers, clean, failures, false_censoring, clad)
 
 if __name__ == "__main__":
-    # MM finds the censored rows an exact fit, and fits that have broken down draw warnings.
+    # Fits that have broken down draw warnings.
     warnings.simplefilter("ignore", rc.PyrobcensWarning)
     for part in PARTS:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:

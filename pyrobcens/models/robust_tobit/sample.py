@@ -32,9 +32,9 @@ class StartSample:
     censored: ArrayRows
 
     @classmethod
-    def draw(cls, rows: Rows, eligible: RowFunction, seed: int, least: int = _ROWS) -> StartSample:
+    def draw(cls, rows: Rows, eligible: RowFunction, seed: int) -> StartSample:
         """A sample of the `eligible` rows, and of any others that a coefficient depends on."""
-        size, rng = max(least, _ROWS_PER_COLUMN * rows.shape[1]), np.random.default_rng(seed)
+        size, rng = max(_ROWS, _ROWS_PER_COLUMN * rows.shape[1]), np.random.default_rng(seed)
 
         def among(chosen: RowFunction) -> Rows:
             return rows.assign(weights=lambda block: block.weighted(chosen(block) * 1.0))

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import chdtri
 
 from pyrobcens.core.losses.families import Bisquare, Optimal
@@ -86,11 +87,11 @@ def _fit(rows: Rows, eligible: RowFunction, seed: int, tolerance: float) -> Esti
     """Steps 1 to 3, from a sample of the `eligible` rows."""
     sample = StartSample.draw(rows, eligible, seed)
     s = censored_s(sample, seed)
-    if not s.scale and not _is_supported(rows, s):
-        sample = StartSample.draw(rows, eligible, seed, least=rows.shape[0])
-        s = censored_s(sample, seed)
     if not s.scale:
-        return s
+        if _is_supported(rows, s):
+            return s
+        # The sample held more than its share of ties.
+        s = Estimate(s.coef, rows.median(lambda block: np.abs(block.residuals(s.coef))))
     for start in (_tightened(sample.rows, s), *(Estimate(s.coef, k * s.scale) for k in _WIDENINGS)):
         if start and (root := _root(Equations(rows, FINAL), start, tolerance)):
             return root
