@@ -119,7 +119,7 @@ class CensoredS:
     def _is_exact(self, coef: Floats) -> bool:
         """Whether the scale equation is met however small the scale."""
         off, wrong_side = count_missed(self.sample.rows, coef)
-        return bool(2 * off + wrong_side + len(coef) <= self.problem.count * (1 + TIE))
+        return bool(2 * off + wrong_side + len(coef) <= self.rows.count * (1 + TIE))
 
     def _scale_equation(self, r: Floats, scales: Floats) -> tuple[Floats, Floats]:
         """Its excess over ``(m - p) / 2``, as a share of that; and minus its slope in log s."""
