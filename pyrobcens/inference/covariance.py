@@ -8,13 +8,21 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.tests import critical_value, delta_errors, two_sided_p, wald_statistic
 
 CovarianceKind = Literal[
     "classical", "robust", "cluster", "bootstrap", "nid", "kernel", "iid", "none"
 ]
+
+# A standard error below this share of its terms' is the root of a variance's rounding error.
+_CANCELLED = 2e-7
+# Scores that sum to zero within each cluster do so to a solver's tolerance, and leave less than
+# this share of a typical standard error.
+_CANCELLED_SCORES = 1e-8
+# A cosine below this is zero.
+_ORTHOGONAL = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +40,10 @@ class Covariance:
         The method in words, or the reason why there is none.
     df : float
         The degrees of freedom of t, or infinity for z.
+
+    Notes
+    -----
+    A standard error that is only rounding error gives no test and no interval: both are NaN.
     """
 
     kind: CovarianceKind
@@ -39,6 +51,8 @@ class Covariance:
     conditioned: Floats | None = field(default=None, repr=False)
     df: float = np.inf
     _jacobian: Floats | None = field(default=None, repr=False)
+    _unknown: Floats | None = field(default=None, repr=False)  # see `without`
+    _least_error: float = field(default=0.0, repr=False)  # of a gradient of unit length
 
     @classmethod
     def none(cls, reason: str) -> Covariance:
@@ -51,12 +65,27 @@ class Covariance:
     @property
     def matrix(self) -> Floats | None:
         """The matrix, in the units of the data."""
-        J = self._jacobian
-        return J @ self.leading(len(J)) @ J.T if self.exists and J is not None else None
+        return self.of(self._jacobian) if self.exists and self._jacobian is not None else None
 
-    def in_units(self, jacobian: Floats) -> Self:
-        """This covariance, told the derivative of the user's parameters in the conditioned ones."""
-        return replace(self, _jacobian=jacobian)
+    def in_units(self, jacobian: Floats, rounding: float, typical_error: float) -> Self:
+        """This covariance, told the derivative of the user's parameters in the conditioned ones.
+
+        The estimate's `rounding` error and a `typical_error` are conditioned too.
+        """
+        cancelled = _CANCELLED_SCORES * typical_error if self.kind == "cluster" else 0.0
+        return replace(self, _jacobian=jacobian, _least_error=max(rounding, cancelled))
+
+    def without(self, directions: Floats) -> Self:
+        """This covariance, knowing nothing along some conditioned directions, given as columns.
+
+        A quantity that changes along one has NaN for its error, and is refused a Wald test.
+        """
+        if self.conditioned is None or not directions.size:
+            return self
+        padded = np.pad(directions, ((0, len(self.conditioned) - len(directions)), (0, 0)))
+        padded /= np.linalg.norm(padded, axis=0)
+        unknown = padded if self._unknown is None else np.hstack([self._unknown, padded])
+        return replace(self, _unknown=unknown)
 
     def require(self) -> None:
         """Raise the reason why there is no covariance, if there is none."""
@@ -67,8 +96,13 @@ class Covariance:
         """The conditioned covariance of the first k parameters; NaN if there is none."""
         return np.full((k, k), np.nan) if self.conditioned is None else self.conditioned[:k, :k]
 
+    def of(self, gradients: Floats) -> Floats:
+        """The covariance matrix of some quantities."""
+        gradients = self._known(gradients)
+        return gradients @ self.leading(gradients.shape[1]) @ gradients.T
+
     def standard_errors(self, gradients: Floats) -> Floats:
-        return delta_errors(gradients, self.leading(gradients.shape[1]))
+        return delta_errors(self._known(gradients), self.leading(gradients.shape[1]))
 
     def half_widths(self, gradients: Floats, errors: Floats, alpha: float) -> Floats:
         """Half the widths of the intervals of coverage ``1 - alpha``, given standard `errors`."""
@@ -76,10 +110,9 @@ class Covariance:
 
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         """Estimates with their standard errors, tests against zero and intervals."""
-        errors = self.standard_errors(gradients)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistics = estimates / errors
-        reach = self.half_widths(gradients, errors, alpha)
+        errors = np.where(np.isfinite(estimates), self.standard_errors(gradients), np.nan)
+        usable = np.where(self._is_rounding(gradients, errors), np.nan, errors)
+        statistics, reach = estimates / usable, self.half_widths(gradients, usable, alpha)
         columns = [estimates, errors, statistics, two_sided_p(statistics, self.df)]
         return pd.DataFrame(
             np.column_stack([*columns, estimates - reach, estimates + reach]),
@@ -90,7 +123,32 @@ class Covariance:
     def wald_statistic(self, difference: Floats, gradients: Floats) -> float:
         """The chi-square statistic of quantities that are `difference` from their null values."""
         self.require()
-        return wald_statistic(difference, gradients, self.leading(gradients.shape[1]))
+        if np.isnan(errors := self.standard_errors(gradients)).any():
+            raise NoEstimateError(
+                "There is no Wald test of this hypothesis: it involves a coefficient that is "
+                "infinite or has no standard error. Test the others, or differences that are "
+                "finite, or use lr_test() if the fit has one."
+            )
+        if gradients.any(axis=1).all() and self._is_rounding(gradients, errors).any():
+            return np.nan
+        matrix = self.leading(gradients.shape[1])
+        statistic = wald_statistic(difference, gradients, matrix)
+        span = np.linalg.qr(gradients.T)[0]
+        axes = (span @ np.linalg.eigh(span.T @ matrix @ span)[1]).T
+        return np.nan if self._is_rounding(axes, delta_errors(axes, matrix)).any() else statistic
+
+    def _known(self, gradients: Floats) -> Floats:
+        """The gradients, with NaN for each that has a part along an unknown direction."""
+        if self._unknown is None:
+            return gradients
+        along = np.abs(gradients @ self._unknown[: gradients.shape[1]]).max(axis=1)
+        is_unknown = along > _ORTHOGONAL * np.linalg.norm(gradients, axis=1)
+        return np.where(is_unknown[:, None], np.nan, gradients)
+
+    def _is_rounding(self, gradients: Floats, errors: Floats) -> Bools:
+        """Which errors are below the estimate's last digit, or all that a cancellation has left."""
+        own_errors = np.sqrt(np.abs(self.leading(gradients.shape[1]).diagonal()))
+        return errors <= np.abs(gradients) @ (self._least_error + _CANCELLED * own_errors)
 
 
 def residual_df(observations: float, p: int, clusters: int = 0) -> float:

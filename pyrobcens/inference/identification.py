@@ -5,17 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.least_squares import free_directions
 from pyrobcens.core.messages import listed, quoted
-from pyrobcens.core.weighted import free_directions
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design, Predictors
 from pyrobcens.errors import DataWarning, warn
 
 # Beyond this many scales a row is rejected by the default bisquare, and by any stricter loss.
 _REJECTED = 4.685
-
-
 # A sandwich needs a few residuals in a level to say anything about that level's variance.
 _FEW_ROWS = 3
+# A direction changes a coefficient if it does so by this share of its largest change.
+_MOVED = 1e-3
+# So many rows for each column nearly always have full rank, which settles it for all.
+_ROWS_PER_COLUMN = 200
 
 
 def check_levels(design: Design, residuals: Floats, scale: float) -> tuple[str, ...]:
@@ -24,7 +27,7 @@ def check_levels(design: Design, residuals: Floats, scale: float) -> tuple[str, 
     A level's coefficient rests on that level's rows alone, so half of those, however few, are
     enough to carry it away (Koller and Stahel 2017).
     """
-    weights = design.sampling.weights if design.sampling.weight_type == "frequency" else None
+    weights = design.sampling.frequencies
     broken, thin = list[str](), list[str]()
     rejected = None
     for name, labels, codes in design.factors:
@@ -58,13 +61,13 @@ def moved_columns(predictors: Predictors, direction: Floats) -> list[str]:
     size = np.abs(predictors.basis.jacobian @ direction) * predictors.basis.spread
     names = np.array(predictors.names)
     slopes = np.where(names == "Intercept", 0, size)
-    return names[size > 1e-3 * (slopes.max() or size.max())].tolist()
+    return names[size > _MOVED * (slopes.max() or size.max())].tolist()
 
 
 def undetermined(design: Design, X: Floats, weights: Floats) -> str:
     """The coefficients that the rows with weight leave free, in quotes; empty if there are none."""
-    stride = len(X) // (200 * X.shape[1]) | 1
-    if stride > 1 and not free_directions(X[::stride], weights[::stride]).size:
+    rows, stride = ArrayRows(X, weights, weights), len(X) // (_ROWS_PER_COLUMN * X.shape[1]) | 1
+    if stride > 1 and not free_directions(rows.take(slice(None, None, stride))).size:
         return ""
-    free = free_directions(X, weights).T
+    free = free_directions(rows).T
     return quoted(dict.fromkeys(name for d in free for name in moved_columns(design, d)))

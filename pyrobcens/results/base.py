@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats, blocks
+from pyrobcens.core.conditioning import rounding_error
 from pyrobcens.core.messages import quoted
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design
+from pyrobcens.data.formula.names import name_index
 from pyrobcens.errors import warn
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.inference.tests import (
-    HypothesisTest,
-)
+from pyrobcens.inference.separation import Separation, conditioned_changes
+from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, Summary
 from pyrobcens.results.tabular import Tabular
@@ -52,7 +53,7 @@ class Options(Mapping[str, Any]):
 @lru_cache(maxsize=256)
 def _index_of(names: tuple[str, ...]) -> pd.Index:
     """Building an index of text takes a tenth of a small fit's time."""
-    return pd.Index(names)
+    return name_index(names)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -82,8 +83,11 @@ class Results(Tabular):
     _covariance: Covariance | Callable[[Any], Covariance]
     _details: tuple[tuple[str, str], ...] = ()  # lines for the summary's facts
     _remarks: tuple[str, ...] = ()  # and for its notes
+    # If some estimates are not finite. `_coef` is then one of the fits of the remaining rows.
+    _separation: Separation | None = None
 
     _f_tests: ClassVar[bool] = False
+    _bootstrap_refusal: ClassVar[str] = ""  # why this kind of fit cannot be bootstrapped
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", Options(self.options))
@@ -100,7 +104,15 @@ class Results(Tabular):
     def covariance(self) -> Covariance:
         """The covariance behind every standard error, interval and test of this fit."""
         given = self._covariance
-        return (given(self) if callable(given) else given).in_units(self._jacobian)
+        covariance = given(self) if callable(given) else given
+        if self._separation:
+            start = 0
+            for predictors, free in zip(self.design.predictors, self._separation.free, strict=True):
+                directions = conditioned_changes(predictors.basis, free.directions)
+                covariance = covariance.without(np.pad(directions, ((start, 0), (0, 0))))
+                start += len(directions)
+        typical_error = self.scale / self.design.residual_unit / self.nobs**0.5
+        return covariance.in_units(self._jacobian, rounding_error(self._coef), typical_error)
 
     @property
     def nobs(self) -> float:
@@ -115,26 +127,26 @@ class Results(Tabular):
     @property
     def params(self) -> pd.Series:
         """The regression coefficients."""
-        return self._by_coefficient(self.design.basis.coefficients(self._coef), "estimate")
+        return self._by_coefficient(self._estimates, "estimate")
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors of the coefficients."""
         self._warn_without_errors()
-        return self._by_coefficient(
-            self.covariance.standard_errors(self.design.basis.jacobian), "std_error"
-        )
+        errors = self.covariance.standard_errors(self.design.basis.jacobian)
+        return self._by_coefficient(errors, "std_error")
 
     @property
     def tvalues(self) -> pd.Series:
         """Each coefficient over its standard error."""
-        return (self.params / self.bse).rename("statistic")
+        self._warn_without_errors()
+        return self._wald_table()["statistic"]
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values of `tvalues`."""
         self._warn_without_errors()
-        return self.tidy()["p_value"]
+        return self._wald_table()["p_value"]
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence intervals of coverage ``1 - alpha``, as ``conf_low`` and ``conf_high``."""
@@ -144,14 +156,12 @@ class Results(Tabular):
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients."""
         self._warn_without_errors()
-        J, names = self.design.basis.jacobian, list(self.design.names)
-        return pd.DataFrame(J @ self.covariance.leading(len(J)) @ J.T, names, names)
+        matrix = self.covariance.of(self.design.basis.jacobian)
+        return pd.DataFrame(matrix, self._names, self._names)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each coefficient, with its error, test and interval."""
-        basis = self.design.basis
-        estimates = basis.coefficients(self._coef)
-        return self.covariance.table(estimates, basis.jacobian, self._names, alpha)
+        return self._wald_table(alpha)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -225,6 +235,21 @@ class Results(Tabular):
     def _summary_table(self, alpha: float) -> pd.DataFrame:
         return self.tidy(alpha)
 
+    def _wald_table(self, alpha: float = 0.05) -> pd.DataFrame:
+        jacobian = self.design.basis.jacobian
+        return self.covariance.table(self._estimates, jacobian, self._names, alpha)
+
+    @property
+    def _estimates(self) -> Floats:
+        estimates = self.design.basis.coefficients(self._coef)
+        return self._at_limits(estimates, np.eye(len(estimates)))
+
+    def _at_limits(self, values: Floats, functions: Floats, equation: int = 0) -> Floats:
+        """The values of linear `functions` of an equation's coefficients, finite or not."""
+        if self._separation is None:
+            return values
+        return values + self._separation.free[equation].limits(functions)
+
     @property
     def _names(self) -> pd.Index:
         return _index_of(self.design.names).view()
@@ -251,7 +276,7 @@ class Results(Tabular):
         basis, result = self.design.basis, np.empty(len(X))
         for rows in blocks(len(X)):
             result[rows] = basis.columns(X[rows]) @ (basis.y_unit * self._coef)
-        return result
+        return self._at_limits(result, X)
 
     def _linear(self, X: Floats, offset: Floats | None) -> Floats:
         eta = self._centred_linear(X) + self.design.basis.y_centre

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from pyrobcens.core.arrays import Floats
@@ -16,6 +17,7 @@ from pyrobcens.core.messages import between, one_of
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.data.formula.names import name_index
 from pyrobcens.data.newdata import EncodedRows, rows_for
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
@@ -26,8 +28,17 @@ from pyrobcens.results.summary import Facts, number
 from pyrobcens.results.targets import Kind, Target, limit_options
 
 
+def censored_counts(design: Design) -> dict[str, float]:
+    """How many observations have each status."""
+    censoring, repeats = censoring_of(design), design.sampling.frequencies
+    if repeats is None:
+        return dict(censoring.counts)
+    totals = {s.name.lower(): float(repeats @ (censoring.status == s.value)) for s in Status}
+    return {name: int(total) if total.is_integer() else total for name, total in totals.items()}
+
+
 def censoring_fact(fit: Results) -> tuple[str, str]:
-    """The summary's line on how many rows are censored, and where."""
+    """The summary's line on how many observations are censored, and where."""
     censoring = censoring_of(fit.design)
     at = {
         side: f" at {limit.values:g}" if isinstance(limit.values, float) else " at row limits"
@@ -36,10 +47,10 @@ def censoring_fact(fit: Results) -> tuple[str, str]:
     }
     if censoring.truncated:
         return "Truncation", ", ".join(side + where for side, where in at.items()) or "none"
-    counts = censoring.counts
-    parts = [f"{counts[side]:,} {side}-censored{where}" for side, where in at.items()]
-    parts += [f"{counts['interval']:,} interval-censored"] if counts["interval"] else []
-    return "Censoring", ", ".join([f"{counts['exact']:,} uncensored", *parts])
+    counts = {name: f"{count:,.10g}" for name, count in censored_counts(fit.design).items()}
+    parts = [f"{counts[side]} {side}-censored{where}" for side, where in at.items()]
+    parts += [f"{counts['interval']} interval-censored"] if censoring.counts["interval"] else []
+    return "Censoring", ", ".join([f"{counts['exact']} uncensored", *parts])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -54,9 +65,9 @@ class CensoredResults(Results):
     _scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
 
     @property
-    def censored_counts(self) -> dict[str, int]:
-        """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
-        return dict(censoring_of(self.design).counts)
+    def censored_counts(self) -> dict[str, float]:
+        """How many of `nobs` are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
+        return censored_counts(self.design)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -79,9 +90,8 @@ class CensoredResults(Results):
         """
         model, gradients = self.design.scale_model, self._jacobian[len(self._coef) :]
         if model is not None:
-            return self.covariance.table(
-                self._log_scale_params, gradients, list(model.names), alpha
-            )
+            estimates = self._at_limits(self._log_scale_params, np.eye(len(gradients)), 1)
+            return self.covariance.table(estimates, gradients, name_index(model.names), alpha)
         if not len(gradients):  # a fixed scale has no error
             gradients = np.full((1, len(self._coef)), np.nan)
         table, scale = self.covariance.table(np.zeros(1), gradients, ["sigma"], alpha), self.scale
@@ -99,10 +109,8 @@ class CensoredResults(Results):
         if not full:
             return super().cov_params()
         self._warn_without_errors()
-        names = [*self.design.names, *self._scale_names]
-        return pd.DataFrame(
-            self._jacobian @ self.covariance.leading(len(names)) @ self._jacobian.T, names, names
-        )
+        names = name_index([*self.design.names, *self._scale_names])
+        return pd.DataFrame(self.covariance.of(self._jacobian), names, names)
 
     @overload
     def predict(
@@ -180,6 +188,8 @@ class CensoredResults(Results):
             self.covariance.require()
             gradients = self._gradients(rows, outcome.d_eta, outcome.d_t)
             estimate, error = outcome.value, self.covariance.standard_errors(gradients)
+            if kind != "scale":  # the delta method would take a limit for certain
+                error[~np.isfinite(outcome.eta)] = np.nan
             if interval == "prediction":
                 low, high = self._prediction_interval(
                     rows, target, outcome.eta, outcome.sigma, alpha
@@ -199,6 +209,7 @@ class CensoredResults(Results):
         left: PerRow = None,
         right: PerRow = None,
         offset: PerRow = None,
+        weights: PerRow = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """The effect of each variable on a prediction, through every term that it enters.
@@ -215,6 +226,9 @@ class CensoredResults(Results):
             Average the effects over the fitted rows; take them at the means of the variables; or
             average them over the rows of a frame. Values for only some variables, as in
             ``{"age": 40}``, leave the others as observed.
+        weights : str, array or float, optional
+            The weights of a frame's rows. By default the fit's column of weights, if the frame has
+            it, or the fit's weights, if these are its rows. Other rows count equally.
 
         Returns
         -------
@@ -222,7 +236,7 @@ class CensoredResults(Results):
             A row for each variable or level, with the columns of `tidy`.
         """
         design = self.design
-        rows, weights, collapse = evaluation_rows(design, at, kind, left, right, offset)
+        rows, shares, collapse = evaluation_rows(design, at, kind, left, right, offset, weights)
         target = Target.of(self.family, kind, q, rows, truncated=censoring_of(design).truncated)
         coefficients = [design.basis.coefficients(self._coef), self._log_scale_params]
         if not self.family.log:  # effects do not depend on the origin of y, which costs digits
@@ -230,8 +244,9 @@ class CensoredResults(Results):
             target = replace(target, left=target.left - origin, right=target.right - origin)
         with np.errstate(all="ignore"):
             names, values, gradients = effects(
-                design, coefficients, target, rows, weights, collapse
+                design, coefficients, target, rows, shares, collapse, self._separation
             )
+            values = self._at_limits(values, gradients[:, : len(self._coef)])
         gradients = gradients[:, : len(self._jacobian)] @ self._jacobian
         return self.covariance.table(values, gradients, pd.Index(names), alpha)
 
@@ -283,7 +298,9 @@ class CensoredResults(Results):
     def _scales(self, rows: EncodedRows) -> Floats:
         if self._scale_coef is None:
             return np.array([self.scale])
-        return self.design.basis.y_unit * np.exp(self._scale_columns(rows) @ self._scale_coef)
+        assert rows.scale_X is not None
+        log_scales = self._at_limits(self._scale_columns(rows) @ self._scale_coef, rows.scale_X, 1)
+        return self.design.basis.y_unit * np.exp(log_scales)
 
     def _gradients(self, rows: EncodedRows, d_eta: Floats, d_t: Floats) -> Floats:
         basis = self.design.basis
@@ -295,7 +312,8 @@ class CensoredResults(Results):
     ) -> tuple[Floats, Floats]:
         """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
         if kind == "probability":
-            spread = np.nan_to_num(reach / (estimate * (1 - estimate)), posinf=0)
+            variance = estimate * (1 - estimate)
+            spread = np.where(variance > 0, reach / variance, 0 * reach)
             centre = special.logit(estimate)
             return special.expit(centre - spread), special.expit(centre + spread)
         if kind == "scale" or (self.family.log and kind != "linear"):
@@ -322,12 +340,6 @@ class CensoredResults(Results):
         return low.clip(target.left, target.right), high.clip(target.left, target.right)
 
 
-def sides(design: Design) -> Floats:
-    """-1 for each left-censored row, 1 for each right-censored one, and 0 for the others."""
-    status = censoring_of(design).status
-    return np.subtract(status == Status.RIGHT.value, status == Status.LEFT.value, dtype=float)
-
-
-def beyond_limit(standardized: Floats, side: Floats) -> Floats:
+def beyond_limit(standardized: Floats, side: NDArray[Any]) -> Floats:
     """Residuals in which a censored row counts only by how far the fit is on the wrong side."""
     return np.where(side * np.sign(standardized) < 0, 0.0, standardized)

@@ -282,3 +282,32 @@ class Observed(Outcome):
     @cached_property
     def d_t(self) -> Floats:
         return self.probability * self.inside.within_t
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limiting(Outcome):
+    """An outcome that is `ordinary` in the `regular` rows, and has a limiting value in the others.
+
+    There the linear predictor is not finite, or the scale is zero.
+    """
+
+    regular: Bools
+    ordinary: Outcome
+    limit_value: Floats
+    limit_slope: Floats
+
+    @cached_property
+    def value(self) -> Floats:
+        return np.where(self.regular, self.ordinary.value, self.limit_value)
+
+    @cached_property
+    def d_eta(self) -> Floats:
+        return np.where(self.regular, self.ordinary.d_eta, self.limit_slope)
+
+    @cached_property
+    def d_eta_eta(self) -> Floats:
+        return np.where(self.regular, self.ordinary.d_eta_eta, self.family.log * self.limit_slope)
+
+    @cached_property
+    def d_t(self) -> Floats:
+        return np.where(self.regular, self.ordinary.d_t, 0 * self.limit_value)

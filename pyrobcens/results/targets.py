@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import Family, Logistic
+from pyrobcens.core.distributions import Family, Gaussian, Logistic
 from pyrobcens.core.messages import between, in_rows, one_of
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.newdata import EncodedRows
@@ -44,7 +44,8 @@ def limit_options(
             cause = "only the censored rows show theirs" if fitted else "it varied from row to row"
             raise DataError(
                 f"kind={kind!r} depends on each row's {side} limit, and {cause}. Pass {side}= "
-                "(a number or one for each row), or ask for kind='latent', which needs no limit."
+                f"(a number or one for each row, on the scale of {design.response!r}), or ask for "
+                "kind='latent', which needs no limit."
             )
     return options
 
@@ -76,7 +77,44 @@ class Target:
         kind = "uncensored" if truncated and kind == "observed" else kind
         return cls(family, kind, 0.5 if q is None else between("q", q, 0, 1), left, right)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the prediction's change with the linear predictor is the same everywhere."""
+        unbounded = self.kind in ("latent", "quantile") and not self.family.log
+        return unbounded or self.kind in ("linear", "scale")
+
+    @property
+    def uses_scale(self) -> bool:
+        is_centred = self.family.distribution.mean == 0 and not self.family.log
+        return not (self.kind == "linear" or (self.kind == "latent" and is_centred))
+
     def __call__(self, eta: Floats, sigma: Floats) -> outcomes.Outcome:
+        regular = np.isfinite(eta) & (sigma != 0)
+        if self.kind == "scale" or regular.all():
+            return self._outcome(eta, sigma)
+        ordinary = self._outcome(np.where(regular, eta, 0.0), np.where(sigma == 0, 1.0, sigma))
+        value, slope = self._limit(eta)
+        return outcomes.Limiting(
+            *(self.family, eta, sigma, self.left, self.right),
+            regular=regular,
+            ordinary=ordinary,
+            limit_value=value,
+            limit_slope=slope + 0 * value,
+        )
+
+    def _limit(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The prediction and its slope in eta where the error plays no part."""
+        is_log = self.family.log and self.kind != "linear"
+        latent = np.exp(eta) if is_log else eta
+        observed = latent.clip(self.left, self.right)
+        inside = observed == latent
+        if self.kind == "probability":
+            return np.where(np.isnan(eta), np.nan, inside), np.zeros(1)
+        if self.kind == "uncensored" and not isinstance(self.family.distribution, Gaussian):
+            observed[~inside] = np.nan  # a heavier tail need not crowd against the limit
+        return observed, np.where(inside, latent if is_log else 1.0, 0.0)
+
+    def _outcome(self, eta: Floats, sigma: Floats) -> outcomes.Outcome:
         outcome = _OUTCOMES[self.kind]
         is_mean = outcome in (outcomes.Uncensored, outcomes.Observed)
         heavy = self.family.log and isinstance(self.family.distribution, Logistic)

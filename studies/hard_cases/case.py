@@ -45,6 +45,7 @@ class Finding:
     exists: bool = True
     error: float = np.inf
     exact: bool = False
+    warned: bool = False  # whether a right answer must come with a warning
 
 
 class Coordinates:

@@ -37,7 +37,9 @@ def mark(case: Case, answer: Answer, finding: Finding, *, must_name_cause: bool)
         return Mark.REFUSED if named else Mark.FAILED
     if not finding.error <= TOLERANCE:
         return Mark.FAILED
-    called_for = finding.exact or (case.cause is not None and "collinear" in case.cause)
+    called_for = (
+        finding.exact or finding.warned or (case.cause is not None and "collinear" in case.cause)
+    )
     if called_for:
         return Mark.RIGHT if named else Mark.SILENT
     fair = all(case.cause and re.search(case.cause, text) for text in answer.messages)

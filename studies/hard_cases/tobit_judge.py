@@ -1,5 +1,7 @@
 """Gaussian censored regression from first principles, in Olsen's parameters (b / s, 1 / s)."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import null_space
 from scipy.optimize import linprog
@@ -22,6 +24,7 @@ class TobitJudge:
         exact = upper - lower < NARROW
         lower[exact] = upper[exact] = (lower[exact] + upper[exact]) / 2
         self.exists = has_maximum(Z, lower, upper)
+        self.dummy = None if self.exists else censored_dummy(case)
         if not self.exists:
             return
         # Residuals from a pilot plane keep their digits when the fit is very good.
@@ -33,6 +36,10 @@ class TobitJudge:
         self.theta, self.information = climb(Z, lower, upper, w[w > 0] / w[w > 0].mean())
 
     def __call__(self, answer: Answer) -> Finding:
+        if self.dummy is not None:
+            if answer.coef is None or answer.coef[-1] != -np.inf:
+                return Finding()
+            return replace(self.dummy(replace(answer, coef=answer.coef[:-1])), warned=True)
         if not self.exists or answer.coef is None:
             return Finding(self.exists)
         c, precision = self.coordinates, self.theta[-1]
@@ -40,6 +47,14 @@ class TobitJudge:
         distance = np.sqrt(gap @ self.information[:-1, :-1] @ gap)
         scale = c.unit * self.spread / precision
         return Finding(error=max(distance, scale_error(answer.scale, scale)))
+
+
+def censored_dummy(case: Case) -> TobitJudge | None:
+    """If the last column marks only left-censored rows, the judge of the other rows and columns."""
+    marked = case.X[:, -1] != 0
+    if marked.all() or (case.X[marked, -1] < 0).any() or (case.y[marked] > case.left).any():
+        return None
+    return TobitJudge(replace(case, X=case.X[~marked, :-1], y=case.y[~marked]))
 
 
 def has_maximum(Z: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> bool:

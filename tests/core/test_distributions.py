@@ -107,7 +107,9 @@ def test_predictions_are_the_integrals_that_define_them(family, left, right):
 
 
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
-@pytest.mark.parametrize("kind", outcomes.Outcome.__subclasses__())
+@pytest.mark.parametrize(
+    "kind", [k for k in outcomes.Outcome.__subclasses__() if k is not outcomes.Limiting]
+)
 def test_prediction_derivatives_with_each_row_its_own_limits(family, kind):
     left, right = np.array(LIMITS).T
     eta, h = np.full(len(left), 0.3), 1e-5
@@ -135,7 +137,9 @@ def test_loglogistic_mean_under_a_ceiling_exists_at_any_scale():
 
 
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
-@pytest.mark.parametrize("kind", outcomes.Outcome.__subclasses__())
+@pytest.mark.parametrize(
+    "kind", [k for k in outcomes.Outcome.__subclasses__() if k is not outcomes.Limiting]
+)
 def test_first_derivatives_in_a_window_too_far_out_for_quadrature(family, kind):
     def value(shift, stretch):
         return outcome(kind, family, 6.0, 9.0, 0.3 + shift, 0.6 * np.exp(stretch))[0]

@@ -31,7 +31,7 @@ def test_the_judges_notice_a_wrong_slope(family):
 
 
 @pytest.mark.parametrize("kind", ["Perfect fit", "Dummy whose rows are all censored"])
-def test_the_judge_notices_an_estimate_that_does_not_exist(kind):
+def test_the_judge_notices_a_finite_estimate_that_does_not_exist(kind):
     def credulous(name, case):
         return Answer(np.ones(case.X.shape[1] + 1), 1.0)
 

@@ -1,37 +1,54 @@
-"""A censored design in the conditioned coordinates that its solvers work in."""
+"""A censored design as the rows that its solver works on, in conditioned coordinates."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family
-from pyrobcens.data.censoring.response import Censoring, Status
+from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.data.censoring.response import Status, status_of
 from pyrobcens.data.design import Design, censoring_of
-from pyrobcens.models.censored.contributions import Span
-from pyrobcens.models.censored.likelihood import Bounds, CensoredProblem
+from pyrobcens.models.censored.likelihood import (
+    END,
+    SCALE_COLUMNS,
+    STATUS,
+    TOP,
+    WIDTH,
+    Likelihood,
+    RowModel,
+)
 from pyrobcens.models.censored.limits import RowLimits
 
 
-def censored_problem(design: Design, family: Family) -> CensoredProblem:
-    censoring, scale_model = censoring_of(design), design.scale_model
-    truncation = None
-    if censoring.truncated:
-        limits = (censoring.left.values, censoring.right.values)
-        left, right = (np.broadcast_to(np.asarray(limit), len(design.y)) for limit in limits)
-        truncation = _bounds(
-            design, family, Censoring(left, right, censoring.left, censoring.right)
-        )
-    return CensoredProblem(
-        design.X,
-        design.basis,
-        _bounds(design, family, censoring),
+def row_model(design: Design, family: Family) -> RowModel:
+    return RowModel(
         family.distribution,
-        design.sampling.case_weights,
         None if family.scale is None else family.scale / design.basis.y_unit,
-        None if scale_model is None else scale_model.basis.columns(scale_model.X),
-        truncation,
+        design.scale_model is not None,
+        censoring_of(design).truncated,
     )
+
+
+def censored_rows(design: Design, family: Family) -> ArrayRows:
+    """All the rows, in their order and with their clusters."""
+    rows = _unconditioned(design, family).with_columns(**design.sampling.columns)
+    return replace(rows, X=design.basis.columns(rows.X), constant=design.basis.conditioned_constant)
+
+
+def likelihood_of(design: Design, family: Family) -> Likelihood:
+    """The likelihood, with the rows gathered by status and then conditioned in place."""
+    rows, groups = _unconditioned(design, family), dict[Status, Rows]()
+    codes, columns = rows[STATUS], {k: v for k, v in rows.columns.items() if k != STATUS}
+    rows = replace(rows, factors=tuple(factor.codes for factor in design.factors), columns=columns)
+    for status in Status:
+        (found,) = (codes == status.value).nonzero()
+        if len(found):
+            groups[status] = group = rows.take(found)
+            design.basis.columns(group.X, overwrite=True)
+    return Likelihood(row_model(design, family), groups)
 
 
 def conditioned_limits(design: Design, family: Family) -> RowLimits:
@@ -52,12 +69,27 @@ def _conditioned(design: Design, family: Family, values: Floats) -> Floats:
     return design.basis.response(values if design.offset is None else values - design.offset)
 
 
-def _bounds(design: Design, family: Family, censoring: Censoring) -> Bounds:
-    conditioned = partial(_conditioned, design, family)
+def _unconditioned(design: Design, family: Family) -> ArrayRows:
+    """The rows with X still in the user's units, which saves a copy of it."""
+    censoring, conditioned = censoring_of(design), partial(_conditioned, design, family)
     lower, upper, status = censoring.lower, censoring.upper, censoring.status
-    if censoring is design.censoring and not censoring.counts["interval"]:
-        return Bounds(conditioned(design.y), status)
-    y = conditioned(np.where(status == Status.LEFT.value, upper, lower))
-    with np.errstate(invalid="ignore"):  # rows with an open end have no width
-        width = np.log1p((upper - lower) / lower) if family.log else upper - lower
-    return Bounds(y, status, Span(conditioned(upper), width / design.basis.y_unit))
+    if censoring.truncated:
+        limits = (censoring.left.values, censoring.right.values)
+        lower, upper = (np.broadcast_to(np.asarray(limit), len(design.y)) for limit in limits)
+        limited = np.isfinite(lower) | np.isfinite(upper)
+        status = np.where(limited, status_of(lower, upper), Status.EXACT).astype(np.int8)
+    columns: dict[str, Any] = {STATUS: status}
+    has_intervals = (status == Status.INTERVAL.value).any()
+    if has_intervals or censoring.truncated:
+        columns[END] = conditioned(np.where(status == Status.LEFT.value, upper, lower))
+    if has_intervals:
+        with np.errstate(invalid="ignore"):  # rows with an open end have no width
+            width = np.log1p((upper - lower) / lower) if family.log else upper - lower
+        columns |= {TOP: conditioned(upper), WIDTH: width / design.basis.y_unit}
+    if design.scale_model is not None:
+        columns[SCALE_COLUMNS] = design.scale_model.basis.columns(design.scale_model.X)
+    y = conditioned(design.y)
+    if has_intervals and not censoring.truncated:
+        y = np.where(status == Status.INTERVAL.value, columns[END] + columns[WIDTH] / 2, y)
+    weights = design.sampling.case_weights
+    return ArrayRows(design.X, y, weights, basis=design.basis, columns=columns)

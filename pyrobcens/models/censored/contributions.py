@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import FAR, Derivatives, Distribution
 from pyrobcens.data.censoring.response import Status
 
@@ -34,12 +34,6 @@ class Span(NamedTuple):
 
     top: Floats
     width: Floats
-
-    def take(self, rows: Ints | slice) -> Span:
-        return Span(self.top[rows], self.width[rows])
-
-    def standardised(self, eta: Floats, inverse_scale: Floats) -> Span:
-        return Span((self.top - eta) * inverse_scale, self.width * inverse_scale)
 
 
 def contributions(

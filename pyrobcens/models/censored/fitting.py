@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import FAMILIES, Family, StudentT
-from pyrobcens.core.messages import between, in_rows, listed, one_of, quoted
+from pyrobcens.core.messages import between, one_of, quoted
 from pyrobcens.data.design import Design
-from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.errors import DataError, DataWarning, NoEstimateError, warn
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.inference.equations import EstimatingEquations, by_position
 from pyrobcens.inference.identification import moved_columns
-from pyrobcens.models.censored.conditioned import censored_problem
-from pyrobcens.models.censored.existence import Separation
-from pyrobcens.models.censored.residuals import scores
-from pyrobcens.models.censored.results import LikelihoodResults, in_user_units
-from pyrobcens.models.censored.solver import ScaleDrift, fit_censored
+from pyrobcens.inference.separation import Separation, conditioned_changes
+from pyrobcens.models.censored.maximum import in_user_units, maximum, sandwich
+from pyrobcens.models.censored.results import LikelihoodResults, has_independent_rows
+from pyrobcens.models.censored.solver import ScaleDrift
 
 Dist = Literal[
     "gaussian", "logistic", "t", "extreme", "lognormal", "loglogistic", "weibull", "exponential"
@@ -59,29 +59,30 @@ def fit_likelihood(
     scale: float | None = None,
 ) -> LikelihoodResults:
     family = choose_family(dist, df, scale)
-    problem = censored_problem(design, family)
     try:
-        solution = fit_censored(problem)
-    except Separation as separation:
-        raise explain_separation(design, separation) from None
+        fit = maximum(design, family)
     except ScaleDrift as drift:
         terms = quoted(moved_columns(design.predictors[1], drift.direction))
         raise NoEstimateError(
             "No estimate exists: the likelihood keeps rising as the scale of some rows goes to "
             f"zero or infinity, through {terms} in scale_formula. Those rows are all censored, "
-            "or too few to have a scale of their own. Merge or drop them, or simplify the formula."
+            "or too few to have a scale of their own. Merge them with another group, or simplify "
+            "the formula."
         ) from None
+    if isinstance(fit, Separation):
+        options = {"estimator": estimator, "cov": cov, "dist": dist, "df": df, "scale": scale}
+        return _at_infinity(design, fit, options)
 
-    errors = Covariance(
-        "classical", "classical (observed information)", solution.inverse_information
+    covariance = (
+        Covariance("classical", "classical (observed information)", fit.inverse_information)
+        if cov == "classical"
+        else sandwich(design, family, fit)
     )
-    if cov != "classical":
-        U = scores(problem, np.append(solution.coef, solution.scale_coef))
-        rows, of_block = by_position(len(design.y), design.sampling, U, len(solution.coef))
-        equations = EstimatingEquations(rows, solution.inverse_information, of_block)
-        errors = equations.covariance(design.sampling)
-    log_scale = solution.scale_coef if problem.W is None else problem.W @ solution.scale_coef
-    weights = None if problem.W is None else problem.weights
+    model, (coef, scale_coef) = design.scale_model, np.split(fit.params, [len(design.names)])
+    log_scale = scale_coef
+    if model is not None:
+        mean_row = np.average(model.basis.columns(model.X), 0, design.sampling.weights)
+        log_scale = np.atleast_1d(mean_row @ scale_coef)
     distribution = (
         f"t({family.distribution.df:g})" if isinstance(family.distribution, StudentT) else dist
     )
@@ -91,39 +92,74 @@ def fit_likelihood(
         design=design,
         options={"estimator": estimator, "cov": cov, "dist": dist, "df": df, "scale": scale},
         _fitter=fit_likelihood,
-        _coef=solution.coef,
-        scale=family.scale or design.basis.y_unit * np.exp(np.average(log_scale, weights=weights)),
-        _covariance=errors,
+        _coef=coef,
+        scale=family.scale or design.basis.y_unit * np.exp(log_scale[0]),
+        _covariance=covariance,
         family=family,
-        _scale_coef=None if problem.W is None else solution.scale_coef,
-        llf=in_user_units(solution.loglik, design, family),
+        _scale_coef=None if model is None else scale_coef,
+        llf=in_user_units(fit.loglik, design, family),
     )
 
 
-def explain_separation(design: Design, separation: Separation) -> NoEstimateError:
-    """Name the levels or the terms that single out censored rows."""
-    separated = np.zeros(len(design.y), bool)
-    separated[separation.rows] = True
-    levels = []
-    for name, column in design.variables.items():
-        if column.kind == "factor" or len(np.unique(column.values[:1000])) <= 20:
-            factor = column.as_factor()
-            others = np.bincount(factor.values[~separated], minlength=len(factor.levels))
-            levels += [
-                f"{name} = {factor.levels[k]!r}" for k in np.flatnonzero(others == 0).tolist()
-            ]
-    terms, rows = (
-        quoted(moved_columns(design, separation.direction)),
-        in_rows(design.index, separated),
+def _at_infinity(
+    design: Design, separation: Separation, options: dict[str, Any]
+) -> LikelihoodResults:
+    """The fit of the remaining rows, as a fit of all rows and columns."""
+    cause = separation.describe(design)
+    try:
+        rest = fit_likelihood(separation.remainder, **options)
+    except NoEstimateError as error:
+        raise NoEstimateError(
+            f"No finite estimate exists. {cause}, and the other rows have no estimate. {error}"
+        ) from None
+    location, p = separation.free[0], len(design.names)
+    assert rest._separation is None
+
+    def conditioned(equation: int, changes: Floats) -> Floats:
+        """The remainder's coefficients, as columns, in the conditioned coordinates of all rows."""
+        basis, kept = design.predictors[equation].basis, separation.free[equation].kept
+        return conditioned_changes(basis, np.eye(len(basis.spread))[:, kept] @ changes)
+
+    embedding = block_diag(
+        *(conditioned(k, part.basis.jacobian) for k, part in enumerate(rest.design.predictors)),
+        np.eye(int(design.scale_model is None and rest.family.scale is None)),
     )
-    if levels and not separated.all():
-        return NoEstimateError(
-            f"No finite estimate exists: every row with {listed(levels)} is censored on one side "
-            f"({rows}), so the likelihood keeps rising as the coefficients of {terms} go to "
-            "infinity. Merge that level with another, or drop its rows or the term."
-        )
-    return NoEstimateError(
-        f"No finite estimate exists: a combination of {terms} separates censored rows ({rows}) "
-        "from the rest, so the likelihood keeps rising as those coefficients go to infinity. "
-        "Drop one of those terms, or add rows that are observed where these are censored."
+    params, own, basis = embedding @ rest._params, rest.design.basis, design.basis
+    # The two bases may put the centre of y on different columns.
+    origin = np.zeros(p)
+    origin[location.kept] = own.coefficients(np.zeros(len(location.kept)))
+    params[:p] += conditioned_changes(basis, (origin - basis.coefficients(np.zeros(p)))[:, None])[
+        :, 0
+    ]
+    covariance = rest._covariance
+    assert isinstance(covariance, Covariance)
+    if covariance.conditioned is not None:
+        covariance = replace(covariance, conditioned=covariance.of(embedding))
+    note = f"{cause}, so {_not_finite(design, separation)}"
+    warn(note, DataWarning)
+    return replace(
+        rest,
+        design=design,
+        _coef=params[:p],
+        _scale_coef=None if design.scale_model is None else params[p:],
+        _covariance=covariance,
+        _separation=separation,
+        _remainder=rest,
+        _remarks=(note,),
+    )
+
+
+def _not_finite(design: Design, separation: Separation) -> str:
+    """Say which coefficients are not finite, and what can be done about them."""
+    limits, names = separation.free[0].limits(np.eye(len(design.names))), np.array(design.names)
+    kinds = {"-inf": limits < 0, "+inf": limits > 0, "undetermined": np.isnan(limits)}
+    parts = [f"{kind} for {quoted(names[at].tolist())}" for kind, at in kinds.items() if at.any()]
+    bounds = (
+        " conf_int() gives a one-sided bound for each that is infinite."
+        * np.isinf(limits).any().item()
+    )
+    test = " Test the term with lr_test()." * has_independent_rows(design)
+    return (
+        f"the estimate is {', and '.join(parts)}. The other estimates are those of the remaining "
+        f"rows.{bounds}{test}"
     )

@@ -30,8 +30,8 @@ def intreg(
 ) -> LikelihoodResults:
     """Maximum likelihood for a response given by its lower and upper ends.
 
-    A blank or infinite end is open, equal ends are an exact value, and a row with two open ends
-    is missing. On the log scale, a lower end of zero is open.
+    A blank or infinite end is open, and equal ends are an exact value. On the log scale a lower end
+    of zero is open. A row with two open ends is dropped.
 
     Parameters
     ----------

@@ -1,92 +1,46 @@
-"""The log-likelihood of every censored and truncated model, summed over blocks of like rows.
+"""The log-likelihood of every censored and truncated model, summed over rows of like status.
 
 Parameters are ``(b, d)``: the conditioned coefficients, then those of ``log sigma = w'd``. With
 one free scale d is log sigma itself, and with a fixed scale it is empty.
+
+A block's y is its recorded response. These columns say what else is known of it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from operator import add
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
-from pyrobcens.core.conditioning import Basis
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Distribution
-from pyrobcens.core.linalg import block_gram, gram, solve_positive
-from pyrobcens.core.weighted import weighted
+from pyrobcens.core.linalg import gram, solve_positive
+from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.contributions import Contribution, Span, contributions
 
+#: The `Status` of the row or, in a truncated sample, of the range that it had to fall in. A range
+#: without limits needs no correction, and counts as exact.
+STATUS = "status"
+#: The finite end, or the lower of two. It is absent where y itself is that end.
+END = "end"
+#: The upper end and the width of an interval.
+TOP, WIDTH = "top", "width"
+#: The conditioned columns w of a scale formula.
+SCALE_COLUMNS = "scale columns"
+
 _LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
+# Added to a Gram matrix's diagonal, relatively and absolutely, since it may not have full rank.
+_RIDGE, _TINY = 1e-12, 1e-300
 
 
-@dataclass(frozen=True)
-class Bounds:
-    """What is known of each row's response, in conditioned units: see `Status`.
-
-    `UNBOUNDED` marks a row that is open at both ends, and says nothing.
-    """
-
-    y: Floats
-    status: NDArray[np.int8]
-    span: Span | None = None
-
-
-@dataclass(frozen=True)
-class CensoredProblem:
-    """X is in the user's units: each block is conditioned as it is gathered, which saves a copy.
-
-    `truncation` gives the range that each row had to fall in to be sampled. W, the conditioned
-    design of the log scale, spans the constant.
-    """
-
-    X: Floats
-    basis: Basis
-    bounds: Bounds
-    distribution: Distribution
-    weights: Floats | None = None
-    fixed_scale: float | None = None
-    W: Floats | None = None
-    truncation: Bounds | None = None
-
-    def parts(self, at_most: int | None = None) -> list[Part]:
-        """The rows in blocks of one status, or an evenly spaced sample of each status."""
-        return list(self.each_part(at_most, kept=True))
-
-    def each_part(self, at_most: int | None = None, *, kept: bool = False) -> Iterator[Part]:
-        """The same one at a time, for a single pass that need not hold a copy of X."""
-        yield from self._parts(self.bounds, 1.0, at_most, kept)
-        # Truncation divides by the probability of the range: a censored row of negative weight.
-        if self.truncation is not None:
-            yield from self._parts(self.truncation, -1.0, at_most, kept)
-
-    def _parts(
-        self, bounds: Bounds, sign: float, at_most: int | None, kept: bool
-    ) -> Iterator[Part]:
-        for status in Status:
-            (found,) = (bounds.status == status.value).nonzero()
-            chosen = found if at_most is None else found[:: len(found) // at_most + 1].copy()
-            # The system hands over one large array much faster than many small ones.
-            storage = np.empty((len(chosen), self.X.shape[1])) if kept else None
-            for block in blocks(len(chosen)):
-                rows, factor = chosen[block], sign * len(found) / len(chosen)
-                weights = None if self.weights is None else factor * self.weights[rows]
-                X = take_rows(self.X, rows, None if storage is None else storage[block])
-                yield Part(
-                    status,
-                    rows,
-                    self.basis.columns(X, overwrite=True),
-                    bounds.y[rows],
-                    bounds.span.take(rows) if bounds.span and status is Status.INTERVAL else None,
-                    np.full(len(rows), factor) if weights is None and factor != 1 else weights,
-                    None if self.W is None else take_rows(self.W, rows),
-                )
+class Evaluation(NamedTuple):
+    value: float
+    gradient: Floats
+    hessian: Floats
 
 
 class Sums(NamedTuple):
@@ -98,58 +52,6 @@ class Sums(NamedTuple):
     bb: Any
     bd: Any
     dd: Any
-
-
-@dataclass(frozen=True)
-class Part:
-    """A block of rows that share a status."""
-
-    status: Status
-    rows: Ints
-    X: Floats
-    y: Floats
-    span: Span | None
-    weights: Floats | None
-    W: Floats | None
-
-    @property
-    def count(self) -> float:
-        return len(self.y) if self.weights is None else float(self.weights.sum())
-
-    @property
-    def middle(self) -> Floats:
-        """One value to stand for each row's response."""
-        return self.y if self.span is None else self.y + self.span.width / 2
-
-    @property
-    def sign(self) -> int:
-        """+1 for observations, and -1 for the corrections for truncation."""
-        return 1 if self.weights is None or self.weights[0] > 0 else -1
-
-    def log_scale(self, scale_coef: Floats) -> Floats:
-        return scale_coef[0] if self.W is None else self.W @ scale_coef
-
-    def terms(
-        self, distribution: Distribution, coef: Floats, inverse_scale: Floats
-    ) -> Contribution:
-        eta = self.X @ coef
-        span = self.span and self.span.standardised(eta, inverse_scale)
-        return contributions(distribution, self.status, (self.y - eta) * inverse_scale, span)
-
-    def sums(self, distribution: Distribution, coef: Floats, scale_coef: Floats) -> Sums:
-        X, W = self.X, self.W
-        log_sigma = self.log_scale(scale_coef)
-        inverse = np.exp(-log_sigma)
-        value, e, t, ee, et, tt = self.terms(distribution, coef, inverse)
-        if self.status is Status.EXACT:
-            value = value - log_sigma
-        if self.weights is not None:
-            value, e, t, ee, et, tt = (self.weights * v for v in (value, e, t, ee, et, tt))
-        if W is None:
-            bb = block_gram(X.T, -ee) * -(inverse**2)
-            return Sums(value.sum(), e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
-        bb, bd = -block_gram(X.T, -ee * inverse**2), (W.T * (et * inverse)) @ X
-        return Sums(value.sum(), (e * inverse) @ X, t @ W, bb, bd, gram(W, tt))
 
 
 @dataclass(frozen=True)
@@ -167,57 +69,144 @@ class Squares:
     total: float  # r'W r at the centre
 
     @classmethod
-    def of(cls, parts: Sequence[Part]) -> Squares:
-        G = reduce(add, (gram(part.X, part.weights) for part in parts))
-        moment = reduce(add, (weighted(part.middle, part.weights) @ part.X for part in parts))
-        ridged = G.copy()  # these rows alone may not have full rank
-        ridged.flat[:: len(G) + 1] = (1 + 1e-12) * G.diagonal() + 1e-300
-        cross, total = np.zeros(len(G)), 0.0
-        centre = solve_positive(ridged, moment)
-        if centre is None:
-            centre = np.asarray(np.linalg.lstsq(ridged, moment)[0], float)
-        for part in parts:
-            r = part.middle - part.X @ centre
-            pull = weighted(r, part.weights)
-            cross += pull @ part.X
-            total += float(pull @ r)
-        return cls(sum(part.count for part in parts), G, centre, cross, total)
+    def of(cls, groups: Sequence[Rows]) -> Squares:
+        G, moment = _add([rows.sum(lambda b: (b.gram(), b.cross(b.y))) for rows in groups])
+        ridged = G.copy()
+        ridged.flat[:: len(G) + 1] = (1 + _RIDGE) * G.diagonal() + _TINY
+        solution = solve_positive(ridged, moment)
+        centre = np.linalg.lstsq(ridged, moment)[0].astype(float) if solution is None else solution
 
-    def sums(self, distribution: Distribution, coef: Floats, scale_coef: Floats) -> Sums:
-        shift, precision = coef - self.centre, float(np.exp(-2 * scale_coef[0]))
+        def about_centre(block: ArrayRows) -> tuple[Floats, float]:
+            r = block.residuals(centre)
+            return block.cross(r), float(block.weighted(r) @ r)
+
+        cross, total = _add([rows.sum(about_centre) for rows in groups])
+        return cls(sum(rows.count for rows in groups), G, centre, cross, total)
+
+    def sums(self, coef: Floats, log_scale: float) -> Sums:
+        shift, precision = coef - self.centre, float(np.exp(-2 * log_scale))
         cross = self.cross - self.gram @ shift
         squares = (self.total - shift @ (self.cross + cross)) * precision
-        value = -squares / 2 - self.count * (scale_coef[0] + _LOG_ROOT_TWO_PI)
+        value = -squares / 2 - self.count * (log_scale + _LOG_ROOT_TWO_PI)
         b = cross * precision
         return Sums(value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares)
 
 
-class Evaluation(NamedTuple):
-    value: float
-    gradient: Floats
-    hessian: Floats
+@dataclass(frozen=True)
+class RowModel:
+    """What one row's log-likelihood depends on, apart from the row and the parameters."""
+
+    distribution: Distribution
+    fixed_scale: float | None = None
+    scale_formula: bool = False
+    truncated: bool = False
+
+    def split(self, params: Floats, p: int) -> tuple[Floats, Floats]:
+        """The coefficients, and those of the log scale."""
+        return params[:p], params[p:] if self.fixed_scale is None else np.log([self.fixed_scale])
+
+    def log_scale(self, block: ArrayRows, scale_coef: Floats) -> Any:
+        return block[SCALE_COLUMNS] @ scale_coef if self.scale_formula else scale_coef[0]
+
+    def factors(self, status: Status) -> list[tuple[Status, int]]:
+        """The factors of a row's likelihood, with their powers.
+
+        Truncation divides the density by the probability of the range, which is the likelihood
+        of a row censored to that range.
+        """
+        if self.truncated and status is not Status.EXACT:
+            return [(Status.EXACT, 1), (status, -1)]
+        return [(status, 1)]
+
+    def terms(
+        self, status: Status, block: ArrayRows, coef: Floats, inverse_scale: Floats
+    ) -> Contribution:
+        eta, span = block.X @ coef, None
+        if status is Status.INTERVAL:
+            span = Span((block[TOP] - eta) * inverse_scale, block[WIDTH] * inverse_scale)
+        end = block.y if status is Status.EXACT else block.columns.get(END, block.y)
+        return contributions(self.distribution, status, (end - eta) * inverse_scale, span)
+
+    def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Sums:
+        log_sigma = self.log_scale(block, scale_coef)
+        inverse = np.exp(-log_sigma)
+        value, e, t, ee, et, tt = self.terms(status, block, coef, inverse)
+        value = block.total(value - log_sigma if status is Status.EXACT else value)
+        if not self.scale_formula:
+            b, bb, bd = block.cross(e), block.gram(-ee), block.cross(et)
+            return Sums(
+                value,
+                b * inverse,
+                block.total(t),
+                bb * -(inverse**2),
+                bd * inverse,
+                block.total(tt),
+            )
+        W = block[SCALE_COLUMNS]
+        b, bb = block.cross(e * inverse), -block.gram(-ee * inverse**2)
+        bd, dd = block.cross(W.T * (et * inverse)), gram(W, block.weighted(tt))
+        return Sums(value, b, block.weighted(t) @ W, bb, bd, dd)
 
 
 @dataclass(frozen=True)
 class Likelihood:
-    distribution: Distribution
-    parts: Sequence[Part | Squares]
-    p: int
-    fixed_scale: float | None
+    """The log-likelihood of some `groups` of rows, one for each status that occurs.
 
-    def split(self, params: Floats) -> tuple[Floats, Floats]:
-        """The coefficients, and those of the log scale."""
-        fixed = self.fixed_scale
-        return params[: self.p], params[self.p :] if fixed is None else np.log([fixed])
+    `squares`, if given, stands in for the densities of all exact rows.
+    """
+
+    model: RowModel
+    groups: Mapping[Status, Rows]
+    squares: Squares | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        shapes = [rows.shape for rows in self.groups.values()]
+        return sum(n for n, _ in shapes), shapes[0][1]
+
+    @property
+    def count(self) -> float:
+        return sum(rows.count for rows in self.groups.values())
+
+    @property
+    def exact(self) -> list[Rows]:
+        """The groups whose responses are observed."""
+        truncated = self.model.truncated
+        return [rows for s, rows in self.groups.items() if truncated or s is Status.EXACT]
+
+    def rounding(self, coef: Floats) -> float:
+        return next(iter(self.groups.values())).rounding(coef)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Likelihood:
+        """An estimate of this likelihood from about `size` rows of each status."""
+        # A sample's corrections for truncation must meet that sample's own densities.
+        squares = None if self.model.truncated else self.squares
+        groups = {
+            status: rows if squares and status is Status.EXACT else rows.sample(size, rng)
+            for status, rows in self.groups.items()
+        }
+        return replace(self, groups=groups, squares=squares)
 
     def __call__(self, params: Floats) -> Evaluation:
-        p, (coef, scale_coef) = self.p, self.split(params)
-        each = [part.sums(self.distribution, coef, scale_coef) for part in self.parts]
-        total = Sums(*(reduce(add, terms) for terms in zip(*each, strict=True)))
-        if self.fixed_scale is not None:
+        p = next(iter(self.groups.values())).shape[1]
+        total = Sums(*_add(list(self._sums(*self.model.split(params, p)))))
+        if self.model.fixed_scale is not None:
             return Evaluation(total.value, total.b, total.bb)
         gradient, hessian = np.empty(len(params)), np.empty((len(params), len(params)))
         gradient[:p], gradient[p:] = total.b, total.d
         hessian[:p, :p], hessian[p:, :p], hessian[p:, p:] = total.bb, total.bd, total.dd
         hessian[:p, p:] = hessian[p:, :p].T
         return Evaluation(total.value, gradient, hessian)
+
+    def _sums(self, coef: Floats, scale_coef: Floats) -> Iterator[Sums]:
+        if self.squares:
+            yield self.squares.sums(coef, scale_coef[0])
+        for group, rows in self.groups.items():
+            for status, power in self.model.factors(group):
+                if status is not Status.EXACT or not self.squares:
+                    sums = rows.sum(partial(self.model.sums, status, coef, scale_coef))
+                    yield sums if power > 0 else Sums(*(-term for term in sums))
+
+
+def _add(parts: Sequence[tuple[Any, ...]]) -> list[Any]:
+    return [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]

@@ -17,9 +17,10 @@ from numpy.polynomial import hermite_e
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Gaussian
 from pyrobcens.core.linalg import solve_positive
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.models.censored.likelihood import CensoredProblem
+from pyrobcens.models.censored.likelihood import END, SCALE_COLUMNS, STATUS, TOP
 from pyrobcens.models.censored.limits import RowLimits
 from pyrobcens.results.outcomes import Window
 
@@ -28,42 +29,36 @@ _ORDERS = 4
 _NARROW = 1e-3
 
 
-def normality_statistic(
-    problem: CensoredProblem, params: Floats, limits: RowLimits
-) -> tuple[float, int]:
-    ones = np.ones((len(problem.X), 1))
-    scale = ones if problem.W is None else problem.W
-    return _statistic(problem, params, limits, [scale, ones, ones]), 2
+def normality_statistic(rows: ArrayRows, params: Floats, limits: RowLimits) -> tuple[float, int]:
+    ones = np.ones((len(rows.y), 1))
+    return _statistic(rows, params, limits, [rows.columns.get(SCALE_COLUMNS, ones), ones, ones]), 2
 
 
 def constant_variance_statistic(
-    problem: CensoredProblem, params: Floats, limits: RowLimits
+    rows: ArrayRows, params: Floats, limits: RowLimits
 ) -> tuple[float, int]:
     """The score test of ``log sigma = x'd`` against a constant."""
-    Z = problem.basis.columns(problem.X)
-    if problem.basis.constant is None:
-        Z = np.column_stack([Z, np.ones(len(Z))])
+    Z = np.column_stack([rows.X, np.ones(len(rows.y))]) if rows.constant is None else rows.X
     if Z.shape[1] == 1:
         raise DataError("The model has no predictor that the variance could change with.")
-    return _statistic(problem, params, limits, [Z]), Z.shape[1] - 1
+    return _statistic(rows, params, limits, [Z]), Z.shape[1] - 1
 
 
 def _statistic(
-    problem: CensoredProblem, params: Floats, limits: RowLimits, instruments: list[Floats]
+    rows: ArrayRows, params: Floats, limits: RowLimits, instruments: list[Floats]
 ) -> float:
     """``m' V^-1 m``, where m sums each ``He_k`` times its instruments (x / sigma for k = 1)."""
-    n, p = problem.X.shape
-    Z = problem.basis.columns(problem.X)
+    (n, p), Z = rows.shape, rows.X
     eta = Z @ params[:p]
-    sigma = np.exp(np.full(n, params[p]) if problem.W is None else problem.W @ params[p:])
+    sigma = np.exp(rows.columns.get(SCALE_COLUMNS, np.ones((n, 1))) @ params[p:])
     instruments = [Z / sigma[:, None], *instruments]
     orders = range(len(instruments))
-    weights = np.ones(n) if problem.weights is None else problem.weights
+    weights = rows.weighted(np.ones(n))
 
-    bounds = problem.bounds
-    left, right = bounds.status == Status.LEFT.value, bounds.status == Status.RIGHT.value
-    top = bounds.y if bounds.span is None else np.where(right, bounds.y, bounds.span.top)
-    a = np.where(left, -np.inf, (bounds.y - eta) / sigma)
+    left, right = rows[STATUS] == Status.LEFT.value, rows[STATUS] == Status.RIGHT.value
+    end = rows.columns.get(END, rows.y)
+    top = np.where(right, end, rows.columns.get(TOP, end))
+    a = np.where(left, -np.inf, (end - eta) / sigma)
     b = np.where(right, np.inf, (top - eta) / sigma)
     hidden = np.flatnonzero(b - a > _NARROW)
     lost = np.zeros((_ORDERS, _ORDERS, n))
@@ -74,7 +69,7 @@ def _statistic(
             lost[:, :, hidden] = spread * ~(left | right)[hidden]
         for low, high in limits.brackets or ():
             lost += _expected_loss((low - eta) / sigma, (high - eta) / sigma)
-        floors, ceilings = limits.likely(bounds.y, top, left, right, weights)
+        floors, ceilings = limits.likely(end, top, left, right, weights)
         for floor in floors:
             lost += _expected_loss(np.full(n, -np.inf), (floor - eta) / sigma) / len(floors)
         for ceiling in ceilings:

@@ -1,4 +1,4 @@
-"""Newton's method for a censored likelihood.
+"""Newton's steps for a censored likelihood.
 
 With one free scale, steps are taken in Olsen's (1978) parameters ``(b / sigma, 1 / sigma)``, in
 which the log-likelihood of any log-concave distribution is concave. For a truncated Gaussian the
@@ -7,23 +7,43 @@ concave parameters are the natural ones, ``(b / sigma^2, 1 / sigma^2)``.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pyrobcens.core.arrays import EPS, Floats
 from pyrobcens.core.linalg import solve_positive
+from pyrobcens.core.newton import TOLERANCE, Step, solve
 from pyrobcens.models.censored.likelihood import Evaluation, Likelihood
 
+# A scale that is wrong by the whole range of floating point is put right in fewer steps.
+_MAX_STEPS = 200
+# A step that moves the average row by fewer scales leaves the Hessian as it was.
+_NEGLIGIBLE = 1e-10
 # One step may shrink the precision parameter by at most this share of itself.
 _MOST_SHRINKAGE = 0.9
+# Armijo's rule: a step must gain this share of what its slope promises.
+_SUFFICIENT_GAIN = 1e-4
+# A step is halved down to the first length. Below it the step was wild, and is cut faster.
+_WILD_LENGTH, _WILD_CUT, _LEAST_LENGTH = 1e-2, 16, 1e-200
+# A quadratic gains half the decrement, and an exponential tail 1 - 1/e of it, with far to go.
+_TAIL_GAIN = 0.62
+# A far row on its way into a tail makes steps short, and loses curvature by a factor e with each.
+_KEPT_CURVATURE = 0.6
+# The relative rounding error of a sum of log-likelihoods, and of one product.
+_SUM_ROUNDING, _ROUNDING = 1e-14, 4 * EPS
+# Eigenvalues, and roots of diagonal entries, that are relatively smaller are raised to these,
+# and a root of zero to the last.
+_LEAST_EIGENVALUE, _LEAST_ROOT, _TINY = 1e-10, 1e-12, 1e-100
+# A score for the log scale above this, for the average row, marks a scale far too small. It is
+# then raised in steps of so much, which span the range of floating point.
+_SCALE_TOO_SMALL, _WIDENING, _MAX_WIDENINGS = 100, 2, 300
 
 
-@dataclass(frozen=True)
-class Ascent:
-    """Where the climb ended."""
+class Maximum(NamedTuple):
+    """Where an iteration ended."""
 
     params: Floats
     at: Evaluation
@@ -34,126 +54,128 @@ def maximise(
     likelihood: Likelihood,
     params: Floats,
     *,
-    count: float,
-    power: int = 0,
-    tolerance: float = 1e-10,
-    steps: int = 200,
+    tolerance: float = TOLERANCE,
+    max_steps: int = _MAX_STEPS,
     widest: float = np.inf,
-) -> Ascent:
-    """Climb until a step would move the average row by less than `tolerance` scales.
-
-    `count` is the total weight of the rows. `power` is that of 1 / sigma in the parameters in which
-    to step, or 0 to step in (b, log sigma). The climb gives up once log sigma exceeds `widest`.
-    """
-    params, at = _widen(likelihood, params, count) if power else (params, likelihood(params))
-    previous, curvature = np.inf, at.hessian.diagonal()
-    for _ in range(steps):
-        if not np.isfinite(at.hessian).all() or (power and params[-1] > widest):
-            break
-        gradient, hessian = _natural(at, params, power) if power else (at.gradient, at.hessian)
-        step, concave = _direction(gradient, hessian, bounded=bool(power))
-        decrement = float(gradient @ step)
-        rounding, grain = _noise(likelihood, params, at, count)
-        move = partial(_move, params, step, power)
-        stalled = 0.9 * previous <= decrement <= 1e-13 * count  # on rounding error alone
-        small = decrement <= count * max(tolerance, rounding) ** 2 + grain**2 or stalled
-        # A far row on its way into a tail makes steps short, and shows in a falling curvature.
-        if concave and small and (at.hessian.diagonal() <= 0.6 * curvature).all():
-            # A truncated likelihood can be so flat that even this last step changes its Hessian.
-            return Ascent(move(1), likelihood(move(1)) if power == 2 else at, True)
-        slack = (count + abs(at.value)) * (1e-14 + rounding) + grain
-        if concave and decrement < 1e-7 * min(count, 100):  # the gradient keeps more digits
-            slack += 1e-8 * min(count, 100)
-        found = _line_search(likelihood, move, at.value, decrement, slack)
-        if found is None:
-            break
-        curvature, (params, at), previous = at.hessian.diagonal(), found, decrement
-    return Ascent(params, at, False)
-
-
-def _noise(
-    likelihood: Likelihood, params: Floats, at: Evaluation, count: float
-) -> tuple[float, float]:
-    """The rounding error of a residual in scales, and of the coefficients in standard errors.
-
-    The second matters when the plane passes through a far row, which feels their last digit.
-    """
-    coef, scale_coef = likelihood.split(params)
-    size, root_information = abs(coef), abs(at.hessian.diagonal()[: len(coef)]) ** 0.5
-    several = len(scale_coef) > 1
-    precision = root_information[0] / count**0.5 if several else np.exp(-scale_coef[0])
-    return 4 * EPS * float((1 + size.sum()) * precision), 4 * EPS * float(size @ root_information)
-
-
-def _widen(likelihood: Likelihood, params: Floats, count: float) -> tuple[Floats, Evaluation]:
-    """Raise a starting scale that is far too small, as when a sample missed a wild row."""
+) -> Maximum:
+    """Iterate until less than `tolerance` scales are left, or log sigma exceeds `widest`."""
+    model, count = likelihood.model, likelihood.count
+    power = 0 if model.scale_formula or model.fixed_scale is not None else 1 + model.truncated
     at = likelihood(params)
-    for _ in range(300):
-        if at.gradient[-1] < 100 * count:
+    # A start can be far too narrow, as when a sample missed a wild row.
+    for _ in range(_MAX_WIDENINGS if power else 0):
+        if at.gradient[-1] < _SCALE_TOO_SMALL * count:
             break
-        params = np.append(params[:-1], params[-1] + 2)
-        at = likelihood(params)
-    return params, at
+        at = likelihood(params := np.append(params[:-1], params[-1] + _WIDENING))
+    solution = solve(
+        _Point(likelihood, count, power, params, at, at.hessian.diagonal()),
+        max_steps=max_steps,
+        tolerance=tolerance,
+        dampings=(0, 1),
+        stop=lambda point: point.params[-1] > widest or not np.isfinite(point.at.hessian).all(),
+    )
+    point, step = solution.point, solution.step
+    if step is None:
+        return Maximum(point.params, point.at, False)
+    # A last step that is not negligible changes the Hessian. A truncated likelihood can be so flat
+    # that any does, and a pilot's is not needed.
+    is_stale = tolerance <= TOLERANCE and (step.size > _NEGLIGIBLE or model.truncated)
+    return Maximum(step.end, likelihood(step.end) if is_stale else point.at, True)
 
 
-def _natural(at: Evaluation, params: Floats, power: int) -> tuple[Floats, Floats]:
-    """Derivatives in (g, u), where ``(s0 / s)^power = 1 + u`` and ``b = b0 + s0 g / (1 + u)``."""
-    slope = np.empty(len(params))
-    slope[:-1], slope[-1] = np.exp(params[-1]), -1 / power
-    gradient, hessian = at.gradient * slope, at.hessian * slope * slope[:, None]
-    hessian[-1] -= gradient
-    hessian[:-1, -1] = hessian[-1, :-1]
-    return gradient, hessian
+@dataclass(frozen=True)
+class _Point:
+    """The likelihood at `params`.
 
+    Steps are in (g, u), where ``(sigma_0 / sigma)^power = 1 + u`` and ``b = b_0 + sigma_0 g /
+    (1 + u)``: Olsen's parameters, centred here. If `power` is 0 they are in `params` themselves.
+    """
 
-def _move(params: Floats, direction: Floats, power: int, length: float) -> Floats:
-    step = length * direction
-    if not power:
-        return params + step
-    moved = params + step * (np.exp(params[-1]) / (1 + step[-1]))
-    moved[-1] = params[-1] - np.log1p(step[-1]) / power
-    return moved
+    likelihood: Likelihood
+    count: float
+    power: int
+    params: Floats
+    at: Evaluation
+    last_curvature: Floats
 
-
-def _direction(gradient: Floats, hessian: Floats, *, bounded: bool) -> tuple[Floats, bool]:
-    """The Newton step, and whether it is the true one rather than a safe substitute."""
-    information = -hessian
-    step = solve_positive(information, gradient)
-    concave = step is not None
-    if step is None:  # reflect the directions of negative curvature
-        size = np.sqrt(np.abs(information.diagonal()))
-        size = np.maximum(size, 1e-12 * size.max() + 1e-100)
-        values, vectors = np.linalg.eigh(information / size / size[:, None])
-        values = np.maximum(np.abs(values), 1e-10)
-        step = vectors @ (gradient / size @ vectors / values) / size
-        information = (vectors * values) @ vectors.T * size * size[:, None]
-    if bounded and step[-1] < -_MOST_SHRINKAGE:
-        # The best step with the precision held at its bound. Merely shortening it could jam there.
-        pull = gradient[:-1] + _MOST_SHRINKAGE * information[:-1, -1]
-        rest = solve_positive(information[:-1, :-1], pull)
-        if rest is None:
-            return step * (-_MOST_SHRINKAGE / step[-1]), False
-        return np.append(rest, -_MOST_SHRINKAGE), False
-    return step, concave
-
-
-def _line_search(
-    likelihood: Likelihood,
-    move: Callable[[float], Floats],
-    value: float,
-    decrement: float,
-    slack: float,
-) -> tuple[Floats, Evaluation] | None:
-    """Shorten a step until it gains (Armijo's rule), or lengthen one that gains unusually much."""
-    length = 1.0
-    while not (at := likelihood(params := move(length))).value >= (
-        value + 1e-4 * length * decrement - slack
-    ):
-        length /= 2 if length > 1e-2 else 16
-        if length < 1e-200:
+    def step(self, damping: float, /) -> Step[_Point] | None:
+        """Newton's step or, with damping, a substitute for where it fails or is too long."""
+        gradient, information = self._derivatives
+        if damping:
+            step = _safe_step(gradient, information, bounded=bool(self.power))
+        elif (newton := solve_positive(information, gradient)) is not None:
+            step = newton
+            if self.power and step[-1] < -_MOST_SHRINKAGE:
+                return None
+        else:
             return None
-    # A quadratic gains half the decrement. An exponential tail gains more, and is far from done.
-    if length == 1 and at.value - value > 0.62 * decrement + slack:
-        while (further := likelihood(move(2 * length))).value > at.value + slack:
-            at, params, length = further, move(2 * length), 2 * length
-    return params, at
+        decrement = float(gradient @ step)
+        is_steady = (self.at.hessian.diagonal() <= _KEPT_CURVATURE * self.last_curvature).all()
+        size = np.sqrt(abs(decrement) / self.count) if is_steady and not damping else np.inf
+        in_residuals, in_coef = self._rounding()
+        slack = (self.count + abs(self.at.value)) * (_SUM_ROUNDING + in_residuals) + in_coef
+        search = partial(self._line_search, step, decrement, slack)
+        return Step(self._moved(step), size, search, in_residuals + in_coef / self.count**0.5)
+
+    @cached_property
+    def _derivatives(self) -> tuple[Floats, Floats]:
+        """The gradient, and minus the Hessian, in the parameters of a step."""
+        if not self.power:
+            return self.at.gradient, -self.at.hessian
+        slope = np.empty(len(self.params))
+        slope[:-1], slope[-1] = np.exp(self.params[-1]), -1 / self.power
+        gradient, information = self.at.gradient * slope, self.at.hessian * -slope * slope[:, None]
+        information[-1] += gradient
+        information[:-1, -1] = information[-1, :-1]
+        return gradient, information
+
+    def _moved(self, step: Floats) -> Floats:
+        if not self.power:
+            return self.params + step
+        moved = self.params + step * (np.exp(self.params[-1]) / (1 + step[-1]))
+        moved[-1] = self.params[-1] - np.log1p(step[-1]) / self.power
+        return moved
+
+    def _rounding(self) -> tuple[float, float]:
+        """The rounding error of a residual in scales, and of the coefficients in standard errors.
+
+        The second matters when the fit passes through a far row, which feels their last digit.
+        """
+        model = self.likelihood.model
+        coef, scale_coef = model.split(self.params, self.likelihood.shape[1])
+        size, root_information = abs(coef), abs(self.at.hessian.diagonal()[: len(coef)]) ** 0.5
+        precision = (
+            root_information[0] / self.count**0.5 if model.scale_formula else np.exp(-scale_coef[0])
+        )
+        in_residuals = float((1 + size.sum()) * precision)
+        return _ROUNDING * in_residuals, _ROUNDING * float(size @ root_information)
+
+    def _line_search(self, step: Floats, decrement: float, slack: float) -> _Point | None:
+        """Shorten a step until it gains, or lengthen one that gains unusually much."""
+        length, value = 1.0, self.at.value
+        while not (at := self.likelihood(params := self._moved(length * step))).value >= (
+            value + _SUFFICIENT_GAIN * length * decrement - slack
+        ):
+            length /= 2 if length > _WILD_LENGTH else _WILD_CUT
+            if length < _LEAST_LENGTH:
+                return None
+        if length == 1 and at.value - value > _TAIL_GAIN * decrement + slack:
+            while (
+                further := self.likelihood(end := self._moved(2 * length * step))
+            ).value > at.value + slack:
+                at, params, length = further, end, 2 * length
+        curvature = self.at.hessian.diagonal()
+        return _Point(self.likelihood, self.count, self.power, params, at, curvature)
+
+
+def _safe_step(gradient: Floats, information: Floats, *, bounded: bool) -> Floats:
+    """A step uphill: negative curvature is reflected, and the precision is kept positive."""
+    step = solve_positive(information, gradient)
+    if step is None:
+        size = np.sqrt(np.abs(information.diagonal()))
+        size = np.maximum(size, _LEAST_ROOT * size.max() + _TINY)
+        values, vectors = np.linalg.eigh(information / size / size[:, None])
+        values = np.maximum(np.abs(values), _LEAST_EIGENVALUE)
+        step = vectors @ (gradient / size @ vectors / values) / size
+    is_too_long = bounded and step[-1] < -_MOST_SHRINKAGE
+    return step * (-_MOST_SHRINKAGE / step[-1]) if is_too_long else step

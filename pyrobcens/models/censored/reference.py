@@ -1,5 +1,6 @@
 """References for `tobit`, `intreg` and `truncreg`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ _LOG_LAWS = {
 
 
 def censored(fit: LikelihoodResults) -> Reference:
+    if fit._remainder is not None:
+        return _of_remaining_rows(fit, fit._remainder)
     design, censoring, dist = fit.design, fit.design.censoring, fit.options["dist"]
     assert censoring is not None
     model, lower, upper = design.scale_model, censoring.lower, censoring.upper
@@ -55,6 +58,25 @@ def censored(fit: LikelihoodResults) -> Reference:
         ours=_answer(fit, free_scale=options["fixed_scale"] is None),
         names=design.names,
         scale_names=("sigma",) if model is None else model.names,
+    )
+
+
+def _of_remaining_rows(fit: LikelihoodResults, remainder: LikelihoodResults) -> Reference:
+    """R refits the rows that are not separated. What the fit shows as finite must agree with it."""
+    reference, names = censored(remainder), list(remainder.design.names)
+    shown, ours = fit._wald_table().loc[names], dict(reference.ours)
+    finite = np.isfinite(shown["estimate"].to_numpy())
+    for key, column in (("coef", "estimate"), ("se", "std_error"), ("p", "p_value")):
+        if key in ours:
+            ours[key] = np.where(finite, shown[column], ours[key])
+    reason = (
+        "R stops at arbitrary large values for these, so it refitted the rows that are not "
+        "separated, and was compared on those."
+    )
+    return replace(
+        reference,
+        ours=ours | {"scale": fit.scale, "loglik": fit.llf},
+        unchecked={**reference.unchecked, "coefficients that are not finite": reason},
     )
 
 

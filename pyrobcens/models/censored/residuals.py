@@ -1,61 +1,61 @@
-"""Row-by-row quantities of a censored likelihood at its maximum: scores and residuals."""
+"""What each row of a block gives at the maximum of a censored likelihood: scores and residuals."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.contributions import Contribution, Span, contributions
-from pyrobcens.models.censored.likelihood import CensoredProblem, Likelihood, Part
+from pyrobcens.models.censored.likelihood import SCALE_COLUMNS, STATUS, WIDTH, RowModel
 
 
-def scores(problem: CensoredProblem, params: Floats) -> Callable[[slice], Floats]:
-    """A function that gives the unweighted gradient of each row of a block, as a row."""
-    p = problem.X.shape[1]
-    e, t = np.zeros((2, len(problem.X)))
-    for part, terms, sigma in _each_part(problem, params):
-        e[part.rows] += part.sign * terms.e / sigma
-        t[part.rows] += part.sign * terms.t
-
-    def of_block(rows: slice) -> Floats:
-        U = np.empty((len(params), len(e[rows])))
-        np.multiply(problem.basis.columns(problem.X[rows]).T, e[rows], out=U[:p])
-        U[p:] = t[rows] if problem.W is None else problem.W[rows].T * t[rows]
-        return U.T
-
-    return of_block
+def scores(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
+    """The unweighted gradient of each row's log-likelihood, as a row."""
+    n, p = block.shape
+    e, t = np.zeros((2, n))
+    for rows, _, power, terms, sigma in _factors(model, params, block):
+        e[rows] += power * terms.e / sigma
+        t[rows] += power * terms.t
+    U = np.empty((len(params), n))
+    np.multiply(block.X.T, e, out=U[:p])
+    U[p:] = block[SCALE_COLUMNS].T * t if model.scale_formula else t
+    return U.T
 
 
-def generalised_residuals(problem: CensoredProblem, params: Floats) -> Floats:
-    residuals = np.zeros(len(problem.X))
-    for part, terms, sigma in _each_part(problem, params):
-        residuals[part.rows] += part.sign * terms.e * sigma
+def generalised_residuals(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
+    """The score for the linear predictor times the squared scale."""
+    residuals = np.zeros(len(block.y))
+    for rows, _, power, terms, sigma in _factors(model, params, block):
+        residuals[rows] += power * terms.e * sigma
     return residuals
 
 
-def deviance_residuals(problem: CensoredProblem, params: Floats) -> Floats:
+def deviance_residuals(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
     """The signed root of twice the gap between a row's best and fitted log-likelihood."""
-    distribution, residuals = problem.distribution, np.empty(len(problem.X))
-    for part, terms, sigma in _each_part(problem, params):
+    distribution, residuals = model.distribution, np.empty(len(block.y))
+    for rows, status, _, terms, sigma in _factors(model, params, block):
         best: Floats | float = 0.0  # a one-sided row can be made certain
-        if part.status is Status.EXACT:
+        if status is Status.EXACT:
             best = distribution.log_density(np.zeros(1)).value
-        elif part.span is not None:
-            width = part.span.width / sigma
+        elif status is Status.INTERVAL:
+            width = block[WIDTH][rows] / sigma
             start = distribution.likeliest_start(width)
-            best = contributions(distribution, part.status, start, Span(start + width, width)).value
-        residuals[part.rows] = np.sign(terms.e) * np.sqrt(2 * np.maximum(best - terms.value, 0))
+            best = contributions(distribution, status, start, Span(start + width, width)).value
+        residuals[rows] = np.sign(terms.e) * np.sqrt(2 * np.maximum(best - terms.value, 0))
     return residuals
 
 
-def _each_part(
-    problem: CensoredProblem, params: Floats
-) -> Iterator[tuple[Part, Contribution, Floats]]:
-    coef, scale_coef = Likelihood(
-        problem.distribution, [], problem.X.shape[1], problem.fixed_scale
-    ).split(params)
-    for part in replace(problem, weights=None).each_part():
-        log_sigma = part.log_scale(scale_coef)
-        yield part, part.terms(problem.distribution, coef, np.exp(-log_sigma)), np.exp(log_sigma)
+def _factors(
+    model: RowModel, params: Floats, block: ArrayRows
+) -> Iterator[tuple[Ints, Status, int, Contribution, Floats]]:
+    """For each factor of the likelihood: its rows, status, power, terms and scale."""
+    coef, scale_coef = model.split(params, block.shape[1])
+    for group in Status:
+        (rows,) = (block[STATUS] == group.value).nonzero()
+        if len(rows):
+            alike = block.take(rows)
+            sigma = np.exp(model.log_scale(alike, scale_coef))
+            for status, power in model.factors(group):
+                yield rows, status, power, model.terms(status, alike, coef, 1 / sigma), sigma

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,34 +12,26 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.conditioning import condition
-from pyrobcens.core.distributions import Family, Gaussian
+from pyrobcens.core.distributions import Gaussian
 from pyrobcens.core.messages import one_of
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
-from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.models.censored import residuals as rowwise
-from pyrobcens.models.censored.conditioned import censored_problem, conditioned_limits
-from pyrobcens.models.censored.likelihood import CensoredProblem
+from pyrobcens.errors import DataError, NoEstimateError, PyrobcensError
+from pyrobcens.inference.tests import HypothesisTest, critical_value
+from pyrobcens.models.censored import profile
+from pyrobcens.models.censored.conditioned import censored_rows, conditioned_limits, row_model
+from pyrobcens.models.censored.limits import RowLimits
 from pyrobcens.models.censored.moment_tests import constant_variance_statistic, normality_statistic
-from pyrobcens.models.censored.solver import fit_censored
+from pyrobcens.models.censored.residuals import deviance_residuals, generalised_residuals
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, number
 
 
-def in_user_units(loglik: float, design: Design, family: Family) -> float:
-    """A conditioned log-likelihood with the Jacobians of the unit and of any logarithm."""
-    censoring, sampling = censoring_of(design), design.sampling
-    exact = censoring.status == Status.EXACT.value
-    log_slope = np.log(design.y[exact]) if family.log else np.zeros(censoring.counts["exact"])
-    log_slope += np.log(design.basis.y_unit)
-    if sampling.weights is None:
-        return float(loglik - log_slope.sum())
-    # The solver's sampling weights have mean one; the likelihood is reported for the user's.
-    factor = sampling.weights.sum() / sampling.nobs
-    return float(factor * loglik - sampling.weights[exact] @ log_slope)
+def has_independent_rows(design: Design) -> bool:
+    """Whether the likelihood is that of the sample, rather than only a criterion to maximise."""
+    return design.sampling.clusters is None and design.sampling.weight_type != "sampling"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,10 +41,11 @@ class LikelihoodResults(CensoredResults):
     Attributes
     ----------
     llf : float
-        The maximised log-likelihood, of the response on its own scale.
+        The maximised log-likelihood, of the response on its own scale, with the weights as given.
     """
 
     llf: float
+    _remainder: LikelihoodResults | None = None  # the fit of the rows that are not separated
 
     @property
     def n_params(self) -> int:
@@ -65,21 +59,48 @@ class LikelihoodResults(CensoredResults):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion. Like `bic`, it is refused with clusters or sampling weights."""
+        self._require_independent_rows("AIC", "Compare nested models with wald_test().")
         return 2 * self.n_params - 2 * self.llf
 
     @property
     def bic(self) -> float:
+        self._require_independent_rows("BIC", "Compare nested models with wald_test().")
         return float(np.log(self.nobs) * self.n_params - 2 * self.llf)
 
     @cached_property
+    @one_blas_thread
     def llnull(self) -> float:
         """The log-likelihood of an intercept alone, with the same offset and scale model."""
-        return self._llf_with(np.ones((len(self.design.y), 1)))
+        null = profile.with_columns(self.design, np.ones((len(self.design.y), 1)))
+        return profile.supremum(null, self.family)
 
     @property
     def prsquared(self) -> float:
-        """McFadden's pseudo-R2, ``1 - llf / llnull``, as Stata prints it."""
-        return 1 - self.llf / self.llnull
+        """Cox and Snell's pseudo-R2, ``1 - exp(-2 (llf - llnull) / n)``, for n the total weight.
+
+        It has no units, and is the ordinary R2 for a Gaussian response that is not censored.
+        """
+        weights = self.design.sampling.weights
+        n = self.nobs if weights is None else weights.sum()
+        with np.errstate(over="ignore"):
+            return float(-np.expm1(-2 * (self.llf - self.llnull) / n))
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each coefficient, with its error, test and interval.
+
+        An infinite coefficient has no error or test, and a bound from the profile likelihood.
+        """
+        table = super().tidy(alpha)
+        if self._separation is None:
+            return table
+        if alpha not in self._bounds:
+            self._bounds[alpha] = self._one_sided_bounds(critical_value(alpha, np.inf))
+        ends = np.column_stack([self._estimates, self._bounds[alpha]])
+        infinite = np.isinf(ends[:, 0])
+        ends = np.where(ends[:, :1] < 0, ends, ends[:, ::-1])
+        table.loc[infinite, ["conf_low", "conf_high"]] = ends[infinite]
+        return table
 
     @one_blas_thread
     def lr_test(self, restricted: Any = None) -> HypothesisTest:
@@ -88,13 +109,15 @@ class LikelihoodResults(CensoredResults):
         Parameters
         ----------
         restricted : fit, str or list of str, optional
-            A nested fit of the same rows, or the terms or coefficients to leave out. By default,
-            all but the intercept.
+            A nested fit of the same rows; the terms or coefficients to leave out; or equations, as
+            in `wald_test`. By default, all but the intercept are left out.
         """
         self._require_independent_rows("A likelihood-ratio test", "Use wald_test().")
         design, p = self.design, len(self._coef)
         if isinstance(restricted, CensoredResults):
-            smaller, larger = sorted((self._comparable(restricted), self), key=lambda f: f.n_params)
+            other = self._comparable(restricted)
+            other._require_independent_rows("A likelihood-ratio test", "Use wald_test().")
+            smaller, larger = sorted((other, self), key=lambda fit: fit.n_params)
             _check_nested(smaller, larger)
             gain, df = larger.llf - smaller.llf, larger.n_params - smaller.n_params
             return HypothesisTest("Likelihood-ratio test", "the smaller model holds", 2 * gain, df)
@@ -105,13 +128,14 @@ class LikelihoodResults(CensoredResults):
                 "Likelihood-ratio test", "all slopes = 0", 2 * (self.llf - self.llnull), p - 1
             )
         R, r, null = restrictions(restricted, None, design.names, design.encoder.terms)
-        kept = ~R.any(axis=0)
-        if r.any() or (np.count_nonzero(R, axis=1) > 1).any() or not kept.any():
+        distinct = np.unique(np.column_stack([R, r]), axis=0)
+        R, r = distinct[:, :-1], distinct[:, -1]
+        if not np.linalg.matrix_rank(R) == len(R) < p:
             raise DataError(
-                "Name some terms to leave out. Test other restrictions with wald_test()."
+                "The restrictions must be independent, and leave some coefficient free."
             )
-        gain = self.llf - self._llf_with(np.asfortranarray(design.X[:, kept]))
-        return HypothesisTest("Likelihood-ratio test", null, 2 * gain, int((~kept).sum()))
+        gain = self.llf - profile.supremum(profile.restricted(design, R, r), self.family)
+        return HypothesisTest("Likelihood-ratio test", null, 2 * gain, len(R))
 
     @one_blas_thread
     def residuals(
@@ -129,17 +153,19 @@ class LikelihoodResults(CensoredResults):
             return self.resid.rename(kind)
         if kind == "deviance" and censoring_of(self.design).truncated:
             raise DataError("A truncated fit has no deviance residuals. Use kind='generalised'.")
-        if kind == "deviance":
-            return self._by_row(rowwise.deviance_residuals(self._problem(), self._params), kind)
-        values = rowwise.generalised_residuals(self._problem(), self._params)
-        return self._by_row(values * self.design.basis.y_unit, kind)
+        values = np.zeros(len(self.design.y))  # a separated row is fitted with certainty
+        if self._remainder and self._separation:
+            values[~self._separation.rows] = self._remainder.residuals(kind)
+            return self._by_row(values, kind)
+        of_block = deviance_residuals if kind == "deviance" else generalised_residuals
+        model, rows = row_model(self.design, self.family), censored_rows(self.design, self.family)
+        values = rows.each(partial(of_block, model, self._params))
+        return self._by_row(values * (1 if kind == "deviance" else self.design.basis.y_unit), kind)
 
     @one_blas_thread
     def normality_test(self) -> HypothesisTest:
         """A conditional-moment test that the errors have Gaussian skewness and kurtosis."""
-        statistic, df = normality_statistic(
-            self._gaussian_problem(), self._params, conditioned_limits(self.design, self.family)
-        )
+        statistic, df = normality_statistic(*self._gaussian_fit())
         return HypothesisTest("Conditional-moment test", "the errors are Gaussian", statistic, df)
 
     @one_blas_thread
@@ -147,20 +173,19 @@ class LikelihoodResults(CensoredResults):
         """A conditional-moment test that the error variance does not change with the predictors."""
         if self._scale_coef is not None:
             raise DataError("Test a scale formula with lr_test() against the fit without it.")
-        statistic, df = constant_variance_statistic(
-            self._gaussian_problem(), self._params, conditioned_limits(self.design, self.family)
-        )
+        statistic, df = constant_variance_statistic(*self._gaussian_fit())
         return HypothesisTest("Conditional-moment test", "the variance is constant", statistic, df)
 
     def _facts(self) -> Facts:
-        fit = f"{number(self.llf, 9)} (AIC {number(self.aic, 7)}, BIC {number(self.bic, 7)})"
+        fit = number(self.llf, 9)
+        if has_independent_rows(self.design):
+            fit += f" (AIC {number(self.aic, 7)}, BIC {number(self.bic, 7)})"
         facts = [*super()._facts(), ("Log-likelihood", fit)]
-        try:
-            facts.append(("Pseudo-R2", number(self.prsquared, 4)))
-            test = self.lr_test() if self.options["cov"] == "classical" else self.wald_test()
-        except (DataError, NoEstimateError):  # no slopes, or no null model: nothing to compare with
-            return facts
-        return [*facts, (test.name, test.outcome)]
+        with suppress(PyrobcensError):  # no slopes, or no null model: nothing to compare with
+            facts.append(("Pseudo-R2", f"{number(self.prsquared, 4)} (Cox and Snell)"))
+            test = self.lr_test() if self.covariance.kind == "classical" else self.wald_test()
+            facts.append((test.name, test.outcome))
+        return facts
 
     @property
     def _params(self) -> Floats:
@@ -168,18 +193,38 @@ class LikelihoodResults(CensoredResults):
         common = np.log([self.scale / self.design.basis.y_unit])[: self.family.scale is None]
         return np.append(self._coef, common if self._scale_coef is None else self._scale_coef)
 
-    def _problem(self) -> CensoredProblem:
-        return censored_problem(self.design, self.family)
+    def _redraw(self, design: Design) -> LikelihoodResults:
+        """A bootstrap's refit, which must be finite wherever this fit is."""
+        draw = self.refit(design)
+        own, drawn = (
+            fit._separation.free[0].directions.shape[1] if fit._separation else 0
+            for fit in (self, draw)
+        )
+        if drawn > own:
+            raise NoEstimateError("Every drawn row of some level was censored.")
+        return draw
+
+    @cached_property
+    def _bounds(self) -> dict[float, Floats]:
+        """The one-sided bounds that have been found, by alpha."""
+        return {}
 
     @one_blas_thread
-    def _llf_with(self, X: Floats) -> float:
-        """The maximum with other columns in the linear predictor."""
-        basis, own = condition(X).basis, self.design.basis
-        centre = 0.0 if basis.constant is None else own.y_centre
-        design = replace(self.design, X=X, basis=replace(basis, y_centre=centre, y_unit=own.y_unit))
-        return in_user_units(
-            fit_censored(censored_problem(design, self.family)).loglik, design, self.family
-        )
+    def _one_sided_bounds(self, z: float) -> Floats:
+        """The finite end of each infinite coefficient's interval; NaN for the others."""
+        design, family, separation, peak = self.design, self.family, self._separation, self.llf
+        assert separation is not None
+        estimates, bounds = self._estimates, np.full(len(self._coef), np.nan)
+        if not self.covariance.exists:
+            return bounds
+        if not has_independent_rows(design):
+            design = profile.as_independent(design, family, separation.rows)
+            peak = profile.supremum(design, family)
+        starts = design.basis.coefficients(self._coef)
+        steps = -np.sign(estimates) * self.scale * np.abs(separation.free[0].directions).max(axis=1)
+        for j in np.flatnonzero(np.isinf(estimates)).tolist():
+            bounds[j] = profile.one_sided_bound(design, family, peak, j, starts[j], steps[j], z)
+        return bounds
 
     def _comparable(self, other: CensoredResults) -> LikelihoodResults:
         def data(fit: CensoredResults) -> tuple[Any, ...]:
@@ -200,18 +245,20 @@ class LikelihoodResults(CensoredResults):
         return other
 
     def _require_independent_rows(self, what: str, advice: str) -> None:
-        sampling = self.design.sampling
-        if sampling.clusters is not None or sampling.weight_type == "sampling":
+        if not has_independent_rows(self.design):
             raise DataError(f"{what} is not valid with clusters or sampling weights. {advice}")
 
-    def _gaussian_problem(self) -> CensoredProblem:
+    def _gaussian_fit(self) -> tuple[ArrayRows, Floats, RowLimits]:
+        """What the moment tests need. Separated rows add nothing to them."""
         self._require_independent_rows("This test", "Refit without them to run it.")
         free_gaussian = isinstance(self.family.distribution, Gaussian) and self.family.scale is None
         if not free_gaussian or censoring_of(self.design).truncated:
             raise DataError(
                 "This test is for gaussian and lognormal censored fits with a free scale."
             )
-        return self._problem()
+        fit = self._remainder or self
+        rows = censored_rows(fit.design, self.family)
+        return rows, fit._params, conditioned_limits(fit.design, self.family)
 
 
 def _check_nested(smaller: LikelihoodResults, larger: LikelihoodResults) -> None:

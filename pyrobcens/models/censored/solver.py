@@ -1,32 +1,48 @@
-"""Maximum likelihood for censored and truncated regression: check, start, climb."""
+"""Maximum likelihood for censored and truncated regression, once a maximum is known to exist."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import Gaussian, StudentT
+from pyrobcens.core.distributions import StudentT
 from pyrobcens.core.linalg import solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import ConvergenceError, NoEstimateError
-from pyrobcens.models.censored.existence import check_existence, clearly_exists
-from pyrobcens.models.censored.likelihood import CensoredProblem, Likelihood, Part, Squares
-from pyrobcens.models.censored.newton import Ascent, maximise
+from pyrobcens.models.censored.likelihood import SCALE_COLUMNS, Likelihood
+from pyrobcens.models.censored.newton import Maximum, maximise
+from pyrobcens.models.censored.starts import (
+    least_squares_start,
+    scale_model_starts,
+    start_without_leverage,
+)
 
+# The first pilot has so many rows of each status, and so many more for each column. The second has
+# a tenth of the rows, up to a limit. They leave about four passes to make over all the rows.
+_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN, _PILOT_SHARE, _LARGEST_PILOT = 1000, 30, 0.1, 100_000
+# A pilot saves time only if it has less than this share of the rows.
+_USEFUL_PILOT = 0.25
+# A pilot is solved to about its own sampling error, in scales, or abandoned.
+_PILOT_TOLERANCE, _PILOT_STEPS = 0.003, 12
+# A further start that has not converged in so many steps is abandoned.
+_SEARCH_STEPS = 60
+# Peaks whose log-likelihoods differ by less than this for each row are the same.
+_SAME_PEAK = 1e-9
 # Where the likelihood can peak at an infinite scale, one this many times the data's spread is it.
 _BOUNDLESS = 1e4
+# A scale model drifts if, without converging, it has moved some row's log scale so far; or if its
+# curvature for each row is less than the second, so that it has levelled off rather than peaked.
+_DRIFT, _LEVEL = 5.0, 1e-8
 
 
 @dataclass(frozen=True)
 class CensoredFit:
-    """The maximum, in conditioned units. `inverse_information` covers both kinds of coefficient."""
+    """The maximum in conditioned units: the coefficients, then any of the log scale."""
 
-    coef: Floats
-    scale_coef: Floats  # empty if the scale is fixed
+    params: Floats
     loglik: float
     inverse_information: Floats
 
@@ -36,88 +52,111 @@ class ScaleDrift(NoEstimateError):
     """The likelihood keeps rising as the log scale's coefficients move along `direction`."""
 
     direction: Floats
+    loglik: float  # as far as it was followed
 
 
-def fit_censored(problem: CensoredProblem) -> CensoredFit:
-    """Maximise the likelihood, or raise an error that says why it has no maximum."""
-    parts = problem.parts()
+def fit_censored(likelihood: Likelihood) -> CensoredFit:
+    """Maximise the likelihood. Its `squares`, if any, serve the fit with one scale."""
+    model = likelihood.model
     # Trial steps may overflow. The line search rejects them, and the result is checked.
     with np.errstate(all="ignore"):
-        one_scale = parts if problem.W is None else [replace(part, W=None) for part in parts]
-        ascent = _fit_one_scale(replace(problem, W=None), one_scale)
-        if problem.W is not None:
-            ascent = _fit_scale_model(problem, problem.W, parts, ascent.params)
-    inverse = solve_positive(-ascent.at.hessian, np.eye(len(ascent.params)))
-    if not ascent.converged or inverse is None:
+        found = _fit_one_scale(replace(likelihood, model=replace(model, scale_formula=False)))
+        if model.scale_formula:
+            found = _fit_scale_model(replace(likelihood, squares=None), found.params)
+    inverse = solve_positive(-found.at.hessian, np.eye(len(found.params)))
+    if not found.converged or inverse is None:
         raise ConvergenceError(
             "The likelihood did not converge to a maximum. Check the data for wild values, and "
             "that any fixed scale is of a plausible size."
         )
-    p = problem.X.shape[1]
-    return CensoredFit(ascent.params[:p], ascent.params[p:], ascent.at.value, inverse)
+    return CensoredFit(found.params, found.at.value, inverse)
 
 
-def _fit_one_scale(problem: CensoredProblem, parts: list[Part]) -> Ascent:
-    n, p = problem.X.shape
-    data = _data(parts)
-    squares = _establish_existence(problem, data)
-    count = sum(part.count for part in data)
-    power = 0 if problem.fixed_scale is not None else 1 if problem.truncation is None else 2
-    widest = _widest_scale(problem, data, power)
-
-    def climb(parts: Sequence[Part], start: Floats, **limits: Any) -> Ascent:
-        terms: Sequence[Part | Squares] = parts
-        # A sample's corrections for truncation must meet that sample's own rows.
-        if (
-            squares
-            and isinstance(problem.distribution, Gaussian)
-            and not (limits and problem.truncation)
-        ):
-            terms = [squares, *(part for part in parts if part.status is not Status.EXACT)]
-        likelihood = Likelihood(problem.distribution, terms, p, problem.fixed_scale)
-        return maximise(likelihood, start, count=count, power=power, widest=widest, **limits)
-
-    # Fits to growing samples leave about four passes to make over all the rows.
-    least = 1000 + 30 * p
-    pilots = [problem.parts(size) for size in (least, min(n // 10, 10**5)) if least <= size < n / 4]
-    start = _least_squares_start(problem, _data(pilots[0]) if pilots else data)
+def _fit_one_scale(likelihood: Likelihood) -> Maximum:
+    pilots, widest = _pilots(likelihood), _widest_scale(likelihood)
+    start = least_squares_start(pilots[0] if pilots else likelihood)
     for pilot in pilots:
-        rough = climb(pilot, start, tolerance=0.03, steps=12)
+        rough = maximise(
+            pilot, start, tolerance=_PILOT_TOLERANCE, max_steps=_PILOT_STEPS, widest=widest
+        )
         start = rough.params if rough.converged else start
-    ascent = climb(parts, start)
-    # Heavy tails can write rows off, which gives leverage points a second peak.
-    if isinstance(problem.distribution, StudentT) and _has_leverage_points(data):
-        other = climb(parts, _least_squares_start(problem, list(map(_without_leverage, data))))
-        ascent = max(ascent, other, key=lambda found: (found.converged, found.at.value))
-    if power:
-        _check_scale(problem, ascent.params, widest)
-    return ascent
+    found = maximise(likelihood, start, widest=widest)
+    if isinstance(likelihood.model.distribution, StudentT):
+        found = _highest_peak(
+            likelihood,
+            found,
+            lambda part: [start_without_leverage(part)],
+            lambda other: other.converged,
+        )
+    if likelihood.model.fixed_scale is None:
+        _check_scale(likelihood, found.params, widest)
+    return found
 
 
-def _establish_existence(problem: CensoredProblem, data: Sequence[Part]) -> Squares | None:
-    """Raise unless a maximum exists. Return the exact rows' squares, if those alone showed it."""
-    exact = [part for part in data if part.status is Status.EXACT]
-    if exact:
-        squares = Squares.of(exact if isinstance(problem.distribution, Gaussian) else exact[:1])
-        if clearly_exists(squares, problem.basis):
-            return squares
-    if not _intervals_suffice(problem, data):
-        check_existence(data, problem.basis, free_scale=problem.fixed_scale is None)
-    return None
+def _fit_scale_model(likelihood: Likelihood, common: Floats) -> Maximum:
+    """This likelihood need not be concave, nor bounded. The estimate is its highest proper peak."""
+    start = next(scale_model_starts(likelihood, common))
+
+    def is_peak(found: Maximum) -> bool:
+        return found.converged and _drift(likelihood, start, found) is None
+
+    def tilted(part: Likelihood) -> list[Floats]:
+        return list(scale_model_starts(part, common))[1:]
+
+    found = _highest_peak(likelihood, maximise(likelihood, start), tilted, is_peak)
+    if (direction := _drift(likelihood, start, found)) is not None:
+        raise ScaleDrift(direction, found.at.value)
+    return found
 
 
-def _widest_scale(problem: CensoredProblem, data: Sequence[Part], power: int) -> float:
+def _pilots(likelihood: Likelihood) -> list[Likelihood]:
+    """The likelihoods of growing samples."""
+    n, p = likelihood.shape
+    least = _PILOT_ROWS + _PILOT_ROWS_PER_COLUMN * p
+    sizes = (least, min(int(_PILOT_SHARE * n), _LARGEST_PILOT))
+    useful = [size for size in sizes if least <= size < _USEFUL_PILOT * n]
+    return [likelihood.sample(size, np.random.default_rng(0)) for size in useful]
+
+
+def _highest_peak(
+    likelihood: Likelihood,
+    found: Maximum,
+    starts: Callable[[Likelihood], Iterable[Floats]],
+    is_peak: Callable[[Maximum], bool],
+) -> Maximum:
+    """The best of `found` and of the peaks that further starts reach.
+
+    With many rows the starts are followed on a sample, and only distinct peaks on all the rows.
+    """
+    sample, margin = next(iter(_pilots(likelihood)), likelihood), _SAME_PEAK * likelihood.count
+    best, seen = found.at.value if is_peak(found) else -np.inf, []
+    if sample is not likelihood and best > -np.inf:
+        seen.append(maximise(sample, found.params, max_steps=_SEARCH_STEPS).at.value)
+    for start in starts(sample):
+        other = maximise(sample, start, max_steps=_SEARCH_STEPS)
+        if not other.converged or any(abs(other.at.value - value) <= margin for value in seen):
+            continue
+        seen.append(other.at.value)
+        other = other if sample is likelihood else maximise(likelihood, other.params)
+        if other.at.value > best + margin and is_peak(other):
+            found, best = other, other.at.value
+    return found
+
+
+def _widest_scale(likelihood: Likelihood) -> float:
     """The log scale that counts as infinite. Only one-sided or truncated data can reach it."""
-    one_sided = all(part.status in (Status.LEFT, Status.RIGHT) for part in data)
-    if not power or not (one_sided or problem.truncation is not None):
+    model, one_sided = likelihood.model, likelihood.groups.keys() <= {Status.LEFT, Status.RIGHT}
+    if model.fixed_scale is not None or not (one_sided or model.truncated):
         return np.inf
-    return float(_least_squares_start(problem, data)[-1] + np.log(_BOUNDLESS) / power**0.5)
+    # A truncated likelihood levels off as 1 / sigma^2, and so loses its digits sooner.
+    reach = np.log(_BOUNDLESS) / np.sqrt(1 + model.truncated)
+    return float(least_squares_start(likelihood)[-1] + reach)
 
 
-def _check_scale(problem: CensoredProblem, params: Floats, widest: float) -> None:
-    """Refuse a climb whose scale ran off to zero or to infinity."""
-    heavy = isinstance(problem.distribution, StudentT)
-    if heavy and np.exp(params[-1]) < problem.basis.rounding(params[:-1]):
+def _check_scale(likelihood: Likelihood, params: Floats, widest: float) -> None:
+    """Refuse an iteration whose scale ran off to zero or to infinity."""
+    heavy = isinstance(likelihood.model.distribution, StudentT)
+    if heavy and np.exp(params[-1]) < likelihood.rounding(params[:-1]):
         raise NoEstimateError(
             "No estimate exists: so many rows lie on one plane that a t likelihood grows without "
             "bound as the scale goes to zero. Look for tied responses, or use more degrees of "
@@ -125,65 +164,26 @@ def _check_scale(problem: CensoredProblem, params: Floats, widest: float) -> Non
         )
     if params[-1] > widest:
         cause = (
-            "whether a row lies above its limit does not fall as the limit rises. Fix the scale "
-            "with scale=, or add rows that are observed"
-            if problem.truncation is None
-            else "the response thins out from its limit no faster than exponentially, which "
+            "the response thins out from its limit no faster than exponentially, which "
             "no truncated Gaussian does. Check the limits, or model the logarithm of the response"
+            if likelihood.model.truncated
+            else "whether a row lies above its limit does not fall as the limit rises. Fix the "
+            "scale with scale=, or add rows that are observed"
         )
         raise NoEstimateError(
             f"No estimate exists: the likelihood keeps rising as the scale grows, because {cause}."
         )
 
 
-def _fit_scale_model(
-    problem: CensoredProblem, W: Floats, parts: list[Part], start: Floats
-) -> Ascent:
-    """Climb from the fit with one scale. This likelihood need not be concave, nor bounded."""
-    p, count = problem.X.shape[1], sum(part.count for part in _data(parts))
-    constant = np.linalg.solve(W.T @ W, W.sum(axis=0))
-    origin = np.append(start[:p], start[p] * constant)
-    ascent = maximise(Likelihood(problem.distribution, parts, p, None), origin, count=count)
-    travelled = (ascent.params - origin)[p:]
-    smallest = np.exp((W @ ascent.params[p:]).min())
-    if smallest < problem.basis.rounding(ascent.params[:p]) or (
-        not ascent.converged and np.abs(W @ travelled).max() > 5
-    ):
-        raise ScaleDrift(travelled)
-    curvatures, directions = np.linalg.eigh(ascent.at.hessian[p:, p:] * len(W) / count)
+def _drift(likelihood: Likelihood, start: Floats, found: Maximum) -> Floats | None:
+    """The direction in which the log scale's coefficients are running off, if they are."""
+    p, groups = likelihood.shape[1], likelihood.groups.values()
+    coef, scale_coef, travelled = found.params[:p], found.params[p:], (found.params - start)[p:]
+    smallest = -max(rows.max(lambda b: -b[SCALE_COLUMNS] @ scale_coef) for rows in groups)
+    furthest = max(rows.max(lambda b: abs(b[SCALE_COLUMNS] @ travelled)) for rows in groups)
+    if np.exp(smallest) < likelihood.rounding(coef) or (not found.converged and furthest > _DRIFT):
+        return travelled
+    per_row = likelihood.shape[0] / likelihood.count
+    curvatures, directions = np.linalg.eigh(found.at.hessian[p:, p:] * per_row)
     flattest = np.abs(curvatures).argmin()
-    if abs(curvatures[flattest]) < 1e-8:  # the likelihood has levelled off, not peaked
-        raise ScaleDrift(directions[:, flattest])
-    return ascent
-
-
-def _data(parts: Sequence[Part]) -> list[Part]:
-    return [part for part in parts if part.sign > 0]
-
-
-def _intervals_suffice(problem: CensoredProblem, parts: Sequence[Part]) -> bool:
-    for part in parts:
-        if part.span is not None:
-            slack = np.average(part.span.width**2 / 4, weights=part.weights) * part.count
-            return clearly_exists(Squares.of([part]), problem.basis, slack)
-    return False
-
-
-def _has_leverage_points(parts: Sequence[Part]) -> bool:
-    """Whether a few rows make up most of a column's size, which is about 1 in a typical row."""
-    squares = np.sum([np.einsum("ij,ij->j", part.X, part.X) for part in parts], axis=0)
-    return bool(squares.max() > 25 * sum(len(part.y) for part in parts))
-
-
-def _without_leverage(part: Part) -> Part:
-    discount = np.maximum(np.abs(part.X).max(axis=1) / 4, 1) ** -4
-    return replace(part, weights=discount if part.weights is None else discount * part.weights)
-
-
-def _least_squares_start(problem: CensoredProblem, parts: Sequence[Part]) -> Floats:
-    """Least squares, with limits standing in for censored values."""
-    squares = Squares.of(parts)
-    if problem.fixed_scale is not None:
-        return squares.centre
-    variance = squares.total / squares.count / problem.distribution.variance
-    return np.append(squares.centre, np.log(max(variance, 1e-30)) / 2)
+    return directions[:, flattest] if abs(curvatures[flattest]) < _LEVEL else None

@@ -37,15 +37,20 @@ def tobit(
     Censoring is stated by limits, by flags, or by the response's own cells, such as ``"<0.5"``
     and ``">100"``. There is no default limit.
 
+    If every row of a level is censored on one side, its coefficient is infinite, with a warning
+    and a one-sided bound. The other estimates are those of the remaining rows.
+
     Parameters
     ----------
     formula, data, X, y, intercept
         As in `ols`.
     left, right : float, str or array, optional
-        The limits. A value at or beyond a limit is censored at it. They also supply the limit of
-        cells such as ``"ND"``.
-    left_censored, right_censored : str or boolean array, optional
-        The rows whose response is a limit rather than a value.
+        The limits, on the scale of the response as the formula writes it. A value at or beyond a
+        limit is censored at it. On a side with flags or marked cells, those alone say which rows
+        are censored, and the limit only stands in where a row gives none, as in ``"ND"``.
+    left_censored, right_censored : str or array, optional
+        The rows whose response is a limit rather than a value: truth values, or a laboratory's
+        qualifiers such as U, J and ``<``.
     dist : str
         ``"gaussian"``, ``"logistic"``, ``"t"`` or ``"extreme"`` errors; or, for the logarithm of
         the response, ``"lognormal"``, ``"loglogistic"``, ``"weibull"`` or ``"exponential"``.
@@ -54,7 +59,8 @@ def tobit(
     scale : float, optional
         A fixed scale.
     scale_formula : str, optional
-        Terms that the log of the scale is linear in, such as ``"~ lab"``.
+        Terms that the log of the scale is linear in, such as ``"~ lab"``. A ``.`` leaves out the
+        response and the columns that options name.
     cov : {"classical", "robust"}, optional
         The inverse observed information by default, or the sandwich.
     cluster, offset, weights, weight_type
@@ -63,7 +69,7 @@ def tobit(
     Raises
     ------
     NoEstimateError
-        If the likelihood has no maximum, as when all the rows of one level are censored.
+        If the likelihood has no maximum, as when the terms fit every row perfectly.
 
     Examples
     --------

@@ -28,8 +28,8 @@ def truncreg(
 ) -> LikelihoodResults:
     """Gaussian maximum likelihood for a sample that lacks the rows beyond a limit.
 
-    The coefficients describe the whole population (Hausman and Wise 1977). Rows beyond a limit,
-    or a pile of rows at it, contradict the model and are refused.
+    The coefficients describe the whole population (Hausman and Wise 1977). Rows exactly at a
+    limit are left out, and counted as dropped. Rows beyond it contradict the model and are refused.
 
     Parameters
     ----------

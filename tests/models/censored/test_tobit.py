@@ -135,9 +135,12 @@ def test_collinear_column_leaves_the_fit_as_it_was(sixty):
 )
 def test_cases_on_which_r_fails(case, hard):
     data, expect = case(hard["file"]), hard["expect"]
+    if "dummy" in hard["name"]:
+        with pytest.warns(rc.DataWarning, match="d = 1 .* -inf for 'd'"):
+            assert rc.tobit(hard["formula"], data, left=0).params["d"] == -np.inf
+        return
     if "outcome" in expect:
-        cause = "perfect fit" if "perfect" in hard["name"] else "d = 1 .* 'd'"
-        with pytest.raises(rc.NoEstimateError, match=cause):
+        with pytest.raises(rc.NoEstimateError, match="perfect fit"):
             rc.tobit(hard["formula"], data, left=0)
         return
     fit = rc.tobit(hard["formula"], data, left=0)

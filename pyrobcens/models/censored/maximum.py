@@ -1,0 +1,54 @@
+"""From a design to the maximum of its likelihood, which may lie at infinity."""
+
+from functools import partial
+
+import numpy as np
+
+from pyrobcens.core.distributions import Family
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.inference.separation import Separation, find_separation
+from pyrobcens.models.censored.conditioned import censored_rows, likelihood_of, row_model
+from pyrobcens.models.censored.existence import check_perfect_fit, with_clear_maximum
+from pyrobcens.models.censored.residuals import scores
+from pyrobcens.models.censored.solver import CensoredFit, fit_censored
+
+
+def maximum(design: Design, family: Family) -> CensoredFit | Separation:
+    """The maximum, or the separation whose remaining rows have it."""
+    likelihood = likelihood_of(design, family)
+    if clear := with_clear_maximum(likelihood):
+        return fit_censored(clear)
+    censoring = censoring_of(design)
+    sides = np.where(censoring.status == Status.INTERVAL.value, 0, censoring.status)
+    if separation := find_separation(design, sides):
+        return separation
+    if family.scale is None:
+        check_perfect_fit(censored_rows(design, family), truncated=censoring.truncated)
+    return fit_censored(likelihood)
+
+
+def sandwich(design: Design, family: Family, fit: CensoredFit) -> Covariance:
+    """The robust or cluster covariance (White 1982)."""
+    if design.sampling.n_clusters == 1:
+        return Covariance.none(
+            "There are no standard errors: the rows that carry the fit are all in one cluster."
+        )
+    of_block = partial(scores, row_model(design, family), fit.params)
+    rows = censored_rows(design, family)
+    return EstimatingEquations(rows, fit.inverse_information, of_block).covariance(design.sampling)
+
+
+def in_user_units(loglik: float, design: Design, family: Family) -> float:
+    """A conditioned log-likelihood with the Jacobians of the unit and of any logarithm."""
+    censoring, sampling = censoring_of(design), design.sampling
+    exact = censoring.status == Status.EXACT.value
+    log_slope = np.log(design.y[exact]) if family.log else np.zeros(np.count_nonzero(exact))
+    log_slope += np.log(design.basis.y_unit)
+    if sampling.weights is None:
+        return float(loglik - log_slope.sum())
+    # The solver's sampling weights have mean one; the likelihood is reported for the user's.
+    factor = sampling.weights.sum() / sampling.nobs
+    return float(factor * loglik - sampling.weights[exact] @ log_slope)

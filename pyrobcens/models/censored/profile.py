@@ -1,0 +1,102 @@
+"""The likelihood under linear restrictions, and the bounds that its profile gives."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.conditioning import condition
+from pyrobcens.core.distributions import Family
+from pyrobcens.core.linalg import pivot_rows
+from pyrobcens.core.sampling import Sampling
+from pyrobcens.data.design import Design
+from pyrobcens.errors import PyrobcensError
+from pyrobcens.inference.separation import Separation
+from pyrobcens.models.censored.maximum import in_user_units, maximum, sandwich
+from pyrobcens.models.censored.solver import ScaleDrift
+
+# A bound is bracketed in steps that double, so that these reach 1e18 times the first; and is found
+# to this share of the first.
+_MAX_DOUBLINGS, _BOUND_TOLERANCE = 60, 1e-7
+
+
+def with_columns(design: Design, X: Floats) -> Design:
+    """The design with other columns of full rank, which take the names of its first ones."""
+    X = np.asfortranarray(X)
+    basis, own = condition(X).basis, design.basis
+    centre = 0.0 if basis.constant is None else own.y_centre
+    basis = replace(basis, y_centre=centre, y_unit=own.y_unit)
+    return replace(design, X=X, basis=basis, encoder=design.encoder.keeping(np.arange(X.shape[1])))
+
+
+def restricted(design: Design, R: Floats, r: Floats) -> Design:
+    """The design under ``R b = r``, with one coefficient eliminated for each restriction."""
+    eliminated = pivot_rows(R.T)
+    kept = np.setdiff1d(np.arange(R.shape[1]), eliminated)
+    solved = np.linalg.solve(R[:, eliminated], np.column_stack([R[:, kept], r]))
+    X, offset = design.X[:, kept], design.offset
+    if solved.any():
+        moved = design.X[:, eliminated] @ solved
+        X, offset = X - moved[:, :-1], moved[:, -1] + (0.0 if offset is None else offset)
+    return with_columns(replace(design, offset=offset), X)
+
+
+def supremum(design: Design, family: Family) -> float:
+    """The least upper bound of the log-likelihood, in the user's units."""
+    try:
+        found = maximum(design, family)
+    except ScaleDrift as drift:
+        return in_user_units(drift.loglik, design, family)
+    if isinstance(found, Separation):
+        return supremum(found.remainder, family)
+    return in_user_units(found.loglik, design, family)
+
+
+def one_sided_bound(
+    design: Design, family: Family, peak: float, j: int, start: float, step: float, z: float
+) -> float:
+    """Where the root of twice the fall from `peak` reaches z, as coefficient j leaves infinity.
+
+    The search begins at `start`. `step` is about a scale's worth of the coefficient, and points
+    away from its infinite estimate. The bound is NaN if the profile cannot be followed so far.
+    """
+    from scipy.optimize import brentq
+
+    R = np.eye(len(design.names))[[j]]
+
+    @cache
+    def excess(steps: float) -> float:
+        fall = peak - supremum(restricted(design, R, np.array([start + steps * step])), family)
+        return float(np.sqrt(2 * max(fall, 0.0)) - z)
+
+    try:
+        near, far = 0.0, 1.0 if excess(0.0) < 0 else -1.0
+        for _ in range(_MAX_DOUBLINGS):
+            if (excess(near) < 0) != (excess(far) < 0):
+                return float(start + step * brentq(excess, near, far, xtol=_BOUND_TOLERANCE))
+            near, far = far, 2 * far
+    except PyrobcensError:
+        pass
+    return np.nan
+
+
+def as_independent(design: Design, family: Family, separated: Bools) -> Design:
+    """Reweight clustered or sampled rows, so that their likelihood claims no more than they know.
+
+    However the separated rows of a cluster depend on each other, the chance that all are censored
+    is at most the geometric mean of their own chances, so together they count as one observation.
+    The other rows are discounted by their largest design effect (Rao and Scott 1981).
+    """
+    sampling, remainder = design.sampling, design.take(np.flatnonzero(~separated), drop_lost=True)
+    fit, p = maximum(remainder, family), len(remainder.names)
+    assert not isinstance(fit, Separation)
+    covariance = sandwich(remainder, family, fit)
+    covariance.require()
+    effects = np.linalg.solve(fit.inverse_information[:p, :p], covariance.leading(p))
+    weights = np.ones(sampling.rows) if sampling.weights is None else sampling.weights.copy()
+    clusters = np.arange(sampling.rows) if sampling.clusters is None else sampling.clusters
+    weights[separated] /= np.bincount(clusters, weights * separated)[clusters[separated]]
+    discount = max(np.linalg.eigvals(effects).real.max(), 1.0)
+    weights[~separated] *= remainder.sampling.nobs / weights[~separated].sum() / discount
+    return replace(design, sampling=Sampling(sampling.rows, weights, "frequency"))
