@@ -22,10 +22,10 @@ from pyrobcens.data.censoring.response import Censoring, Limit, Status
 from pyrobcens.data.censoring.rules import censor, check_blanks, sides_on
 from pyrobcens.data.censoring.sides import Side, inferred_limit, read_side
 from pyrobcens.data.censoring.ties import reaches
-from pyrobcens.data.columns import opened, require_finite
+from pyrobcens.data.columns import any_of, opened, require_finite
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.parsing import Formula, parse
-from pyrobcens.data.source import Source, any_of, open_source
+from pyrobcens.data.source import Source, open_source
 from pyrobcens.data.table import Frame, PerRow, Table
 from pyrobcens.errors import DataError, NoEstimateError
 

@@ -13,8 +13,8 @@ from pyrobcens.data.censoring.labtext import read_lab_cells
 from pyrobcens.data.censoring.marks import Marks, read_flags
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.censoring.transforms import check_direction, with_undefined_below
-from pyrobcens.data.columns import Column, read_numbers
-from pyrobcens.data.source import Response, Source, any_of
+from pyrobcens.data.columns import Column, any_of, read_numbers
+from pyrobcens.data.source import Response, Source
 from pyrobcens.data.table import PerRow, label
 from pyrobcens.errors import DataError
 

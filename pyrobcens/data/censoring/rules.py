@@ -13,8 +13,8 @@ from pyrobcens.data.censoring.response import Censoring
 from pyrobcens.data.censoring.sides import Side, check_order, check_supplied
 from pyrobcens.data.censoring.ties import FEWEST_TIES, check_near_miss, check_no_pile, reaches
 from pyrobcens.data.censoring.transforms import check_scale
-from pyrobcens.data.columns import require_finite
-from pyrobcens.data.source import Source, any_of
+from pyrobcens.data.columns import any_of, require_finite
+from pyrobcens.data.source import Source
 from pyrobcens.errors import DataError
 
 # The share of responses that may be blank by accident.

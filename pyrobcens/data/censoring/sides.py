@@ -13,8 +13,8 @@ from pyrobcens.core.messages import in_rows
 from pyrobcens.data.censoring.marks import Marks
 from pyrobcens.data.censoring.response import Limit, Status
 from pyrobcens.data.censoring.ties import moved_to_piles, pasteable, reaches
-from pyrobcens.data.columns import Column, opened
-from pyrobcens.data.source import any_of, numbers_per_row
+from pyrobcens.data.columns import Column, any_of, opened
+from pyrobcens.data.source import numbers_per_row
 from pyrobcens.data.table import PerRow, Table
 from pyrobcens.errors import DataError
 
