@@ -80,8 +80,9 @@ def test_there_is_no_implicit_limit(sixty):
 @pytest.mark.parametrize("level", ["a", "c"])
 def test_a_level_that_is_all_censored_is_named(sixty, level, dist):
     sixty.loc[sixty.g == level, "y"] = 0
-    with pytest.raises(rc.NoEstimateError, match=f"every row with g = '{level}' is censored"):
-        rc.tobit("y ~ x + g", sixty, left=0, dist=dist)
+    with pytest.warns(rc.DataWarning, match=f"row with g = '{level}' is censored"):
+        fit = rc.tobit("y ~ x + g", sixty, left=0, dist=dist)
+    assert fit.params["g[T.c]"] == (np.inf if level == "a" else -np.inf)
 
 
 def test_a_level_censored_on_both_sides_has_an_estimate(sixty):
@@ -91,7 +92,7 @@ def test_a_level_censored_on_both_sides_has_an_estimate(sixty):
 
 def test_a_separating_combination_is_named(sixty):
     data = sixty.assign(z=1e6 * (sixty.x + (sixty.y == 0) * sixty.e.abs()))
-    with pytest.raises(rc.NoEstimateError, match="combination of 'x', 'z' separates"):
+    with pytest.warns(rc.DataWarning, match="combination of 'x', 'z' separates"):
         rc.tobit("y ~ x + z + i", data, left=0)
 
 
