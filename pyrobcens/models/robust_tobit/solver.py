@@ -40,9 +40,6 @@ DEVIANCE = Scores(Bisquare(4.685), rejection=4.685)
 
 # The error, in scales, that may be left in a start and in a fit.
 _ROUGH, _EXACT = 1e-2, 1e-9
-# Tied responses can draw a small scale on to zero. The finish then starts from these multiples of
-# the S-scale in turn.
-_WIDENINGS = (1, 2, 4)
 # With fewer uncensored rows than this for each column, the core cannot carry a fit of its own.
 _CORE_ROWS_PER_COLUMN = 5
 # On clean data the guard's gain in deviance is at most chi-square on p degrees of freedom.
@@ -92,7 +89,8 @@ def _fit(rows: Rows, eligible: RowFunction, seed: int, tolerance: float) -> Esti
             return s
         # The sample held more than its share of ties.
         s = Estimate(s.coef, rows.median(lambda block: np.abs(block.residuals(s.coef))))
-    for start in (_tightened(sample.rows, s), *(Estimate(s.coef, k * s.scale) for k in _WIDENINGS)):
+    # Ties in a minority of rows can draw the tightened scale on to zero, but not the S-scale.
+    for start in (_tightened(sample.rows, s), s):
         if start and (root := _root(Equations(rows, FINAL), start, tolerance)):
             return root
     return None
