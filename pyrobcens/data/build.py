@@ -113,6 +113,8 @@ def choose_rows(
     for e in dict.fromkeys(expressions):
         if e.code is None:
             gap = variables[e.label].missing()
+        elif empty := [name for name in e.variables if variables[name].is_empty]:
+            raise DataError(f"The data has no complete rows: {quoted(empty)} has no values.")
         else:
             transforms[e], computed[e] = learn(e, variables, table.index)
             gap = transforms[e].missing(computed[e], variables)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -62,6 +63,12 @@ class Column:
             return None
         missing: Bools = np.isnan(self.values)
         return missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no row has a value, so that the column's kind is unknown."""
+        missing = self.missing()
+        return not len(self.values) if missing is None else bool(missing.all())
 
     def missing_where(self, rows: Bools | None) -> Column:
         if rows is None:
@@ -261,11 +268,15 @@ def _check_letter_case(name: str, levels: list[str], declared: bool) -> None:
     """'Male' and 'male' are one group, but 'AA' and 'Aa' are two, and only the user knows which."""
     spellings: dict[str, list[str]] = {}
     for level in levels:
-        spellings.setdefault(level.casefold().replace(" ", ""), []).append(level)
+        plain = unicodedata.normalize("NFKC", level).casefold().replace(" ", "")
+        spellings.setdefault(plain.removesuffix("."), []).append(level)
     clash = next((group for group in spellings.values() if len(group) > 1), None)
     if clash is None:
         return
-    problem = f"Column {name!r} has levels that differ only in case or spacing: {quoted(clash)}."
+    problem = (
+        f"Column {name!r} has levels that differ only in case or spacing, in the width of their "
+        f"letters or in a final point: {quoted(clash)}."
+    )
     if not declared:
         raise DataError(
             f"{problem} If they are one group, spell them alike, for instance with .str.lower(); "

@@ -272,3 +272,14 @@ def test_rows_that_lack_a_level_lose_its_column_on_request(d):
     assert design.take(rows, drop_lost=True).names == ("Intercept", "x", "g[T.v]")
     with pytest.raises(rc.NoEstimateError, match=r"g\[T.u\]"):
         design.take(rows)
+
+
+@pytest.mark.parametrize("twin", ["u.", "\uff55"])
+def test_levels_that_look_alike_are_refused(d, twin):
+    with pytest.raises(rc.DataError, match="differ only in"):
+        rc.ols("y ~ v", d.assign(v=np.resize(["u", twin, "w"], len(d))))
+
+
+def test_an_empty_column_is_named_as_the_cause(d):
+    with pytest.raises(rc.DataError, match="'g' has no values"):
+        rc.ols("y ~ I(g == 'u')", d.assign(g=np.nan))

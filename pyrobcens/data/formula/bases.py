@@ -68,7 +68,7 @@ def poly(memory: Memory, x: Column, degree: int = 1, raw: bool = False) -> Colum
     P = np.empty((degree + 2, len(values)))
     P[0], P[1], b = 0, memory.setdefault("constant", max(seen.sum(), 1) ** -0.5), 0.0
     for k in range(1, degree + 1):
-        a = memory.setdefault(f"a{k}", (values * P[k])[rows] @ P[k][rows])
+        a = memory.setdefault(f"a{k}", float((values * P[k])[rows] @ P[k][rows]))
         following = (values - a) * P[k] - b * P[k - 1]
         b = memory.setdefault(f"b{k}", np.linalg.norm(following[rows]))
         P[k + 1] = following / b

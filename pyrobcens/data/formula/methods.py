@@ -38,7 +38,8 @@ def use_member(
         if name == "where":
             return ifelse(*arguments), True
         if name == "select":
-            conditions, choices, default = [*arguments, 0][:3]
+            conditions, choices, *rest = arguments
+            default = rest[0] if rest else 0
             for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
                 default = ifelse(condition, choice, default)
             return default, True
