@@ -71,6 +71,9 @@ def test_a_plus_separates_only_the_ends_of_an_interval(d):
         ('I(o > "low")', lambda d: d.o != "low"),
         ("exp10(x)", lambda d: 10**d.x),
         ("np.where(g.isin(['u']), x, 0)", lambda d: d.x * (d.g == "u")),
+        ("I(x // 1 + k % 2)", lambda d: d.x // 1 + d.k % 2),
+        ("np.select([x < 0, a], [1, 2], 3)", lambda d: np.select([d.x < 0, d.a], [1, 2], 3)),
+        ("C(o.str[:1], 'l')", lambda d: d.o == "high"),
         ("x.clip(lower=0)", lambda d: d.x.clip(lower=0)),
         ("g.map({'u': 1, 'v': 2, 'w': 2}).astype(float)", lambda d: 2 - (d.g == "u")),
     ],
@@ -238,6 +241,7 @@ def test_a_term_is_known_by_any_spelling_of_its_name(d):
     fit = rc.tobit("y ~ x*g + I(x^2) + I(p == 1 | k==0)", d, left=-1)
     assert "I(x^2)" in list(fit.params.index)
     assert fit.params["I(x ** 2)"] == fit.params["I(x^2)"] == fit.tidy().loc["I(x**2)", "estimate"]
+    assert "I(x * 0.001)" in rc.ols("y ~ I(x*1e-3)", d).params
     assert fit.params["g[T.u]:x"] == fit.params["x:g[T.u]"]
     assert fit.wald_test("g:x").statistic == fit.wald_test("x:g").statistic
     assert fit.lr_test(["x", "I( x**2 )"]).df == 2

@@ -138,14 +138,9 @@ _OF_NUMBERS: dict[str, Function] = {
     "ceiling": np.ceil,
     "exp10": lambda x: 10.0**x,
     "pow": np.power,
-    "gamma": special.gamma,
-    "lgamma": special.gammaln,
     "plogis": special.expit,
     "qlogis": special.logit,
-    "pnorm": special.ndtr,
-    "qnorm": special.ndtri,
     "as.logical": lambda x: x != 0,
-    "xor": lambda a, b: (a != 0) != (b != 0),
 }
 
 #: Functions that take, before their arguments, a dictionary in which to keep what they learn.
@@ -161,7 +156,6 @@ REMEMBERING: dict[str, Function] = {
     **{name: partial(bases.by_formulaic, name) for name in ("cr", "cs", "cc")},
     "C": factors.with_contrasts,
     "factor": factors.factor,
-    "droplevels": lambda memory, x: factors.factor(memory, x),
     "as.factor": factors.as_factor,
     "ordered": partial(factors.factor, ordered=True),
     "as.ordered": lambda memory, x: x if x.ordered else factors.factor(memory, x, ordered=True),
@@ -173,7 +167,6 @@ REMEMBERING: dict[str, Function] = {
 ACROSS_ROWS: dict[str, Function] = {
     "rank": _rank,
     "cumsum": lambda x: Column(np.cumsum(numbers(x))),
-    "seq_along": lambda x: Column(np.arange(1.0, len(x.values) + 1), "integer"),
 }
 
 FUNCTIONS: dict[str, Function] = {
@@ -190,7 +183,6 @@ FUNCTIONS: dict[str, Function] = {
     "pmax": _parallel(np.maximum, np.fmax),
     "is.na": _is_na,
     "as.numeric": factors.as_numeric,
-    "as.double": factors.as_numeric,
     "as.integer": lambda x: row_by_row(np.trunc, "integer")(factors.as_numeric(x)),
     "as.character": factors.as_character,
     "interaction": factors.interaction,
@@ -200,12 +192,10 @@ FUNCTIONS: dict[str, Function] = {
     "median": _summary(np.median),
     "sd": _summary(partial(np.std, ddof=1)),
     "var": _summary(partial(np.var, ddof=1)),
-    "IQR": _summary(lambda x: np.ptp(np.quantile(x, [0.25, 0.75]))),
     "quantile": _quantile,
     "min": _pooled(np.min),
     "max": _pooled(np.max),
     "sum": _pooled(np.sum),
-    "range": _pooled(lambda x: [x.min(), x.max()]),
     **dict.fromkeys(("length", "len"), lambda x: len(x.values if isinstance(x, Column) else x)),
 }
 

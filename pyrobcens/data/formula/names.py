@@ -10,14 +10,17 @@ import pandas as pd
 
 _LITERAL = re.compile(r"""("[^"]*"|'[^']*'|\[T\.[^\]]*\])""")
 _SPACE_BY_A_SIGN = re.compile(r"\s+(?!\w)|(?<!\w)\s+")
+_IN_Q = re.compile(r"""\bQ\((["'])(.*?)\1\)""")
+_DECIMAL = re.compile(r"(?<![\w.])(?:(?:\d+\.?\d*|\.\d+)e[-+]?\d+|\d*\.\d+)(?![\w.])")
 _CAN_BE_RESPELT = re.compile(r"[-+*/^%<>=!&|,:`]")
 
 
 def canonical(name: str) -> str:
     """One spelling for names that differ in spacing, quotes, ``**`` or the order of ``a:b``."""
-    pieces = _LITERAL.split(name)
-    pieces[::2] = [_SPACE_BY_A_SIGN.sub("", piece.replace("`", "")) for piece in pieces[::2]]
-    pieces[::2] = [piece.replace("**", "^") for piece in pieces[::2]]
+    pieces = _LITERAL.split(_IN_Q.sub(r"\2", name))
+    for k in range(0, len(pieces), 2):
+        piece = _SPACE_BY_A_SIGN.sub("", pieces[k].replace("`", "")).replace("**", "^")
+        pieces[k] = _DECIMAL.sub(lambda number: str(float(number[0])), piece)
     return ":".join(sorted(_parts_of_a_product("".join(pieces).replace("'", '"'))))
 
 

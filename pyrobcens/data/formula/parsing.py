@@ -21,7 +21,7 @@ from pyrobcens.data.size import MAX_COLUMNS
 from pyrobcens.data.table import no_such_column
 from pyrobcens.errors import DataError
 
-_FACTOR_MAKERS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel", "droplevels")
+_FACTOR_MAKERS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
 _LABEL_READERS = (*_FACTOR_MAKERS, "interaction", "as.character", "as.numeric", "as.integer")
 # A count of terms may include repeats, so one near the limit is left to the check on the columns.
 _MOST_TERMS = 4 * MAX_COLUMNS

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 from pyrobcens.data.text import tidy
 
 _IN_A_NAME = r"""[^\s!"#$%&'()*+,\-/:;<=>?@\[\\\]^`{|}~]"""
+_SLICE = re.compile(r"\[(-?\d*):(-?\d*)\]")  # as in g.str[:2]
 _TOKEN = re.compile(
     rf"""(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?L?(?!{_IN_A_NAME}))
     |(?P<name>{_IN_A_NAME}+) |(?P<quoted>`[^`]*`) |(?P<text>"[^"]*"|'[^']*')
-    |(?P<sign>%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|\S)""",
+    |(?P<sign>{_SLICE.pattern}|%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|\S)""",
     re.VERBOSE,
 )
 
@@ -116,8 +117,12 @@ class Parser:
             return Node("!", (operand,)) if sign == "~" else Node("sum", (operand,), (sign,))
         start = self.position
         node = self._atom()
-        while self._next() == "[" or self._next().startswith("."):
-            if self._accept("["):
+        while self._next().startswith(("[", ".")):
+            if ends := _SLICE.fullmatch(self._next()):
+                bounds = tuple(int(end) if end else None for end in ends.groups())
+                node = Node("method", (node, *(Node("constant", value=b) for b in bounds)), "slice")
+                self._take()
+            elif self._accept("["):
                 node = Node("subscript", (node, *self._arguments("]")))
             else:
                 node = self._members(node, self._take()[0].split(".")[1:])
