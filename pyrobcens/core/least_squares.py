@@ -25,12 +25,6 @@ class LeastSquares:
     coef: Floats
     sum_of_squares: float
     inverse_gram: Floats
-    _rows: Rows
-
-    @property
-    def residuals(self) -> Floats:
-        assert isinstance(self._rows, ArrayRows)
-        return self._rows.residuals(self.coef)
 
 
 def fit_least_squares(rows: Rows) -> LeastSquares:
@@ -52,7 +46,7 @@ def fit_least_squares(rows: Rows) -> LeastSquares:
 
     cross, squares = rows.sum(moments)
     step = cross @ T
-    return LeastSquares(first + T @ step, max(float(squares - step @ step), 0.0), T @ T.T, rows)
+    return LeastSquares(first + T @ step, max(float(squares - step @ step), 0.0), T @ T.T)
 
 
 def whitener(rows: Rows, weights: RowFunction | None = None) -> Floats:

@@ -26,12 +26,12 @@ from pyrobcens.models.quantile.programme import (
 )
 from pyrobcens.models.quantile.simplex import Simplex
 
-# Preprocessing pays from so many rows, and more for each column: a band is then a third of them.
+# Preprocessing pays from so many rows, and more for each column, once a band is under half of them.
 _LARGE, _LARGE_PER_COLUMN = 3000, 200
-# The pilot is fitted to this share of the rows, and to about so many of any rare level or cell.
+# The pilot is fitted to at most this share of the rows, and to about so many of any rare level.
 _PILOT_SHARE, _PILOT_PER_LEVEL = 0.2, 40
-# The band holds this many times sqrt(n p) rows: about three standard errors of the pilot fit.
-_BAND = 7.0
+# The band reaches about this many standard errors of the pilot fit.
+_BAND = 3.3
 # The glob lies this many times further off than the band's rows, so that no fit reaches it.
 _RADIUS = 1e6
 # If this share of the rows have the wrong sign, the band was too narrow to learn from.
@@ -95,10 +95,11 @@ def _solve_directly(lp: Programme, guess: Floats | None = None) -> Vertex:
 def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
     """Solve on a band around a pilot fit, and widen it until no globbed row has the wrong sign."""
     n, p = lp.X.shape
-    pilot = _pilot(lp, hats, jittered)
+    share = min((n * p) ** (2 / 3) / n, _PILOT_SHARE)  # balances the pilot's cost and the band's
+    pilot = _pilot(lp, hats, share, jittered)
     residuals = lp.y - lp.X @ pilot.coef
     slopes, distance = lp.slopes(residuals), np.abs(residuals)
-    size, zero = int(_BAND * np.sqrt(n * p)), ZERO * (1 + np.abs(pilot.coef).sum())
+    size, zero = int(_BAND * np.sqrt(n * p / share)), ZERO * (1 + np.abs(pilot.coef).sum())
     if not jittered and np.count_nonzero(distance <= zero) > size / 2:
         raise _DegenerateError(median_nonzero(distance, zero / _JITTER))
     distance /= np.sqrt(hats)  # in proportion to each fitted value's standard error
@@ -130,10 +131,10 @@ def _solve_by_jittering(lp: Programme, hats: Floats, jitter: float) -> Vertex:
     return Simplex(lp, near.basis, ties=(y - lp.X @ near.coef) / jitter).minimise()
 
 
-def _pilot(lp: Programme, hats: Floats, jittered: bool) -> Vertex:
+def _pilot(lp: Programme, hats: Floats, share: float, jittered: bool) -> Vertex:
     """The fit to a sample drawn by influence, which keeps heavy rows, rare levels and cells."""
     influence = lp.weights * np.sqrt(hats)
-    chances = np.maximum(influence * (_PILOT_SHARE / influence.mean()), _PILOT_PER_LEVEL * hats)
+    chances = np.maximum(influence * (share / influence.mean()), _PILOT_PER_LEVEL * hats)
     drawn = sample_by_chance(ArrayRows(lp.X, lp.y), chances, np.random.default_rng(len(hats)))
     index = drawn["drawn"]
     sample = Programme(
