@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -63,6 +63,7 @@ class CensoredResults(Results):
 
     family: Family
     _scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
+    _remainder: Self | None = None  # if some rows are separated, the fit of the others
 
     @property
     def censored_counts(self) -> dict[str, float]:

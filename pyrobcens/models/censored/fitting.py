@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import FAMILIES, Family, StudentT
 from pyrobcens.core.messages import between, one_of, quoted
 from pyrobcens.data.design import Design
-from pyrobcens.errors import DataError, DataWarning, NoEstimateError, warn
+from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.identification import moved_columns
-from pyrobcens.inference.separation import Separation, conditioned_changes
+from pyrobcens.inference.separation import Separation
 from pyrobcens.models.censored.maximum import in_user_units, maximum, sandwich
 from pyrobcens.models.censored.results import LikelihoodResults, has_independent_rows
 from pyrobcens.models.censored.solver import ScaleDrift
+from pyrobcens.results.separated import fit_separated
 
 Dist = Literal[
     "gaussian", "logistic", "t", "extreme", "lognormal", "loglogistic", "weibull", "exponential"
@@ -58,6 +58,13 @@ def fit_likelihood(
     df: float | None = None,
     scale: float | None = None,
 ) -> LikelihoodResults:
+    options: dict[str, Any] = {
+        "estimator": estimator,
+        "cov": cov,
+        "dist": dist,
+        "df": df,
+        "scale": scale,
+    }
     family = choose_family(dist, df, scale)
     try:
         fit = maximum(design, family)
@@ -70,8 +77,9 @@ def fit_likelihood(
             "the formula."
         ) from None
     if isinstance(fit, Separation):
-        options = {"estimator": estimator, "cov": cov, "dist": dist, "df": df, "scale": scale}
-        return _at_infinity(design, fit, options)
+        advice = "conf_int() bounds an infinite estimate on one side"
+        advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
+        return fit_separated(design, fit, partial(fit_likelihood, **options), advice)
 
     covariance = (
         Covariance("classical", "classical (observed information)", fit.inverse_information)
@@ -90,7 +98,7 @@ def fit_likelihood(
         estimator=estimator,
         title=f"{_TITLES[estimator]} ({distribution})",
         design=design,
-        options={"estimator": estimator, "cov": cov, "dist": dist, "df": df, "scale": scale},
+        options=options,
         _fitter=fit_likelihood,
         _coef=coef,
         scale=family.scale or design.basis.y_unit * np.exp(log_scale[0]),
@@ -98,68 +106,4 @@ def fit_likelihood(
         family=family,
         _scale_coef=None if model is None else scale_coef,
         llf=in_user_units(fit.loglik, design, family),
-    )
-
-
-def _at_infinity(
-    design: Design, separation: Separation, options: dict[str, Any]
-) -> LikelihoodResults:
-    """The fit of the remaining rows, as a fit of all rows and columns."""
-    cause = separation.describe(design)
-    try:
-        rest = fit_likelihood(separation.remainder, **options)
-    except NoEstimateError as error:
-        raise NoEstimateError(
-            f"No finite estimate exists. {cause}, and the other rows have no estimate. {error}"
-        ) from None
-    location, p = separation.free[0], len(design.names)
-    assert rest._separation is None
-
-    def conditioned(equation: int, changes: Floats) -> Floats:
-        """The remainder's coefficients, as columns, in the conditioned coordinates of all rows."""
-        basis, kept = design.predictors[equation].basis, separation.free[equation].kept
-        return conditioned_changes(basis, np.eye(len(basis.spread))[:, kept] @ changes)
-
-    embedding = block_diag(
-        *(conditioned(k, part.basis.jacobian) for k, part in enumerate(rest.design.predictors)),
-        np.eye(int(design.scale_model is None and rest.family.scale is None)),
-    )
-    params, own, basis = embedding @ rest._params, rest.design.basis, design.basis
-    # The two bases may put the centre of y on different columns.
-    origin = np.zeros(p)
-    origin[location.kept] = own.coefficients(np.zeros(len(location.kept)))
-    params[:p] += conditioned_changes(basis, (origin - basis.coefficients(np.zeros(p)))[:, None])[
-        :, 0
-    ]
-    covariance = rest._covariance
-    assert isinstance(covariance, Covariance)
-    if covariance.conditioned is not None:
-        covariance = replace(covariance, conditioned=covariance.of(embedding))
-    note = f"{cause}, so {_not_finite(design, separation)}"
-    warn(note, DataWarning)
-    return replace(
-        rest,
-        design=design,
-        _coef=params[:p],
-        _scale_coef=None if design.scale_model is None else params[p:],
-        _covariance=covariance,
-        _separation=separation,
-        _remainder=rest,
-        _remarks=(note,),
-    )
-
-
-def _not_finite(design: Design, separation: Separation) -> str:
-    """Say which coefficients are not finite, and what can be done about them."""
-    limits, names = separation.free[0].limits(np.eye(len(design.names))), np.array(design.names)
-    kinds = {"-inf": limits < 0, "+inf": limits > 0, "undetermined": np.isnan(limits)}
-    parts = [f"{kind} for {quoted(names[at].tolist())}" for kind, at in kinds.items() if at.any()]
-    bounds = (
-        " conf_int() gives a one-sided bound for each that is infinite."
-        * np.isinf(limits).any().item()
-    )
-    test = " Test the term with lr_test()." * has_independent_rows(design)
-    return (
-        f"the estimate is {', and '.join(parts)}. The other estimates are those of the remaining "
-        f"rows.{bounds}{test}"
     )

@@ -45,7 +45,6 @@ class LikelihoodResults(CensoredResults):
     """
 
     llf: float
-    _remainder: LikelihoodResults | None = None  # the fit of the rows that are not separated
 
     @property
     def n_params(self) -> int:
