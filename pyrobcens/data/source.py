@@ -13,7 +13,6 @@ import pandas as pd
 from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.messages import one_of
 from pyrobcens.data.columns import Column, read_column, read_numbers
-from pyrobcens.data.columns import any_of as any_of
 from pyrobcens.data.formula.evaluation import Transform, learn
 from pyrobcens.data.formula.parsing import Expression, Formula, parse
 from pyrobcens.data.size import check_memory
