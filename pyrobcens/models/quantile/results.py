@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.inference.separation import conditioned_changes
 from pyrobcens.models.quantile.clad_design import check_identified, objective_of
 from pyrobcens.models.quantile.clad_solver import refit_clad
-from pyrobcens.results.bootstrap import conditioned_moves
 from pyrobcens.results.censored import beyond_limit, censoring_fact
 from pyrobcens.results.robust import RobustResults
 from pyrobcens.results.summary import Facts, number
@@ -107,4 +107,4 @@ class CladResults(QuantileResults):
 
 def _conditioned(design: Design, params: Floats) -> Floats:
     origin = design.basis.coefficients(np.zeros(len(params)))
-    return conditioned_moves(design.basis, params - origin)
+    return conditioned_changes(design.basis, (params - origin)[:, None])[:, 0]
