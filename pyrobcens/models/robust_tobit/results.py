@@ -44,7 +44,7 @@ class RobustTobitResults(CensoredResults, OutlierResults):
 
     @property
     def guarded(self) -> bool:
-        """Whether the fit that started without the leverage points was the one returned."""
+        """Whether the fit with the leverage points weighted down was the one returned."""
         return self._solution.guarded
 
     @property
@@ -59,6 +59,8 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         A small p-value says that they differ by more than Gaussian errors would explain. Heavy
         tails or an uneven variance can cause that too.
         """
+        if self._remainder:
+            return self._remainder.hausman_test()
         self.covariance.require()
         matrix = self.covariance.leading(len(self._coef))
         if self.options["false_censoring"]:
@@ -83,7 +85,15 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         rows, weights = latent_rows(self.design, self.family.log), self._leverage_weights
         return rows if weights is None else rows.with_columns(**{LEVERAGE: weights})
 
+    def _with_separated(self, remaining: Floats, value: float) -> Floats:
+        assert self._separation is not None
+        values = np.full(len(self.design.y), value)
+        values[~self._separation.rows] = remaining
+        return values
+
     def _standardized(self) -> Floats:
+        if self._remainder:
+            return self._with_separated(self._remainder._standardized(), 0.0)
         if self.scale:
             z = self._deviation(self.family.transform(self.design.y)) / self.scale
         else:
@@ -91,6 +101,8 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         return beyond_limit(z, censoring_of(self.design).status)
 
     def _robustness_weights(self) -> Floats:
+        if self._remainder:
+            return self._with_separated(self._remainder._robustness_weights(), 1.0)
         if not self.scale:
             return (self._standardized() == 0).astype(float)
         weights: Floats = self._rows().each(
@@ -103,10 +115,8 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         if self.options["leverage_guard"]:
             facts.append(("Leverage guard", "changed the fit" if self.guarded else "not needed"))
         if self.options["false_censoring"]:
-            share, matrix = (
-                number(self.false_share, 3) + " of all rows",
-                self.covariance.conditioned,
-            )
+            share = number(self.false_share, 3) + " of all rows"
+            matrix = self.covariance.conditioned
             if matrix is not None and len(matrix) > len(self._coef) + 1:
                 share += f" (std. error {number(np.sqrt(matrix[-1, -1]), 2)})"
             facts.append(("Falsely censored", share))

@@ -1,6 +1,7 @@
 """Regression of a censored response that may also hold outliers."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from pyrobcens.core.distributions import FAMILIES
@@ -14,6 +15,7 @@ from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import check_levels, undetermined
+from pyrobcens.inference.separation import find_separation
 from pyrobcens.models.robust_tobit.covariance import robust_tobit_covariance, uncensored_weights
 from pyrobcens.models.robust_tobit.equations import STATUS, count_uncensored, is_uncensored
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE, guard_weights, near_weights
@@ -21,6 +23,7 @@ from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_row
 from pyrobcens.models.robust_tobit.solver import fit_robust_tobit
 from pyrobcens.results.censored import beyond_limit
 from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.results.separated import fit_separated
 
 
 @one_blas_thread
@@ -59,7 +62,7 @@ def robust_tobit(
     dist : {"gaussian", "lognormal"}
         Whether the model is for the response or for its logarithm.
     leverage_guard : bool
-        Also start from the rows with ordinary predictors, and keep that fit if they prefer it.
+        Also fit with leverage points weighted down, and keep that fit if the other rows prefer it.
     false_censoring : bool
         Allow for a share of rows that are recorded as censored at random, whatever their value,
         such as misreported zeros. It is for censoring on one side.
@@ -73,7 +76,8 @@ def robust_tobit(
     Raises
     ------
     NoEstimateError
-        If the uncensored rows that are not outliers leave a coefficient undetermined.
+        If the uncensored rows that are not outliers leave a coefficient undetermined. A level
+        that is wholly censored on one side gets an infinite coefficient and a warning instead.
 
     Examples
     --------
@@ -115,21 +119,24 @@ def robust_tobit(
     )
 
 
-def fit_robust_tobit_design(
-    design: Design, *, dist: str, leverage_guard: bool, false_censoring: bool, seed: int
-) -> RobustTobitResults:
-    family, counts = FAMILIES[dist], censoring_of(design).counts
+def fit_robust_tobit_design(design: Design, **options: Any) -> RobustTobitResults:
+    family, censoring = FAMILIES[options["dist"]], censoring_of(design)
+    counts, false_censoring = censoring.counts, options["false_censoring"]
     if false_censoring and bool(counts["left"]) == bool(counts["right"]):
         raise DataError("false_censoring needs censored rows on one side, and on one side only.")
     rows = latent_rows(design, family.log)
-    near = near_weights(rows, design)
-    effective = _with_effective_size(rows, design)
+    effective, near = _with_effective_size(rows, design), near_weights(rows, design)
     plain = effective if near is None else replace(effective, weights=effective.weighted(near))
-    _check_uncensored_rows(design, plain)
+    # The start comes from the uncensored rows, so they alone must determine every coefficient.
+    names = undetermined(design, rows.X, plain.weighted(is_uncensored(rows).astype(float)))
+    if names and (separation := find_separation(design, censoring.status)):
+        return fit_separated(design, separation, partial(fit_robust_tobit_design, **options))
+    _check_uncensored_rows(plain, names)
+
     guard = None
-    if leverage_guard:
+    if options["leverage_guard"]:
         guard = effective.with_columns(**{LEVERAGE: guard_weights(effective, design, near)})
-    fit = fit_robust_tobit(plain, guard, false_censoring=false_censoring, seed=seed)
+    fit = fit_robust_tobit(plain, guard, false_censoring=false_censoring, seed=options["seed"])
     estimate, leverage = fit.estimate, guard[LEVERAGE] if guard and fit.guarded else near
     rows = rows if leverage is None else rows.with_columns(**{LEVERAGE: leverage})
 
@@ -148,14 +155,9 @@ def fit_robust_tobit_design(
         notes = check_levels(design, beyond_limit(estimate.z(rows), rows[STATUS]), 1.0)
     return RobustTobitResults(
         estimator="robust_tobit",
-        title=f"Robust Tobit regression ({dist})",
+        title=f"Robust Tobit regression ({options['dist']})",
         design=design,
-        options={
-            "dist": dist,
-            "leverage_guard": leverage_guard,
-            "false_censoring": false_censoring,
-            "seed": seed,
-        },
+        options=options,
         _fitter=fit_robust_tobit_design,
         _coef=estimate.coef,
         scale=estimate.scale * design.basis.y_unit,
@@ -175,16 +177,15 @@ def _with_effective_size(rows: ArrayRows, design: Design) -> ArrayRows:
     return replace(rows, weights=w * (w.sum() / (w @ w)))
 
 
-def _check_uncensored_rows(design: Design, rows: ArrayRows) -> None:
-    """The start comes from the uncensored rows, so they alone must determine every coefficient."""
-    m, p = count_uncensored(rows), len(design.names)
+def _check_uncensored_rows(rows: ArrayRows, undetermined_names: str) -> None:
+    m, p = count_uncensored(rows), rows.shape[1]
     if m <= p:
         raise NoEstimateError(
             f"The model has {p:,} columns and only {m:,.4g} uncensored observations. "
             "A robust fit needs more of them than columns, and in practice five times as many."
         )
-    if names := undetermined(design, rows.X, rows.weighted(is_uncensored(rows).astype(float))):
+    if undetermined_names:
         raise NoEstimateError(
-            f"Only censored rows bear on {names}, and a robust fit needs uncensored ones for "
-            "every coefficient. Merge that level with another, drop the term, or use tobit."
+            f"Only censored rows bear on {undetermined_names}, and a robust fit needs uncensored "
+            "ones for every coefficient. Merge levels, drop the term, or use tobit."
         )

@@ -301,9 +301,24 @@ def test_an_exact_fit_is_reported():
     assert "Exact fit" in str(fit.summary())
 
 
-def test_a_level_with_only_censored_rows_is_named(sixty):
-    with pytest.raises(rc.NoEstimateError, match=r"g\[T.c\]"):
-        rc.robust_tobit("y ~ x + g", sixty.assign(y=sixty.y.mask(sixty.g == "c", 0)), left=0)
+@pytest.mark.parametrize("false_censoring", [False, True])
+@pytest.mark.parametrize("level", ["p", "r"])
+def test_a_wholly_censored_level_is_infinite_and_leaves_the_rest_alone(level, false_censoring):
+    frame = simulate(shifted=0.1).assign(g=np.resize(list("pqr"), 300))
+    frame.loc[frame.g == level, "y"] = 0
+    frame.loc[280:, "y"] = 0
+    options = {"left": 0, "false_censoring": false_censoring}
+    with pytest.warns(rc.DataWarning, match=f"g = '{level}' is censored"):
+        fit = rc.robust_tobit("y ~ a + b + g", frame, **options)
+    rest = rc.robust_tobit("y ~ a + b + g", frame[frame.g != level], **options)
+    assert fit.params["Intercept" if level == "p" else "g[T.r]"] == -np.inf
+    assert_allclose(fit.params[["a", "b"]], rest.params[["a", "b"]])
+    assert_allclose(fit.bse[["a", "b"]], rest.bse[["a", "b"]])
+    assert fit.outliers().equals(rest.outliers())
+    assert_allclose(fit.robustness_weights[frame.g != level], rest.robustness_weights, atol=1e-7)
+    assert "-inf" in str(fit.summary())
+    if not false_censoring:
+        assert fit.hausman_test().statistic == pytest.approx(rest.hausman_test().statistic)
 
 
 def test_a_level_censored_on_both_sides_is_named():
