@@ -226,6 +226,11 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     with np.errstate(invalid="ignore"):  # a wholly censored level has an infinite coefficient
         part = np.where(X != 0, X * fit.params.to_numpy()[own], 0.0).sum(axis=1)
         partial = part + (np.log(design.y) - obs.linear if obs.log else fit.resid.to_numpy())
+    if not np.isfinite(partial).any():
+        raise DataError(
+            f"The baseline level of {x!r} is wholly censored, so every partial residual is "
+            "infinite. Choose another baseline, or draw the fit with plots.censored_means."
+        )
     label = "Partial residual" + " (log scale)" * obs.log
     canvas = Canvas(ax, path.x, Coordinate(partial, label))
     obs.mark(canvas)

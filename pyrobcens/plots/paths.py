@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.linalg import weighted
 from pyrobcens.core.scales import median
 from pyrobcens.data.columns import Column
 from pyrobcens.errors import DataError
@@ -102,8 +103,9 @@ class Path:
 
 
 def _usual(obs: Observations, column: Column) -> Any:
-    """A variable's median, or its commonest level."""
+    """A variable's median, or its commonest level that is not fitted at infinity."""
     weights = obs.fit.design.sampling.case_weights
     if column.kind == "factor":
-        return column.levels[np.bincount(column.values, weights).argmax()]
+        counts = np.bincount(column.values, weighted(1.0 * np.isfinite(obs.linear), weights))
+        return column.levels[counts.argmax()]
     return replace(column, values=np.array([median(column.values, weights)])).series().iloc[0]

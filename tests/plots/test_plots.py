@@ -360,13 +360,18 @@ def test_frequency_weights_draw_what_repeated_rows_do(data, estimator, options):
     np.testing.assert_allclose(np.interp(few[middle, 0], *many.T), few[middle, 1], atol=0.02)
 
 
-@pytest.mark.parametrize("level", ["a", "c"])
+@pytest.mark.parametrize("level", ["a", "b"])
 def test_a_wholly_censored_level_leaves_the_other_rows_as_they_are(data, level):
     with pytest.warns(rc.PyrobcensWarning):
         fit = rc.tobit("y ~ x + g", data.assign(y=data.y.mask(data.g == level, 0)), left=0)
     others = rc.tobit("y ~ x + g", data[data.g != level], left=0)
     render(fit.plot())
-    for plot in (plots.lines, plots.censored_means, plots.partial_residuals):
-        render(plot(fit, "g").figure)
+    render(plots.censored_means(fit, "g").figure)
+    assert np.isfinite(plots.lines(fit, "x").lines[0].get_ydata()).all()
+    if level == "a":
+        with pytest.raises(rc.DataError, match="another baseline"):
+            plots.partial_residuals(fit, "g")
+    else:
+        assert len(marks(plots.partial_residuals(fit, "g"))) == others.nobs
     for plot in (plots.qq, plots.residuals):
         np.testing.assert_allclose(*(by_first(marks(plot(f))) for f in (fit, others)), atol=1e-6)
