@@ -20,7 +20,7 @@ from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.formula.names import name_index
 from pyrobcens.data.newdata import EncodedRows, rows_for
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.errors import DataError
+from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.results.base import Results
 from pyrobcens.results.linear import Interval, interval_table
 from pyrobcens.results.margins import effects, evaluation_rows
@@ -250,6 +250,17 @@ class CensoredResults(Results):
             values = self._at_limits(values, gradients[:, : len(self._coef)])
         gradients = gradients[:, : len(self._jacobian)] @ self._jacobian
         return self.covariance.table(values, gradients, pd.Index(names), alpha)
+
+    def _redraw(self, design: Design) -> Self:
+        """A bootstrap's refit, which must be finite wherever this fit is."""
+        draw = self.refit(design)
+        own, drawn = (
+            fit._separation.free[0].directions.shape[1] if fit._separation else 0
+            for fit in (self, draw)
+        )
+        if drawn > own:
+            raise NoEstimateError("Every drawn row of some level was censored.")
+        return draw
 
     def _facts(self) -> Facts:
         scale = number(self.scale) + " (fixed)" * (self.family.scale is not None)

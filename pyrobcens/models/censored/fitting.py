@@ -89,8 +89,8 @@ def fit_likelihood(
     model, (coef, scale_coef) = design.scale_model, np.split(fit.params, [len(design.names)])
     log_scale = scale_coef
     if model is not None:
-        mean_row = np.average(model.basis.columns(model.X), 0, design.sampling.weights)
-        log_scale = np.atleast_1d(mean_row @ scale_coef)
+        mean_row = np.average(model.X, 0, design.sampling.weights, keepdims=True)
+        log_scale = model.basis.columns(mean_row) @ scale_coef
     distribution = (
         f"t({family.distribution.df:g})" if isinstance(family.distribution, StudentT) else dist
     )

@@ -10,14 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Distribution
-from pyrobcens.core.linalg import gram, solve_positive
+from pyrobcens.core.linalg import block_gram, solve_positive
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.contributions import Contribution, Span, contributions
@@ -130,22 +130,15 @@ class RowModel:
     def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Sums:
         log_sigma = self.log_scale(block, scale_coef)
         inverse = np.exp(-log_sigma)
-        value, e, t, ee, et, tt = self.terms(status, block, coef, inverse)
+        value, *derivatives = self.terms(status, block, coef, inverse)
         value = block.total(value - log_sigma if status is Status.EXACT else value)
+        X, (e, t, ee, et, tt) = block.X, map(block.weighted, derivatives)
         if not self.scale_formula:
-            b, bb, bd = block.cross(e), block.gram(-ee), block.cross(et)
-            return Sums(
-                value,
-                b * inverse,
-                block.total(t),
-                bb * -(inverse**2),
-                bd * inverse,
-                block.total(tt),
-            )
+            bb = block_gram(X.T, -ee) * -(inverse**2)
+            return Sums(value, e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
         W = block[SCALE_COLUMNS]
-        b, bb = block.cross(e * inverse), -block.gram(-ee * inverse**2)
-        bd, dd = block.cross(W.T * (et * inverse)), gram(W, block.weighted(tt))
-        return Sums(value, b, block.weighted(t) @ W, bb, bd, dd)
+        bb, bd = -block_gram(X.T, -ee * inverse**2), (W.T * (et * inverse)) @ X
+        return Sums(value, (e * inverse) @ X, t @ W, bb, bd, block_gram(W.T, tt))
 
 
 @dataclass(frozen=True)
@@ -159,7 +152,7 @@ class Likelihood:
     groups: Mapping[Status, Rows]
     squares: Squares | None = None
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         shapes = [rows.shape for rows in self.groups.values()]
         return sum(n for n, _ in shapes), shapes[0][1]
@@ -188,7 +181,7 @@ class Likelihood:
         return replace(self, groups=groups, squares=squares)
 
     def __call__(self, params: Floats) -> Evaluation:
-        p = next(iter(self.groups.values())).shape[1]
+        p = self.shape[1]
         total = Sums(*_add(list(self._sums(*self.model.split(params, p)))))
         if self.model.fixed_scale is not None:
             return Evaluation(total.value, total.b, total.bb)

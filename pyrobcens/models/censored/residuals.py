@@ -1,6 +1,7 @@
 """What each row of a block gives at the maximum of a censored likelihood: scores and residuals."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,6 +53,8 @@ def _factors(
 ) -> Iterator[tuple[Ints, Status, int, Contribution, Floats]]:
     """For each factor of the likelihood: its rows, status, power, terms and scale."""
     coef, scale_coef = model.split(params, block.shape[1])
+    # The linear predictor is all that a row needs of its columns, and is cheaper to gather.
+    block, coef = replace(block, X=(block.X @ coef)[:, None]), np.ones(1)
     for group in Status:
         (rows,) = (block[STATUS] == group.value).nonzero()
         if len(rows):

@@ -17,7 +17,7 @@ from pyrobcens.core.messages import one_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design, censoring_of
-from pyrobcens.errors import DataError, NoEstimateError, PyrobcensError
+from pyrobcens.errors import DataError, PyrobcensError
 from pyrobcens.inference.tests import HypothesisTest, critical_value
 from pyrobcens.models.censored import profile
 from pyrobcens.models.censored.conditioned import censored_rows, conditioned_limits, row_model
@@ -191,17 +191,6 @@ class LikelihoodResults(CensoredResults):
         """The solver's parameters."""
         common = np.log([self.scale / self.design.basis.y_unit])[: self.family.scale is None]
         return np.append(self._coef, common if self._scale_coef is None else self._scale_coef)
-
-    def _redraw(self, design: Design) -> LikelihoodResults:
-        """A bootstrap's refit, which must be finite wherever this fit is."""
-        draw = self.refit(design)
-        own, drawn = (
-            fit._separation.free[0].directions.shape[1] if fit._separation else 0
-            for fit in (self, draw)
-        )
-        if drawn > own:
-            raise NoEstimateError("Every drawn row of some level was censored.")
-        return draw
 
     @cached_property
     def _bounds(self) -> dict[float, Floats]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -27,10 +28,9 @@ _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN, _PILOT_SHARE, _LARGEST_PILOT = 1000, 30, 0.
 _USEFUL_PILOT = 0.25
 # A pilot is solved to about its own sampling error, in scales, or abandoned.
 _PILOT_TOLERANCE, _PILOT_STEPS = 0.003, 12
-# A further start that has not converged in so many steps is abandoned.
-_SEARCH_STEPS = 60
-# Peaks whose log-likelihoods differ by less than this for each row are the same.
-_SAME_PEAK = 1e-9
+# A further start is followed to so many scales, or abandoned after so many steps. That leaves its
+# log-likelihood for each row right to better than the last, within which two peaks are the same.
+_SEARCH_TOLERANCE, _SEARCH_STEPS, _SAME_PEAK = 1e-5, 60, 1e-5
 # Where the likelihood can peak at an infinite scale, one this many times the data's spread is it.
 _BOUNDLESS = 1e4
 # A scale model drifts if, without converging, it has moved some row's log scale so far; or if its
@@ -73,8 +73,9 @@ def fit_censored(likelihood: Likelihood) -> CensoredFit:
 
 
 def _fit_one_scale(likelihood: Likelihood) -> Maximum:
-    pilots, widest = _pilots(likelihood), _widest_scale(likelihood)
-    start = least_squares_start(pilots[0] if pilots else likelihood)
+    pilots, widest = list(_pilots(likelihood)), _widest_scale(likelihood)
+    smallest = pilots[0] if pilots else likelihood
+    start = least_squares_start(smallest)
     for pilot in pilots:
         rough = maximise(
             pilot, start, tolerance=_PILOT_TOLERANCE, max_steps=_PILOT_STEPS, widest=widest
@@ -82,12 +83,7 @@ def _fit_one_scale(likelihood: Likelihood) -> Maximum:
         start = rough.params if rough.converged else start
     found = maximise(likelihood, start, widest=widest)
     if isinstance(likelihood.model.distribution, StudentT):
-        found = _highest_peak(
-            likelihood,
-            found,
-            lambda part: [start_without_leverage(part)],
-            lambda other: other.converged,
-        )
+        found = _highest_peak(likelihood, smallest, found, [start_without_leverage(smallest)])
     if likelihood.model.fixed_scale is None:
         _check_scale(likelihood, found.params, widest)
     return found
@@ -95,52 +91,56 @@ def _fit_one_scale(likelihood: Likelihood) -> Maximum:
 
 def _fit_scale_model(likelihood: Likelihood, common: Floats) -> Maximum:
     """This likelihood need not be concave, nor bounded. The estimate is its highest proper peak."""
-    start = next(scale_model_starts(likelihood, common))
+    sample = next(_pilots(likelihood), likelihood)
+    start, *tilted = scale_model_starts(sample, common)
+    found = maximise(likelihood, start)
+    drift = _drift(likelihood, start, found)
+    best = _highest_peak(
+        likelihood,
+        sample,
+        found if drift is None else found._replace(converged=False),
+        tilted,
+        lambda other: _drift(likelihood, start, other) is None,
+    )
+    if drift is not None and not best.converged:
+        raise ScaleDrift(drift, found.at.value)
+    return best
 
-    def is_peak(found: Maximum) -> bool:
-        return found.converged and _drift(likelihood, start, found) is None
 
-    def tilted(part: Likelihood) -> list[Floats]:
-        return list(scale_model_starts(part, common))[1:]
-
-    found = _highest_peak(likelihood, maximise(likelihood, start), tilted, is_peak)
-    if (direction := _drift(likelihood, start, found)) is not None:
-        raise ScaleDrift(direction, found.at.value)
-    return found
-
-
-def _pilots(likelihood: Likelihood) -> list[Likelihood]:
+def _pilots(likelihood: Likelihood) -> Iterator[Likelihood]:
     """The likelihoods of growing samples."""
     n, p = likelihood.shape
     least = _PILOT_ROWS + _PILOT_ROWS_PER_COLUMN * p
-    sizes = (least, min(int(_PILOT_SHARE * n), _LARGEST_PILOT))
-    useful = [size for size in sizes if least <= size < _USEFUL_PILOT * n]
-    return [likelihood.sample(size, np.random.default_rng(0)) for size in useful]
+    for size in (least, min(int(_PILOT_SHARE * n), _LARGEST_PILOT)):
+        if least <= size < _USEFUL_PILOT * n:
+            yield likelihood.sample(size, np.random.default_rng(0))
 
 
 def _highest_peak(
     likelihood: Likelihood,
-    found: Maximum,
-    starts: Callable[[Likelihood], Iterable[Floats]],
-    is_peak: Callable[[Maximum], bool],
+    sample: Likelihood,
+    best: Maximum,
+    starts: Iterable[Floats],
+    is_proper: Callable[[Maximum], bool] = lambda _: True,
 ) -> Maximum:
-    """The best of `found` and of the peaks that further starts reach.
+    """The highest of `best` and the peaks that further starts reach.
 
-    With many rows the starts are followed on a sample, and only distinct peaks on all the rows.
+    The starts are followed roughly, on the `sample`, and only to distinct peaks on all the rows.
     """
-    sample, margin = next(iter(_pilots(likelihood)), likelihood), _SAME_PEAK * likelihood.count
-    best, seen = found.at.value if is_peak(found) else -np.inf, []
-    if sample is not likelihood and best > -np.inf:
-        seen.append(maximise(sample, found.params, max_steps=_SEARCH_STEPS).at.value)
-    for start in starts(sample):
-        other = maximise(sample, start, max_steps=_SEARCH_STEPS)
+    search = partial(maximise, sample, tolerance=_SEARCH_TOLERANCE, max_steps=_SEARCH_STEPS)
+    margin, seen = _SAME_PEAK * likelihood.count, []
+    if best.converged:
+        seen.append((best if sample is likelihood else search(best.params)).at.value)
+    for start in starts:
+        other = search(start)
         if not other.converged or any(abs(other.at.value - value) <= margin for value in seen):
             continue
         seen.append(other.at.value)
-        other = other if sample is likelihood else maximise(likelihood, other.params)
-        if other.at.value > best + margin and is_peak(other):
-            found, best = other, other.at.value
-    return found
+        other = maximise(likelihood, other.params)
+        is_higher = not best.converged or other.at.value > best.at.value
+        if other.converged and is_higher and is_proper(other):
+            best = other
+    return best
 
 
 def _widest_scale(likelihood: Likelihood) -> float:

@@ -50,7 +50,7 @@ def scale_model_starts(likelihood: Likelihood, common: Floats) -> Iterator[Float
 
     M = np.sum([rows.sum(moments) for rows in likelihood.groups.values()], axis=0)
     M /= M[0, 0]
-    mean, constant = M[0, 1:], np.linalg.solve(M[1:, 1:], M[0, 1:])
+    mean, constant = M[0, 1:], np.linalg.lstsq(M[1:, 1:], M[0, 1:])[0]
     yield np.append(common[:-1], common[-1] * constant)
 
     def precision(tilted: Floats, block: ArrayRows) -> Floats:
