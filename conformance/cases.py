@@ -90,11 +90,15 @@ class Case:
     options: dict[str, Any] = field(default_factory=dict)
     censoring: Censoring | None = None
 
-    def fit(self):
-        """Call the estimator, and check that it fitted the very response that was simulated."""
+    def arguments(self):
+        """The frame, the response's name, and the options that state its limits."""
         frame = self.data.frame()
         frame["y"] = self._in_units(frame["latent"])
-        frame, response, limits = self._censor(frame) if self.censoring else (frame, "y", {})
+        return self._censor(frame) if self.censoring else (frame, "y", {})
+
+    def fit(self):
+        """Call the estimator, and check that it fitted the very response that was simulated."""
+        frame, response, limits = self.arguments()
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             warnings.simplefilter("ignore", rc.PyrobcensWarning)

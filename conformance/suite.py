@@ -8,6 +8,7 @@ from random import Random
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 import pyrobcens as rc
+from conformance.existence import has_no_estimate
 from conformance.strategies import STRATEGIES
 from pyrobcens.auditing import Verdict
 
@@ -43,8 +44,11 @@ class Tally:
         """Fit and audit one case. Raises AssertionError if it differs from R."""
         try:
             fit = case.fit()
-        except rc.NoEstimateError:
-            self.outcomes[NO_ESTIMATE] += 1
+        except rc.NoEstimateError as refusal:
+            verified = has_no_estimate(case)
+            # A search can fail to find Powell's optimum, so for clad a miss disproves nothing.
+            assert verified or case.estimator == "clad", f"an estimate exists, yet: {refusal}"
+            self.outcomes[NO_ESTIMATE if verified else str(Verdict.UNCONFIRMED)] += 1
             return
         report = rc.audit(fit, timeout=120)
         assert report.verdict != Verdict.DIFFERS, report

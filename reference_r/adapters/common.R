@@ -119,9 +119,11 @@ columns_of_one <- function(X) {
 # Run `fit` on centred, orthonormal columns and a standardised response, and convert its answer
 # back. Every estimator here is equivariant, so only R's rounding and stopping rules can change.
 rescaled <- function(fit, d, o, ours = NULL) {
-  X <- d$X
+  X <- given <- d$X
   p <- ncol(X)
   rounding <- if (!is.null(ours)) rounding_of(d, ours$coef)
+  # A very good fit keeps its digits only as a fit to our residuals.
+  residuals <- if (!is.null(ours) && isTRUE(o$restart_on_residuals)) residuals_at(d, ours$coef)
   ones <- columns_of_one(X)
   centring <- diag(p)
   if (has_intercept(X) && p > 1) {
@@ -147,8 +149,16 @@ rescaled <- function(fit, d, o, ours = NULL) {
     if (!is.null(d$offset)) d$offset <- d$offset / unit
     if (!is.null(o$fixed_scale)) o$fixed_scale <- o$fixed_scale / unit
   }
-  if (!is.null(rounding)) d$rounding <- rounding / unit
   origin <- if (shift == 0) 0 else shift * ones
+  if (!is.null(residuals)) {
+    # The new coefficients are near one, not zero, because R's stopping rules are relative.
+    unit <- median(abs(residuals[residuals != 0]))
+    d$response <- (residuals + drop(given %*% ours$coef)) / unit
+    d$y <- residuals / unit + rowSums(d$X)
+    d$offset <- NULL
+    origin <- ours$coef - unit * rowSums(basis)
+  }
+  if (!is.null(rounding)) d$rounding <- rounding / unit
   constant <- if (!is.null(d$S)) qr.solve(d$S, rep(1, nrow(d$S)))
 
   convert <- function(answer, coefficients, factor) {

@@ -36,6 +36,8 @@ fit_lmrob <- function(d, o, init = NULL) {
     return(fit_lmrob(d, o, as_s_fit(initial$coefficients, initial$scale, r, control)))
   }
   u <- residuals_at(whitened(d), answer$coef) / fit$scale
+  # R2 is that of the response, even where the fit was made to residuals.
+  if (!is.null(d$response)) fit$fitted.values <- (fit$y <- d$response) - fit$residuals
   c(answer, list(
     cov = lmrob_cov(fit, whitened(d), o, answer), weights = unname(fit$rweights),
     rho = sum(robustbase::Mpsi(u, control$tuning.psi, control$psi, -1)),

@@ -121,11 +121,20 @@ sparsity <- function(d, r, h, given) {
   n <- sum(d$w)
   ranks <- sum(d$w[r == 0]) + 0:max(ncol(d$X) + 1, ceiling(n * h))
   ranks <- ranks[ranks < n]
-  nearest <- sort(ranked(r[order(abs(r))], d$w[order(abs(r))], ranks))
   level <- ranks / (n - ncol(d$X))
-  loss <- function(slope) sum(abs(nearest - slope * level - median(nearest - slope * level)))
-  own <- quantreg::rq.fit.br(cbind(1, level), nearest)$coefficients[2]
-  if (is.null(given)) return(own)
-  slack <- length(ranks) * (median(d$rounding) + 1e-12 * max(abs(nearest)))
-  if (loss(given) <= loss(own) + slack) given else own
+  slope_of <- function(values) quantreg::rq.fit.br(cbind(1, level), sort(values))$coefficients[2]
+  nearest <- ranked(r[order(abs(r))], d$w[order(abs(r))], ranks)
+  if (is.null(given)) return(slope_of(nearest))
+
+  # Residuals that tie in size with the last can be taken in any order, whatever their signs.
+  last <- max(abs(nearest))
+  slack <- 2 * median(d$rounding) + 1e-12 * last
+  tied <- which(abs(nearest) >= last - slack)
+  most <- function(side) min(ceiling(sum(d$w[abs(r - side * last) <= slack])), length(tied))
+  for (negative in (length(tied) - most(1)):most(-1)) {
+    values <- sort(replace(nearest, tied, ifelse(seq_along(tied) <= negative, -last, last)))
+    loss <- function(slope) sum(abs(values - slope * level - median(values - slope * level)))
+    if (loss(given) <= loss(slope_of(values)) + length(ranks) * slack) return(given)
+  }
+  slope_of(nearest)
 }

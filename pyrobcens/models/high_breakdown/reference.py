@@ -22,6 +22,7 @@ def high_breakdown(fit: HighBreakdownResults) -> Reference:
         "psi": loss.name,
         "tuning_chi": unless_default(initial.loss, s_loss(loss.name)[0]),
         "tuning_psi": unless_default(loss, mm_loss(loss.name)),
+        "restart_on_residuals": fit.scale > 0,
         "b": fit.options["breakdown"],
     }
     ours = robust_answer(fit) | {"objective": initial.objective}

@@ -1,5 +1,6 @@
 """The comparison of LAV and CLAD with R."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,9 @@ def _behind_the_density(fit: RobustResults) -> dict[str, Any]:
         rows, h = design.rows(), bandwidth(q, fit.nobs)
         below, above = (design.basis.coefficients(fit_lav(rows, t).coef) for t in (q - h, q + h))
         return {"coef_below": below, "coef_above": above}
-    if kind == "iid" and design.sampling.clusters is None:
+    if kind == "iid":
+        if design.sampling.clusters is not None:
+            fit = fit.refit(replace(design, sampling=replace(design.sampling, clusters=None)))
         # The covariance is q (1 - q) sparsity^2 (X'WX)^-1, so the variances of the fitted values
         # add up to p times that factor.
         table, weights = fit.predict(interval="confidence"), design.sampling.weights
