@@ -47,7 +47,8 @@ class Tally:
         except rc.NoEstimateError as refusal:
             verified = has_no_estimate(case)
             # A search can fail to find Powell's optimum, so for clad a miss disproves nothing.
-            assert verified or case.estimator == "clad", f"an estimate exists, yet: {refusal}"
+            if not verified and case.estimator != "clad":
+                raise AssertionError(f"an estimate exists, yet: {refusal}") from None
             self.outcomes[NO_ESTIMATE if verified else str(Verdict.UNCONFIRMED)] += 1
             return
         report = rc.audit(fit, timeout=120)

@@ -14,6 +14,7 @@ from scipy.special import ndtri
 
 import pyrobcens as rc
 from conformance.cases import Case, Data
+from conformance.forgery import with_params
 from pyrobcens.auditing import RProcessError
 from pyrobcens.auditing.judgement import Judge
 from pyrobcens.auditing.reference import reference_for
@@ -40,10 +41,6 @@ def beyond_r(estimator, **options):
 
 def tied_median():
     return rc.lav("y ~ 1", pd.DataFrame({"y": [1.0, 2, 3, 10, 12, 13]}))
-
-
-def moved(fit, by):
-    return replace(fit, _coef=fit._coef + by)
 
 
 def test_agreement_on_the_data_as_given():
@@ -78,9 +75,7 @@ def test_a_failure_of_rs_is_proved_and_our_answer_checked():
 
 
 def test_another_point_of_a_flat_optimum_is_equally_good():
-    fit = tied_median()
-    at_five = moved(fit, (5 - fit.params.iloc[0]) / fit.design.basis.y_unit)
-    report = rc.audit(replace(at_five, scale=5 / ndtri(0.75)))
+    report = rc.audit(with_params(tied_median(), [5.0], scale=5 / ndtri(0.75)))
     assert (report.verdict, report.passed) == ("equally good", True)
 
 
@@ -89,18 +84,6 @@ def test_lmrobs_stale_residuals_are_corrected_and_reported():
     report = rc.audit(Case("s", data).fit())
     assert report.verdict == "agrees"
     assert any("residuals corrected" in warning for warning in report.r_warnings)
-
-
-@pytest.mark.parametrize("estimator", ["ols", "s", "mm", "lts", "lms", "lav", "m"])
-def test_an_exact_fit(estimator):
-    x = np.arange(1.0, 21)
-    y = 3 + 2 * x
-    if estimator != "ols":
-        y[[3, 9, 15]] += [40, -25, 60]
-    with pytest.warns(rc.ExactFitWarning):
-        fit = getattr(rc, estimator)(X=x[:, None], y=y)
-    rc.audit(fit).assert_passed()
-    assert not rc.audit(moved(fit, 1e-5)).passed
 
 
 @pytest.mark.parametrize(
@@ -116,36 +99,6 @@ def test_bootstrap_errors_are_left_out(key):
     report = rc.audit(rc.bootstrap(FITS[key](), draws=20))
     assert report.passed
     assert report.table.loc["standard errors", "verdict"] == "no reference"
-
-
-DOCTORED = {
-    **FITS,
-    "mm beyond R": lambda: beyond_r("mm"),
-    "lts beyond R": lambda: beyond_r("lts", reweight=True, cov="classical"),
-    "tobit beyond R": lambda: rc.tobit(*all_columns("tobit_tail_underflow.csv"), left=0),
-}
-
-
-@pytest.mark.parametrize("key", DOCTORED)
-def test_a_doctored_result_fails(key):
-    fit = DOCTORED[key]()
-    genuine = rc.audit(fit)
-    genuine.assert_passed()
-    forgeries, checked = [moved(fit, 1e-6)], genuine.table.query("verdict == 'agrees'").index
-    if "scale" in checked:
-        forgeries.append(replace(fit, scale=fit.scale * (1 + 1e-6)))
-    if "covariance (worst entry)" in checked:
-        errors = replace(fit.covariance, conditioned=fit.covariance.conditioned * (1 + 1e-6))
-        forgeries.append(replace(fit, _covariance=errors))
-    if "log-likelihood" in checked:
-        forgeries.append(replace(fit, llf=fit.llf + 1e-3))
-    if "objective as reported" in checked:
-        forgeries.append(replace(fit, objective=fit.objective * (1 - 1e-6)))
-    for forgery in forgeries:
-        report = rc.audit(forgery)
-        assert (report.verdict, report.passed) == ("differs", False), report
-        with pytest.raises(AssertionError, match="FAILED"):
-            report.assert_passed()
 
 
 def test_an_unpickled_fit_has_the_same_audit():
@@ -176,9 +129,10 @@ def rscript(script, cwd):
 
 @pytest.mark.parametrize("key", ["tobit, logistic, strata", "mm", "lts beyond R", "lav"])
 def test_the_script_repeats_the_audit_without_python(key, tmp_path):
-    fit = DOCTORED[key]()
+    fit = FITS[key]() if key in FITS else beyond_r("lts", reweight=True)
     output = rscript(rc.audit(fit).write_folder(tmp_path / "for the reviewer"), Path.cwd())
     assert "R stopped" not in output
+    assert bool(re.search(r"pyrobcens +restart\n", output)) == (key not in FITS)
     printed = re.findall(r"(?m)^ *coef +\S+ +(\S+) +(\S+)$", output)[-len(fit.params) :]
     np.testing.assert_allclose(np.array(printed, float).T, [fit.params] * 2, rtol=1e-7)
 
@@ -193,6 +147,17 @@ def test_any_name_stays_data(tmp_path):
     assert "file.create" not in script.read_text(encoding="utf-8")
     assert "file.create" in rscript(script, Path.cwd())
     assert not Path("ran").exists()
+
+
+def test_no_exported_cell_is_a_formula_and_the_script_shows_the_names(tmp_path):
+    names = ["=1+1", "+x", "-x", "@x", "'quoted", " =2"]
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(30, len(names))), columns=names)
+    script = rc.audit(rc.ols(X=X, y=rng.normal(size=30))).write_folder(tmp_path)
+    cells = pd.read_csv(tmp_path / "ours.csv").query("quantity == 'coef'")["term"]
+    assert cells.tolist() == ["Intercept", *(f"'{name}" for name in names)]
+    printed = re.findall(r"(?m)^ *coef +(\S+)", rscript(script, Path.cwd()))
+    assert printed == ["Intercept", *map(str.strip, names)]
 
 
 @pytest.mark.parametrize("page", PAGES_THAT_NEED_R, ids=name)

@@ -94,8 +94,11 @@ quantile_cov <- function(d, o, r, ours) {
   density <- switch(o$se, nid = spacing_density(d, o, h, ours), ker = kernel_density(r, d$w, tau, h),
                     iid = 1 / sparsity(d, r, h, ours$sparsity))
   bread <- solve(crossprod(d$X, d$w * density * d$X), tol = 0)
-  score <- if (is.null(d$cluster)) sqrt(tau * (1 - tau)) else tau * (r > 0) - (1 - tau) * (r < 0)
-  bread %*% meat_of(d$w * score * d$X, d, o) %*% bread
+  # Within clusters the signs count, and a zero residual, which has none, counts as independent.
+  alone <- is.null(d$cluster) | r == 0
+  meat <- tau * (1 - tau) * meat_of(d$w * alone * d$X, modifyList(d, list(cluster = NULL)), o)
+  if (!is.null(d$cluster)) meat <- meat + meat_of(d$w * (!alone) * (tau - (r < 0)) * d$X, d, o)
+  bread %*% meat %*% bread
 }
 
 spacing_density <- function(d, o, h, ours) {

@@ -14,13 +14,13 @@ from pyrobcens.auditing.reference import (
     written_out,
 )
 from pyrobcens.core.weighted import total
-from pyrobcens.models.quantile.covariance import bandwidth
+from pyrobcens.models.quantile.covariance import LEAST_GUARDED_SCALE, bandwidth
 from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.results.robust import RobustResults
 
 _SUMMARY_FORMS = {"nid": "nid", "kernel": "ker", "iid": "iid"}
-# Between these scales, the threshold in R's nid errors is both in ours and above rounding.
-_LEAST_GUARDED_SCALE, _MOST_GUARDED_SCALE = 1e6 * 2.0**-26, 2.0**14
+# Above this scale the threshold in R's nid errors is lost in the rounding of the spacings.
+_MOST_GUARDED_SCALE = 2.0**14
 # Up to this size crq answers in a fraction of a second, unless it cycles for ever.
 _MOST_CRQ_ROWS, _CRQ_SECONDS = 500, 5.0
 
@@ -31,7 +31,7 @@ def lav(fit: RobustResults) -> Reference:
     data, ours = written_out(fit, common_data(fit), ours | _behind_the_density(fit))
     if "w" in data:  # the objective is in the weights as given
         data["w"] = common_data(fit)["w"]
-    keep_unit = form == "nid" and _LEAST_GUARDED_SCALE < fit.scale < _MOST_GUARDED_SCALE
+    keep_unit = form == "nid" and LEAST_GUARDED_SCALE < fit.scale < _MOST_GUARDED_SCALE
     own = {"tau": fit.options["quantile"], "se": form, "keep_unit": keep_unit}
     return Reference(
         title="quantreg::rq",

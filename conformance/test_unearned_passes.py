@@ -1,0 +1,157 @@
+"""No path through the judge passes a wrong number, and each gives its true verdict."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pyrobcens as rc
+from conformance.forgery import moved, with_covariance
+from conformance.test_audit import all_columns, beyond_r
+from pyrobcens.auditing.comparison import QUANTITIES
+from pyrobcens.auditing.judgement import Judge
+from pyrobcens.auditing.reference import reference_for
+from tests.recorded import FITS, stackloss
+
+SLIP = 1e-6
+SAMPLED = {"weights": "acid_conc", "weight_type": "sampling"}
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyrobcens.PyrobcensWarning")
+
+
+def ratings(**options):
+    """Ties everywhere, so that no quantile fit is unique."""
+    rng = np.random.default_rng(1)
+    g = np.arange(60) % 5
+    data = pd.DataFrame({"g": g, "y": g + rng.integers(0, 40, 60)})
+    return rc.lav("y ~ C(g)", data, **options)
+
+
+def many_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100_001, 1))
+    return rc.lav(X=x, y=x[:, 0] + rng.normal(size=len(x)))
+
+
+def exact(estimator, **options):
+    x = np.arange(1.0, 21)
+    outliers = 40.0 * (x % 7 == 0) * (estimator is not rc.ols)
+    return lambda: estimator(X=x[:, None], y=0.3 + 0.7 * x + outliers, **options)
+
+
+PATHS = {
+    **FITS,
+    "mm beyond R": lambda: beyond_r("mm"),
+    "lts beyond R": lambda: beyond_r("lts", reweight=True),
+    "tobit beyond R": lambda: rc.tobit(*all_columns("tobit_tail_underflow.csv"), left=0),
+    "lms beyond R": stackloss(rc.lms),
+    "lts, small h": stackloss(rc.lts, h=9),
+    "lts, location": lambda: rc.lts("light ~ 1", rc.datasets.stars(), reweight=True),
+    "lts, clusters": stackloss(rc.lts, reweight=True, cluster="water_temp"),
+    "gm, fixed scale, weights": stackloss(rc.gm, scale_rule="fixed", **SAMPLED),
+    "lav, weights": stackloss(rc.lav, **SAMPLED),
+    "lav, clusters": stackloss(rc.lav, cov="kernel", cluster="water_temp"),
+    "lav, ties, nid": lambda: ratings(cov="nid"),
+    "lav, ties, iid": lambda: ratings(cov="iid"),
+    **{
+        f"exact {e.__name__}": exact(e) for e in (rc.ols, rc.m, rc.s, rc.mm, rc.lav, rc.lts, rc.lms)
+    },
+    "exact clad": exact(rc.clad, left=2),
+}
+
+
+@cache
+def genuine(path):
+    fit = PATHS[path]()
+    rc.audit(fit).assert_passed()
+    return fit
+
+
+def slipped(value):
+    return value * (1 + SLIP) + SLIP * (value == 0)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_doctored_result_fails(path):
+    fit = genuine(path)
+    forgeries = {"coefficients": moved(fit, SLIP), "scale": replace(fit, scale=slipped(fit.scale))}
+    if fit.scale:
+        forgeries["a false exact fit"] = replace(fit, scale=0.0)
+    if fit.estimator != "clad" and fit.covariance.exists:
+        forgeries["covariance"] = with_covariance(fit, 1 + SLIP)
+    if hasattr(fit, "llf"):
+        forgeries["log-likelihood"] = replace(fit, llf=slipped(fit.llf))
+    if hasattr(fit, "objective") and fit.scale:
+        forgeries["objective"] = replace(fit, objective=slipped(fit.objective))
+    passed = [name for name, forgery in forgeries.items() if rc.audit(forgery).passed]
+    assert not passed
+    with pytest.raises(AssertionError, match=r"FAILED \(differs\)"):
+        rc.audit(forgeries["coefficients"]).assert_passed()
+
+
+@pytest.mark.parametrize("path", ["ols", "mm", "lav, ties, nid", "lts, clusters", "tobit beyond R"])
+def test_each_quantity_is_checked_on_its_own(path):
+    reference = reference_for(genuine(path))
+    for key in reference.ours.keys() & QUANTITIES.keys():
+        for wrong in (reference.ours[key] * 1.001 + 0.001, reference.ours[key] * np.nan):
+            forged = replace(reference, ours={**reference.ours, key: wrong})
+            assert not Judge(forged, timeout=60).decide()[0].passes, key
+
+
+@pytest.mark.parametrize("path", ["lav", "lav, ties, nid", "mm", "exact lts", "exact m", "clad"])
+def test_a_difference_of_rounding_error_does_not_fail(path):
+    rc.audit(moved(genuine(path), 1e-14)).assert_passed()
+
+
+def test_lav_is_checked_exactly_on_more_rows_than_the_simplex_method_takes():
+    fit = many_rows()
+    assert rc.audit(fit).verdict == "agrees"
+    assert rc.audit(with_covariance(fit, 9.0)).verdict == "differs"
+    # On so many rows this move changes the objective by less than its tolerance.
+    assert rc.audit(moved(fit, SLIP)).verdict == "differs"
+
+
+def test_a_quantity_that_r_fails_to_give_keeps_the_audit_from_passing():
+    reference = reference_for(genuine("ols"))
+    silent = "(function(d, o) modifyList(fit_lm(d, o), list(cov = NULL)))"
+    assert Judge(replace(reference, fit=silent), 60).decide()[0] == "not confirmed"
+
+
+def test_a_better_objective_does_not_vouch_for_what_the_restart_failed_to_check():
+    reference = replace(reference_for(genuine("lms beyond R")), restart="stop")
+    assert Judge(reference, 60).decide()[0] == "not confirmed"
+
+
+def test_another_root_of_a_redescending_fit_does_not_pass():
+    stars = rc.datasets.stars()
+    from_least_squares = rc.m("light ~ temperature", stars, psi="bisquare", tuning=3.0)
+    # With the giants left far out, least squares starts on the main sequence, where a root lies.
+    giants = stars["temperature"] < 3.6
+    lowered = stars.assign(light=stars["light"].mask(giants, 0.0))
+    other = rc.m("light ~ temperature", lowered, psi="bisquare", tuning=3.0)
+    assert rc.audit(from_least_squares).verdict == "agrees"
+    report = rc.audit(other)
+    assert (report.verdict, report.passed) == ("another root", False)
+
+
+def test_rs_column_holds_rs_own_answer_after_a_restart():
+    fit = genuine("mm beyond R")
+    report = rc.audit(fit)
+    slope = report.table.loc[f"coefficient: {fit.params.index[1]}"]
+    assert slope["r"] > 5 > slope["ours"]  # R follows the outliers
+    assert slope["restart"] == pytest.approx(slope["ours"], rel=1e-8)
+    assert slope["verdict"] == "R found a worse optimum"
+    assert " restart " in str(report).splitlines()[3]
+
+
+def test_a_fit_that_clad_passes_over_has_a_verdict_of_its_own():
+    dose = [117.5, 117.5, 235, 235, 470, 470, 470, 705, 705, 940, 940, 940, 1410, 1410]
+    alive = [44, 55, 16, 13, 4, 1.96, 6.12, 0.5, 0.32, 0.11, 0.015, 0.019, 0.7, 0.006]
+    data = pd.DataFrame({"dose": dose, "alive": alive})
+    fit = rc.clad("alive ~ dose", data, left=data["alive"].quantile(0.2))
+    report = rc.audit(fit)
+    assert (report.verdict, report.passed) == ("passed over", False)
+    assert "leaves only 4 observations" in " ".join(report.notes)
+    assert rc.audit(moved(fit, 1e-3)).verdict == "differs"
