@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from random import Random
 
+import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 import pyrobcens as rc
@@ -51,6 +52,7 @@ class Tally:
                 raise AssertionError(f"an estimate exists, yet: {refusal}") from None
             self.outcomes[NO_ESTIMATE if verified else str(Verdict.UNCONFIRMED)] += 1
             return
+        assert np.isfinite(fit.params).all() or has_no_estimate(case), "no rows are separated"
         report = rc.audit(fit, timeout=120)
         assert report.verdict != Verdict.DIFFERS, report
         self.outcomes[str(report.verdict)] += 1

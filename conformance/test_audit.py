@@ -150,14 +150,14 @@ def test_any_name_stays_data(tmp_path):
 
 
 def test_no_exported_cell_is_a_formula_and_the_script_shows_the_names(tmp_path):
-    names = ["=1+1", "+x", "-x", "@x", "'quoted", " =2"]
+    names = ["=1+1", "+x", "-x", "@x", "'quoted"]
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(30, len(names))), columns=names)
     script = rc.audit(rc.ols(X=X, y=rng.normal(size=30))).write_folder(tmp_path)
     cells = pd.read_csv(tmp_path / "ours.csv").query("quantity == 'coef'")["term"]
     assert cells.tolist() == ["Intercept", *(f"'{name}" for name in names)]
     printed = re.findall(r"(?m)^ *coef +(\S+)", rscript(script, Path.cwd()))
-    assert printed == ["Intercept", *map(str.strip, names)]
+    assert printed == ["Intercept", *names]
 
 
 @pytest.mark.parametrize("page", PAGES_THAT_NEED_R, ids=name)

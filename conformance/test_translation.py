@@ -45,7 +45,8 @@ FITTERS = {
 }
 NUMBERS = """
 fit <- large <- {}; small <- {}; value <- {}
-(if (inherits(value, "anova")) value[2, ncol(value)]
+(if (inherits(value, "anova") || "Pr(>Chi)" %in% names(value))
+  value[2, startsWith(names(value), "P")]
 else if (inherits(value, "lmrob.S")) coef(value)
 else if (inherits(value, "summary.lmrob")) coef(value)
 else if (is.data.frame(value)) as.matrix(value[-1])
@@ -100,10 +101,10 @@ def test_what_follows_a_fit(fitter, r_call, call):
     fit, small = in_python("x + a + b", d), in_python("x + a", d)
     scope = {"rc": rc, "d": d, "new": d.head(), "fit": fit, "large": fit, "small": small}
     value = eval(call, scope)
-    if hasattr(value, "p_value") and not isinstance(value, pd.DataFrame):
-        value = value.p_value
+    if "_test(" in call:
+        value = value.pvalue
     elif "summary" in call or "tidy" in call:
-        assert f"{fit.params['x']:.1f}"[:-2] in str(value)
+        assert str(int(fit.params["x"])) in str(value)
         value = fit.tidy().iloc[:, :4]
     code = NUMBERS.format(in_r.format("x + a + b"), in_r.format("x + a"), r_call)
     theirs = R.run(PRELUDE + code, {"d": d}).value

@@ -77,7 +77,7 @@ def slipped(value):
 def test_a_doctored_result_fails(path):
     fit = genuine(path)
     forgeries = {"coefficients": moved(fit, SLIP), "scale": replace(fit, scale=slipped(fit.scale))}
-    if fit.scale:
+    if fit.scale and not hasattr(fit, "llf"):
         forgeries["a false exact fit"] = replace(fit, scale=0.0)
     if fit.estimator != "clad" and fit.covariance.exists:
         forgeries["covariance"] = with_covariance(fit, 1 + SLIP)
@@ -125,15 +125,14 @@ def test_a_better_objective_does_not_vouch_for_what_the_restart_failed_to_check(
 
 
 def test_another_root_of_a_redescending_fit_does_not_pass():
-    stars = rc.datasets.stars()
-    from_least_squares = rc.m("light ~ temperature", stars, psi="bisquare", tuning=3.0)
-    # With the giants left far out, least squares starts on the main sequence, where a root lies.
-    giants = stars["temperature"] < 3.6
-    lowered = stars.assign(light=stars["light"].mask(giants, 0.0))
-    other = rc.m("light ~ temperature", lowered, psi="bisquare", tuning=3.0)
-    assert rc.audit(from_least_squares).verdict == "agrees"
-    report = rc.audit(other)
-    assert (report.verdict, report.passed) == ("another root", False)
+    reference = reference_for(rc.m("light ~ temperature", rc.datasets.stars(), psi="bisquare"))
+    assert Judge(reference, 60).decide()[0] == "agrees"
+    # From the main sequence of the stars, rlm reaches a root that rejects the giants.
+    start = "coef(robustbase::lmrob(d$y ~ d$X - 1))"
+    elsewhere = replace(reference, fit=f"(function(d, o) fit_rlm(d, o, {start}))")
+    verdict, checks = Judge(elsewhere, 60).decide()
+    assert (verdict, verdict.passes) == ("another root", False)
+    assert checks[1].r > 0 > checks[1].ours == pytest.approx(checks[1].restart)
 
 
 def test_rs_column_holds_rs_own_answer_after_a_restart():

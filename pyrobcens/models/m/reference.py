@@ -12,9 +12,9 @@ from pyrobcens.auditing.reference import (
     written_out,
 )
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.linalg import weighted
 from pyrobcens.core.losses.families import BoundedLoss, Loss
 from pyrobcens.core.losses.options import m_loss
-from pyrobcens.core.weighted import weighted
 from pyrobcens.models.m.results import GMResults, MResults
 from pyrobcens.models.quantile.lav_solver import fit_lav
 

@@ -13,7 +13,7 @@ from pyrobcens.auditing.reference import (
     common_options,
     written_out,
 )
-from pyrobcens.core.weighted import total
+from pyrobcens.core.linalg import total
 from pyrobcens.models.quantile.covariance import LEAST_GUARDED_SCALE, bandwidth
 from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.results.robust import RobustResults
