@@ -8,7 +8,7 @@ A block's y is its recorded response. These columns say what else is known of it
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -43,15 +43,16 @@ class Evaluation(NamedTuple):
     hessian: Floats
 
 
-class Sums(NamedTuple):
-    """The log-likelihood with its derivatives in the coefficients (b) and the log scale's (d)."""
+def _bordered(value: Any, b: Floats, d: Any, bb: Floats, bd: Floats, dd: Any) -> Floats:
+    """A log-likelihood with its derivatives in b and d, as one array to add up.
 
-    value: Any
-    b: Any
-    d: Any
-    bb: Any
-    bd: Any
-    dd: Any
+    The Hessian's lower blocks are bordered below by the gradient and, in the corner, the value.
+    """
+    p, k = len(b), len(b) + np.size(d)
+    sums = np.zeros((k + 1, k + 1))
+    sums[:p, :p], sums[p:k, :p], sums[p:k, p:k] = bb, bd, dd
+    sums[k, :p], sums[k, p:k], sums[k, k] = b, d, value
+    return sums
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Squares:
 
     @classmethod
     def of(cls, groups: Sequence[Rows]) -> Squares:
-        G, moment = _add([rows.sum(lambda b: (b.gram(), b.cross(b.y))) for rows in groups])
+        G, moment = _sum_over(groups, lambda block: (block.gram(), block.cross(block.y)))
         ridged = G.copy()
         ridged.flat[:: len(G) + 1] = (1 + _RIDGE) * G.diagonal() + _TINY
         solution = solve_positive(ridged, moment)
@@ -80,16 +81,18 @@ class Squares:
             r = block.residuals(centre)
             return block.cross(r), float(block.weighted(r) @ r)
 
-        cross, total = _add([rows.sum(about_centre) for rows in groups])
+        cross, total = _sum_over(groups, about_centre)
         return cls(sum(rows.count for rows in groups), G, centre, cross, total)
 
-    def sums(self, coef: Floats, log_scale: float) -> Sums:
+    def sums(self, coef: Floats, log_scale: float) -> Floats:
         shift, precision = coef - self.centre, float(np.exp(-2 * log_scale))
         cross = self.cross - self.gram @ shift
         squares = (self.total - shift @ (self.cross + cross)) * precision
         value = -squares / 2 - self.count * (log_scale + _LOG_ROOT_TWO_PI)
         b = cross * precision
-        return Sums(value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares)
+        return _bordered(
+            value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares
+        )
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,7 @@ class RowModel:
         end = block.y if status is Status.EXACT else block.columns.get(END, block.y)
         return contributions(self.distribution, status, (end - eta) * inverse_scale, span)
 
-    def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Sums:
+    def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Floats:
         log_sigma = self.log_scale(block, scale_coef)
         inverse = np.exp(-log_sigma)
         value, *derivatives = self.terms(status, block, coef, inverse)
@@ -135,10 +138,10 @@ class RowModel:
         X, (e, t, ee, et, tt) = block.X, map(block.weighted, derivatives)
         if not self.scale_formula:
             bb = block_gram(X.T, -ee) * -(inverse**2)
-            return Sums(value, e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
+            return _bordered(value, e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
         W = block[SCALE_COLUMNS]
         bb, bd = -block_gram(X.T, -ee * inverse**2), (W.T * (et * inverse)) @ X
-        return Sums(value, (e * inverse) @ X, t @ W, bb, bd, block_gram(W.T, tt))
+        return _bordered(value, (e * inverse) @ X, t @ W, bb, bd, block_gram(W.T, tt))
 
 
 @dataclass(frozen=True)
@@ -181,25 +184,17 @@ class Likelihood:
         return replace(self, groups=groups, squares=squares)
 
     def __call__(self, params: Floats) -> Evaluation:
-        p = self.shape[1]
-        total = Sums(*_add(list(self._sums(*self.model.split(params, p)))))
-        if self.model.fixed_scale is not None:
-            return Evaluation(total.value, total.b, total.bb)
-        gradient, hessian = np.empty(len(params)), np.empty((len(params), len(params)))
-        gradient[:p], gradient[p:] = total.b, total.d
-        hessian[:p, :p], hessian[p:, :p], hessian[p:, p:] = total.bb, total.bd, total.dd
-        hessian[:p, p:] = hessian[p:, :p].T
-        return Evaluation(total.value, gradient, hessian)
-
-    def _sums(self, coef: Floats, scale_coef: Floats) -> Iterator[Sums]:
-        if self.squares:
-            yield self.squares.sums(coef, scale_coef[0])
+        p, k = self.shape[1], len(params)
+        coef, scale_coef = self.model.split(params, p)
+        sums: Any = self.squares.sums(coef, scale_coef[0]) if self.squares else 0.0
         for group, rows in self.groups.items():
             for status, power in self.model.factors(group):
                 if status is not Status.EXACT or not self.squares:
-                    sums = rows.sum(partial(self.model.sums, status, coef, scale_coef))
-                    yield sums if power > 0 else Sums(*(-term for term in sums))
+                    part = rows.sum(partial(self.model.sums, status, coef, scale_coef))
+                    sums = sums + part if power > 0 else sums - part
+        sums[:p, p:k] = sums[p:k, :p].T
+        return Evaluation(sums[-1, -1], sums[-1, :k], sums[:k, :k])
 
 
-def _add(parts: Sequence[tuple[Any, ...]]) -> list[Any]:
-    return [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]
+def _sum_over(groups: Sequence[Rows], term: Callable[[ArrayRows], tuple[Any, ...]]) -> list[Any]:
+    return [sum(parts) for parts in zip(*(rows.sum(term) for rows in groups), strict=True)]

@@ -7,8 +7,7 @@ concave parameters are the natural ones, ``(b / sigma^2, 1 / sigma^2)``.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -83,8 +82,7 @@ def maximise(
     return Maximum(step.end, likelihood(step.end) if is_stale else point.at, True)
 
 
-@dataclass(frozen=True)
-class _Point:
+class _Point(NamedTuple):
     """The likelihood at `params`.
 
     Steps are in (g, u), where ``(sigma_0 / sigma)^power = 1 + u`` and ``b = b_0 + sigma_0 g /
@@ -92,7 +90,7 @@ class _Point:
     """
 
     likelihood: Likelihood
-    count: float
+    weight: float  # of all the rows
     power: int
     params: Floats
     at: Evaluation
@@ -100,7 +98,7 @@ class _Point:
 
     def step(self, damping: float, /) -> Step[_Point] | None:
         """Newton's step or, with damping, a substitute for where it fails or is too long."""
-        gradient, information = self._derivatives
+        gradient, information = self._derivatives()
         if damping:
             step = _safe_step(gradient, information, bounded=bool(self.power))
         elif (newton := solve_positive(information, gradient)) is not None:
@@ -111,13 +109,12 @@ class _Point:
             return None
         decrement = float(gradient @ step)
         is_steady = (self.at.hessian.diagonal() <= _KEPT_CURVATURE * self.last_curvature).all()
-        size = np.sqrt(abs(decrement) / self.count) if is_steady and not damping else np.inf
+        size = np.sqrt(abs(decrement) / self.weight) if is_steady and not damping else np.inf
         in_residuals, in_coef = self._rounding()
-        slack = (self.count + abs(self.at.value)) * (_SUM_ROUNDING + in_residuals) + in_coef
+        slack = (self.weight + abs(self.at.value)) * (_SUM_ROUNDING + in_residuals) + in_coef
         search = partial(self._line_search, step, decrement, slack)
-        return Step(self._moved(step), size, search, in_residuals + in_coef / self.count**0.5)
+        return Step(self._moved(step), size, search, in_residuals + in_coef / self.weight**0.5)
 
-    @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
         """The gradient, and minus the Hessian, in the parameters of a step."""
         if not self.power:
@@ -145,7 +142,9 @@ class _Point:
         coef, scale_coef = model.split(self.params, self.likelihood.shape[1])
         size, root_information = abs(coef), abs(self.at.hessian.diagonal()[: len(coef)]) ** 0.5
         precision = (
-            root_information[0] / self.count**0.5 if model.scale_formula else np.exp(-scale_coef[0])
+            root_information[0] / self.weight**0.5
+            if model.scale_formula
+            else np.exp(-scale_coef[0])
         )
         in_residuals = float((1 + size.sum()) * precision)
         return _ROUNDING * in_residuals, _ROUNDING * float(size @ root_information)
@@ -165,7 +164,7 @@ class _Point:
             ).value > at.value + slack:
                 at, params, length = further, end, 2 * length
         curvature = self.at.hessian.diagonal()
-        return _Point(self.likelihood, self.count, self.power, params, at, curvature)
+        return _Point(self.likelihood, self.weight, self.power, params, at, curvature)
 
 
 def _safe_step(gradient: Floats, information: Floats, *, bounded: bool) -> Floats:

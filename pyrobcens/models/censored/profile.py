@@ -54,9 +54,12 @@ def supremum(design: Design, family: Family) -> float:
 
 
 def one_sided_bound(
-    design: Design, family: Family, peak: float, j: int, start: float, step: float, z: float
+    design: Design, family: Family, peak: float, j: int, start: float, step: float, alpha: float
 ) -> float:
-    """Where the root of twice the fall from `peak` reaches z, as coefficient j leaves infinity.
+    """Where the profile likelihood of coefficient j has fallen to alpha times its `peak`.
+
+    Beyond that, rows as censored as these have a chance below alpha (Geyer 2009). The usual
+    chi-square cut-off would leave a chance of 15% in place of 5%.
 
     The search begins at `start`. `step` is about a scale's worth of the coefficient, and points
     away from its infinite estimate. The bound is NaN if the profile cannot be followed so far.
@@ -68,7 +71,7 @@ def one_sided_bound(
     @cache
     def excess(steps: float) -> float:
         fall = peak - supremum(restricted(design, R, np.array([start + steps * step])), family)
-        return float(np.sqrt(2 * max(fall, 0.0)) - z)
+        return float(np.sqrt(max(fall, 0.0)) - np.sqrt(-np.log(alpha)))
 
     try:
         near, far = 0.0, 1.0 if excess(0.0) < 0 else -1.0

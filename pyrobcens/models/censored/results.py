@@ -18,7 +18,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.errors import DataError, PyrobcensError
-from pyrobcens.inference.tests import HypothesisTest, critical_value
+from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored import profile
 from pyrobcens.models.censored.conditioned import censored_rows, conditioned_limits, row_model
 from pyrobcens.models.censored.limits import RowLimits
@@ -94,7 +94,7 @@ class LikelihoodResults(CensoredResults):
         if self._separation is None:
             return table
         if alpha not in self._bounds:
-            self._bounds[alpha] = self._one_sided_bounds(critical_value(alpha, np.inf))
+            self._bounds[alpha] = self._one_sided_bounds(alpha)
         ends = np.column_stack([self._estimates, self._bounds[alpha]])
         infinite = np.isinf(ends[:, 0])
         ends = np.where(ends[:, :1] < 0, ends, ends[:, ::-1])
@@ -198,7 +198,7 @@ class LikelihoodResults(CensoredResults):
         return {}
 
     @one_blas_thread
-    def _one_sided_bounds(self, z: float) -> Floats:
+    def _one_sided_bounds(self, alpha: float) -> Floats:
         """The finite end of each infinite coefficient's interval; NaN for the others."""
         design, family, separation, peak = self.design, self.family, self._separation, self.llf
         assert separation is not None
@@ -211,7 +211,7 @@ class LikelihoodResults(CensoredResults):
         starts = design.basis.coefficients(self._coef)
         steps = -np.sign(estimates) * self.scale * np.abs(separation.free[0].directions).max(axis=1)
         for j in np.flatnonzero(np.isinf(estimates)).tolist():
-            bounds[j] = profile.one_sided_bound(design, family, peak, j, starts[j], steps[j], z)
+            bounds[j] = profile.one_sided_bound(design, family, peak, j, starts[j], steps[j], alpha)
         return bounds
 
     def _comparable(self, other: CensoredResults) -> LikelihoodResults:

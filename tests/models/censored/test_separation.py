@@ -128,7 +128,7 @@ def test_likelihood_ratio_tests_keep_their_degrees_of_freedom(censored):
 
 
 @pytest.mark.parametrize(("censored", "j"), [("c", 3), ("a", 0), ("a", 2)])
-def test_the_bound_is_where_the_profile_has_fallen_by_half_the_critical_value(censored, j):
+def test_the_bound_is_where_the_profile_has_fallen_to_alpha_times_its_peak(censored, j):
     d = sample(censored)
     fit = tobit("y ~ x + g", d)
     X, bound = fit.design.X, next(filter(np.isfinite, fit.conf_int(0.1).iloc[j]))
@@ -140,7 +140,7 @@ def test_the_bound_is_where_the_profile_has_fallen_by_half_the_critical_value(ce
         ).sum()
 
     fall = fit.llf + optimize.minimize(loss, np.zeros(5)).fun
-    assert 2 * fall == pytest.approx(stats.chi2.ppf(0.9, 1), rel=1e-5)
+    assert np.exp(-fall) == pytest.approx(0.1, rel=1e-5)
 
 
 def test_a_level_within_one_cluster_has_a_wider_bound():
