@@ -47,11 +47,13 @@ _SAMPLE_RADIUS = 0.7
 # Another optimum within the first share of the best calls for a search nearby, and one within the
 # second for restarts, if too few starts have reached the best.
 _CLOSE_RIVAL, _ANY_RIVAL = 0.1, 0.5
-# An objective is confirmed when so many starts, or runs, reach it: one more for every so many runs
-# that do not.
-_CONFIRMATIONS, _MISSES = 3, 3
-# The limit on runs falls from the first number to the second as they get dearer.
-_MAX_RUNS, _MIN_RUN_LIMIT = 100, 12
+# An objective is trusted when so many finalists of the first run reach it.
+_CONFIRMATIONS = 3
+# Restarts stop at the first number of hits, or at the second if any run missed by so many
+# tolerances: a wide basin is then no sign that there is no deeper one.
+_HITS, _DISPUTED_HITS, _DISPUTE = 4, 8, 3
+# So many runs miss an optimum that one run in six finds only once in 200 searches.
+_MAX_RUNS = 30
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class _Search:
             agreed &= before <= pool.objectives[0] * (1 + effort.tolerance)
         if last is not self.stages[0]:  # more rows can settle what the first sample could not
             agreed |= len(last.rivals(pool, _ANY_RIVAL, _SAMPLE_RADIUS)) == 1
-        if effort.patience and not agreed:
+        if effort.patience and not agreed and pool.objectives[0] > NO_OBJECTIVE:
             pool, notes = self._restarted(pool)
         if self.is_whole:
             pool = self._polished(pool.within(_POLISH_MARGIN))
@@ -129,31 +131,25 @@ class _Search:
         return pool
 
     def _restarted(self, pool: Candidates) -> tuple[Candidates, tuple[str, ...]]:
-        """Repeat the search until enough runs end at the best objective, or say that they do not.
-
-        The more runs end elsewhere, the likelier is a better optimum that none has found, so the
-        more must agree (compare Boender and Rinnooy Kan 1987).
-        """
-        ends, most = [pool.objectives[0]], max(self.stages[0].scaled(_MAX_RUNS), _MIN_RUN_LIMIT)
-        while True:
-            hits = np.count_nonzero(ends <= min(ends) * (1 + self.effort.tolerance) + NO_OBJECTIVE)
-            if hits >= _CONFIRMATIONS + (len(ends) - hits) // _MISSES or len(ends) == most:
-                break
+        """Repeat the search until enough runs end at the best objective, or say that few do."""
+        ends, tolerance = [pool.objectives[0]], self.effort.tolerance
+        for _ in range(_MAX_RUNS - 1):
             first = self._stage(self.sizes[0]) if len(self.stages) > 1 else self.last
             run = first.place_levels(first.explore(is_restart=True))
             run = self._inherited(first.improve(run, in_doubt=True))
             run = self.last.improve(run) if self.is_whole and first is not self.last else run
             ends.append(run.objectives[0])
             pool = self.last.distinct(pool + run)
-        if hits >= _CONFIRMATIONS:
-            return pool, ()
+            excess = (np.array(ends) - min(ends) - NO_OBJECTIVE) / min(ends)
+            hits, is_disputed = np.sum(excess <= tolerance), excess.max() > _DISPUTE * tolerance
+            if hits >= (_DISPUTED_HITS if is_disputed else _HITS) or min(ends) < NO_OBJECTIVE:
+                return pool, ()
         note = (
-            f"The search may have missed the best fit: only {hits} of {len(ends)} independent runs "
-            f"came within {self.effort.tolerance:.0%} of the least scale found. Try other values "
-            "of seed and keep the fit with the smallest scale (for a fit in two steps, that of "
-            "`initial`), or use fewer terms."
+            f"The search may have missed the best fit: only {hits} of {_MAX_RUNS} independent runs "
+            f"came within {tolerance:.0%} of the least scale found. Use fewer terms, or try other "
+            "seeds and keep the fit with the least scale (that of `initial`, if it has one)."
         )
-        return self.last.improve(pool, in_doubt=True), (note,)
+        return pool, (note,)
 
     def _polished(self, pool: Candidates) -> Candidates:
         pool = pool[: self.effort.polished]

@@ -35,13 +35,15 @@ _FEWEST_FINALISTS = 6
 # This share of the finalists is chosen by objective. The others are the most isolated fits in the
 # best share of all.
 _BEST_SHARE, _ELIGIBLE_SHARE = 0.4, 0.6
+# A round's starts for each finalist: all refined in full, or screened if the starts disagreed.
+_NEIGHBOURS, _SCREENED_NEIGHBOURS = 2, 10
 # A restart's half-samples are of this share of the rows, so that they too are new.
 _RESTART_SHARE = 0.8
 # More steps on more rows do not close a wider gap between two objectives.
 _HOPELESS = 0.5
 # With fewer rows than this for each column, local optima abound even in clean data. Patience grows
-# in proportion, up to a factor that also applies when the starts disagree.
-_ROWS_PER_COLUMN, _MOST_CROWDING = 40, 3
+# in proportion, up to the first factor. The second applies instead when the starts disagree.
+_ROWS_PER_COLUMN, _MOST_CROWDING, _DOUBT = 40, 3, 2
 # Further steps from the same optimum lower its objective by a smaller share than this.
 _SAME_OBJECTIVE = 1e-5
 _MAX_ROUNDS, _MAX_LEVEL_ROUNDS = 40, 3
@@ -73,19 +75,13 @@ class Stage:
 
     def explore(self, *, is_restart: bool = False) -> Candidates:
         """Screen half-samples and elemental subsets, and refine the finalists in full."""
-        effort, batch, count = self.effort, self.batch, self.scaled(self.effort.starts)
+        batch = self.batch
         if is_restart:
             batch = Batch(self.rows.sample(ceil(_RESTART_SHARE * self.n), self.rng))
-        halves = starts.half_sample_starts(batch, 8 * count)
-        if comb(self.n, self.p) <= self.scaled(effort.enumerated):
-            subsets = starts.all_elemental_starts(self.rows)
-        else:
-            subsets = starts.elemental_starts(self.rows, count * effort.draws, self.rng)
-        if len(subsets) > count:
-            subsets = self._refine(subsets, 0).coefs[:count]
-        coefs = np.vstack([starts.tied_start(self.rows), halves, subsets])
-        finalists = self._diverse(self._refine(coefs, SCREENING_STEPS), effort.finalists)
-        return self._refine(finalists, effort.steps)
+        enumerated = not is_restart and comb(self.n, self.p) <= self.scaled(self.effort.enumerated)
+        tied, halves = starts.tied_start(self.rows), starts.half_sample_starts(batch)
+        coefs = np.vstack([tied, halves, self._subset_starts(enumerated=enumerated)])
+        return self._refine(self._finalists(coefs), self.effort.steps)
 
     def inherit(self, pool: Candidates, *, split: bool = False) -> Candidates:
         """The distinct optima that those of a smaller sample lead to.
@@ -101,14 +97,19 @@ class Stage:
         return self.place_levels(self._refine(coefs, self.effort.steps))
 
     def improve(self, pool: Candidates, *, in_doubt: bool = False) -> Candidates:
-        """Rounds of starts near the best optima, until some in a row gain nothing."""
+        """Rounds of starts near the best optima, until some in a row gain nothing.
+
+        With few rows for each column a round also has new random starts, unless restarts will.
+        """
         crowding = min(max(round(_ROWS_PER_COLUMN * self.p / self.n), 1), _MOST_CROWDING)
-        idle, patience = 0, self.effort.patience * (_MOST_CROWDING if in_doubt else crowding)
+        idle, patience = 0, self.effort.patience * (_DOUBT if in_doubt else crowding)
         for _ in range(_MAX_ROUNDS):
             best = pool.objectives[0]
             if idle == patience or best < NO_OBJECTIVE:
                 break
-            coefs = np.vstack([pool.coefs[:_LEADERS], self._neighbours(pool)])
+            coefs = np.vstack([pool.coefs[:_LEADERS], self._neighbours(pool, in_doubt=in_doubt)])
+            if crowding > 1 and not in_doubt:
+                coefs = np.vstack([coefs, self._finalists(self._subset_starts())])
             pool += self._refine(coefs, self.effort.steps)
             is_new = pool.objectives[0] < best * (1 - _SAME_OBJECTIVE)
             pool = self.place_levels(pool) if is_new else self.distinct(pool)
@@ -151,12 +152,22 @@ class Stage:
         cost = self.n * (self.p**2 + _WEIGHT_COST) / _CHEAP_STEP
         return max(ceil(count / sqrt(max(cost, 1))), 2)
 
-    def _diverse(self, pool: Candidates, count: int) -> Floats:
-        """The best fits, and those that are furthest from any better one.
+    def _subset_starts(self, *, enumerated: bool = False) -> Floats:
+        """The best exact fits to random subsets of p rows, or to all of them."""
+        count = self.scaled(self.effort.starts)
+        if enumerated:
+            coefs = starts.all_elemental_starts(self.rows)
+        else:
+            coefs = starts.elemental_starts(self.rows, count * self.effort.draws, self.rng)
+        return coefs if len(coefs) <= count else self._refine(coefs, 0).coefs[:count]
+
+    def _finalists(self, coefs: Floats) -> Floats:
+        """After the screening steps: the best fits, and those furthest from any better one.
 
         The best are often all in one wide basin, while a deeper one is still being approached.
         """
-        count = max(self.scaled(count), _FEWEST_FINALISTS)
+        count = max(self.scaled(self.effort.finalists), _FEWEST_FINALISTS)
+        pool = self._refine(coefs, SCREENING_STEPS)
         pool = pool[: max(count, int(_ELIGIBLE_SHARE * len(pool)))]
         if len(pool) <= count:
             return pool.coefs
@@ -164,11 +175,14 @@ class Stage:
         isolation[: int(_BEST_SHARE * count)] = np.inf
         return pool.coefs[np.argsort(-isolation, kind="stable")[:count]]
 
-    def _neighbours(self, pool: Candidates) -> Floats:
-        """Twice as many starts as there are finalists, mostly near the very best optima."""
-        count = self.scaled(2 * self.effort.finalists)
+    def _neighbours(self, pool: Candidates, *, in_doubt: bool) -> Floats:
+        """Starts near the best optima, mostly the very best. In doubt, the pick of many more."""
+        count = self.scaled(
+            (_SCREENED_NEIGHBOURS if in_doubt else _NEIGHBOURS) * self.effort.finalists
+        )
         parents = pool.coefs[(min(len(pool), _PARENTS) * self.rng.random(count) ** 2).astype(int)]
-        return starts.neighbour_starts(self.batch, parents, self.rng)
+        near = starts.neighbour_starts(self.batch, parents, self.rng)
+        return self._finalists(near) if in_doubt else near
 
     def _refine(self, coefs: Floats, steps: int) -> Candidates:
         parts = []

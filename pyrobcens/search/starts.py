@@ -16,6 +16,7 @@ _COMPONENTS = 3
 _CLIP = 30.0
 # Projection pursuit takes so many damped steps from so many directions, and keeps the best few.
 _PURSUIT_STEPS, _PURSUIT_DAMPING, _PURSUED, _PROJECTIONS = 12, 0.9, 8, 3
+# A direction with a smaller share of the largest variance has only rounding error.
 _NULL_EIGENVALUE = 1e-12
 # A neighbour keeps at most this share of the close half, or it would be its parent again.
 _MOST_KEPT = 0.9
@@ -85,8 +86,8 @@ def tied_start(rows: ArrayRows) -> Floats:
     return start[: int(totals.max() >= _TIED_SHARE * rows.count)]
 
 
-def half_sample_starts(batch: Batch, most: int) -> Floats:
-    """Least-squares fits to at most `most` halves of the observations, chosen without chance.
+def half_sample_starts(batch: Batch) -> Floats:
+    """Least-squares fits to halves of the observations, chosen without chance.
 
     A random subset of many rows is rarely free of outliers, but outliers that act together lie
     to one side in some direction. The halves are the rows nearest the centre, and the lowest and
@@ -100,8 +101,7 @@ def half_sample_starts(batch: Batch, most: int) -> Floats:
         components = components[[end for j in range(_COMPONENTS) for end in (~j, j)]]
     sides = np.vstack([rows.y, components @ Z, Z[1:]])
     if len(Z) > 2 * _COMPONENTS:
-        sides = np.vstack([sides[:1], _two_group_projections(rows, Z, sides), sides[1:]])
-    sides = sides[: most // 2]
+        sides = np.vstack([sides, _two_group_projections(rows, Z, sides)])
     halves = _lower_halves(batch, np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides]))
     return batch.steps(halves, halves * rows.y)
 

@@ -4,6 +4,13 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats
 
+# Exchanges take a few times p steps. This many for each constraint of a reference means cycling.
+_STEPS_PER_CONSTRAINT = 20
+# A smaller pivot is rounding error. Perturbations of this size break ties in the ratio test.
+_LEAST_PIVOT = 1e-9
+# A row may exceed the largest residual by this share of `reach`, which is rounding error.
+_SLACK = 1e-13
+
 
 def chebyshev_moves(X: Floats, residuals: Floats, kept: Bools, reach: Floats) -> Floats:
     """For each of k fits, the move that minimises the largest residual among its `kept` rows.
@@ -24,22 +31,22 @@ def chebyshev_moves(X: Floats, residuals: Floats, kept: Bools, reach: Floats) ->
     edges[:, np.arange(p), np.arange(p)] = -sides
     edges[:, :p, p], edges[:, p, p] = np.abs(x), 1.0
     # Unequal small terms break the ties in the ratio test that dummies cause, and with them cycles.
-    duals = edges[:, :, p] + 1e-9 * np.sqrt(np.arange(2, p + 3))
+    duals = edges[:, :, p] + _LEAST_PIVOT * np.sqrt(np.arange(2, p + 3))
     point = np.column_stack([sides * reach[:, None], np.abs(residuals[fits, row])])
     point[:, p] -= np.vecdot(x, point[:, :p])
     normal = np.ones((k, p + 1))
-    for _ in range(20 * (p + 2)):
+    for _ in range(_STEPS_PER_CONSTRAINT * (p + 2)):
         left = residuals - point[:, :p] @ X.T
         sizes = np.abs(left)
         sizes *= mask
         row = sizes.argmax(axis=1)
         excess = sizes[fits, row] - point[:, p]
-        active = excess > 1e-13 * reach
+        active = excess > _SLACK * reach
         if not active.any():
             break
         np.multiply(X[row], np.sign(left[fits, row])[:, None], out=normal[:, :p])
         rates = (edges @ normal[..., None])[..., 0]
-        leaving = np.where(rates > 1e-9, duals / rates, np.inf).argmin(axis=1)
+        leaving = np.where(rates > _LEAST_PIVOT, duals / rates, np.inf).argmin(axis=1)
         pivot = np.where(active, rates[fits, leaving], np.inf)
         edge, dual = edges[fits, leaving] / pivot[:, None], duals[fits, leaving] / pivot
         point += excess[:, None] * edge

@@ -22,7 +22,7 @@ from pyrobcens.models.trimmed.coverage import (
     written_out,
 )
 from pyrobcens.models.trimmed.lms_solver import fit_lms
-from pyrobcens.models.trimmed.results import TrimmedResults
+from pyrobcens.models.trimmed.results import LmsResults
 from pyrobcens.results.exact_fit import report_exact_fit
 from pyrobcens.results.summary import number
 
@@ -47,7 +47,7 @@ def lms(
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
-) -> TrimmedResults:
+) -> LmsResults:
     """Least median of squares (Rousseeuw 1984): the narrowest strip that holds half of the rows.
 
     It finds outliers, but is too imprecise to report: use `mm` for estimates and tests.
@@ -86,22 +86,22 @@ def lms(
     n, p = counted_rows(design), len(design.names)
     if h is None and p < n <= 2 * p:
         raise DataError(
-            f"LMS fits half of the rows, and with {p} coefficients any half of {n} lies exactly on "
-            f"a plane. Give h from {p + 1} to {n}, or use `lts` or `mm`."
+            f"LMS fits half of the rows, and with {p} coefficients any half of {n} can be fitted "
+            f"exactly. Give h from {p + 1} to {n}, or use `lts` or `mm`."
         )
     return fit_lms_design(design, h=(n + 1) // 2 if h is None else h, seed=seed)
 
 
 def fit_lms_design(
     design: Design, *, h: int, seed: int, chosen_for: int | None = None
-) -> TrimmedResults:
+) -> LmsResults:
     rows, n, p = design.rows(), counted_rows(design), len(design.names)
     h = checked_h(rescaled_h(h, chosen_for, n, p), n, p)
     found = fit_lms(written_out(rows), h, seed)
     size = found.objective * design.residual_unit
     objective = size * size
     scale = (1 + 5 / (n - p)) * size / central_quantile(min(h, n - 0.5) / n)
-    return TrimmedResults(
+    return LmsResults(
         estimator="lms",
         title="Least median of squares",
         design=design,

@@ -13,7 +13,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.trimmed.chebyshev import chebyshev_moves
 from pyrobcens.models.trimmed.lts_solver import rows_kept
 from pyrobcens.search.batch import Batch, better_of, order_statistic
-from pyrobcens.search.candidates import Candidates, is_gain
+from pyrobcens.search.candidates import AS_GOOD_AS_ZERO, SCREENING_STEPS, Candidates, is_gain
 from pyrobcens.search.driver import Effort, Optimum, best_fit
 
 EFFORT = Effort(
@@ -22,15 +22,32 @@ EFFORT = Effort(
     finalists=14,
     steps=7,
     gain=0.03,
-    tolerance=0.1,
+    tolerance=0.15,
     radius=0.01,
     is_smooth=False,
     enumerated=20_000,
     whole_up_to=20_000,
     polished=1,
 )
-# With so few columns, random subsets come close to the optimum by themselves.
-_FEW_COLUMNS = 4
+# A row's cost is nearly a step: this power of its residual, over a little more than the half-width.
+_COST_POWER, _COST_REACH = 16, 1.05
+# The power q of the smoothed count grows from the first of these to the second, or to the third
+# for each row a column if that is more.
+_FIRST_POWER, _LAST_POWER, _POWER_PER_ROW = 4.0, 8.0, 0.6
+# Its steps are stretched at most by the first factor, and the second over q - 1 keeps them stable.
+_MOST_STRETCH, _STABLE_STRETCH = 1.5, 4.5
+# In half-widths, the rows between these bounds have any weight. The last bounds log(u^q).
+_INNERMOST, _OUTERMOST, _LARGEST_LOG = 1e-3, 5.0, 30.0
+# The smoothing steps on all rows, when the search has seen only samples.
+_POLISHING_STEPS = 12
+# Random points fill the space about a fit only up to so many columns.
+_SCANNED_COLUMNS = 4
+# A scan's spreads, in half-widths over the cube root of n, and the best fits that it draws about.
+_SCAN_SPREADS, _SCAN_CENTRES = np.geomspace(3, 0.1, 6), 6
+# Each spread has as many points as make so many residuals, within these bounds, in batches.
+_SCAN_RESIDUALS, _FEWEST_POINTS, _MOST_POINTS, _SCAN_BATCH = 2_000_000, 16, 300, 2**17
+# A minimax fit moves no coefficient by more than so many half-widths.
+_MINIMAX_REACH = 10
 
 
 def fit_lms(rows: ArrayRows, h: int, seed: int) -> Optimum:
@@ -50,8 +67,7 @@ class LmsCriterion:
         return LmsCriterion(replace(sample, weights=None), h)
 
     def cost(self, u: Floats) -> Floats:
-        """Nearly a step from 0 to 1 at the edge of the strip."""
-        return np.minimum(np.abs(u / 1.05), 1.0) ** 16
+        return np.minimum(np.abs(u / _COST_REACH), 1.0) ** _COST_POWER
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """Up to two concentration steps; or more on a smoothed count, then a minimax fit.
@@ -62,7 +78,7 @@ class LmsCriterion:
         start = self._centred(coefs)
         if steps == 0:
             return start
-        if steps <= 2:
+        if steps <= SCREENING_STEPS:
             for _ in range(steps):
                 residuals, u = self._in_strips(coefs)
                 inside = (u <= 1).astype(float)
@@ -91,13 +107,14 @@ class LmsCriterion:
         n, p = self.rows.X.shape
         best = self._centred(coef[None])
         if n > EFFORT.whole_up_to:
-            best = better_of(best, self._centred(self._smoothed(best[0], 12)))
+            best = better_of(best, self._centred(self._smoothed(best[0], _POLISHING_STEPS)))
         pool, rng = Candidates(*best), np.random.default_rng(0)
-        if 1 < p <= _FEW_COLUMNS and n >= 100:
-            count = min(max(2_000_000 // n, 16), 300)
-            for reach in np.geomspace(3, 0.1, 6) * n ** (-1 / 3) * best[1]:
-                coefs = np.resize(pool.coefs[:6], (count, p)) + rng.normal(0, reach, (count, p))
-                for part in blocks(count, 2**17 // n + 1):
+        if 1 < p <= _SCANNED_COLUMNS:
+            count = min(max(_SCAN_RESIDUALS // n, _FEWEST_POINTS), _MOST_POINTS)
+            for reach in _SCAN_SPREADS * n ** (-1 / 3) * best[1]:
+                centres = np.resize(pool.coefs[:_SCAN_CENTRES], (count, p))
+                coefs = centres + rng.normal(0, reach, (count, p))
+                for part in blocks(count, _SCAN_BATCH // n + 1):
                     pool += Candidates(*self._centred(coefs[part]))
         return pool.coefs[0]
 
@@ -105,19 +122,22 @@ class LmsCriterion:
         """The residuals, and their sizes in half-widths of each fit's strip."""
         residuals = self.batch.residuals(coefs)
         u = np.abs(residuals)
-        u /= order_statistic(u, self.h)[:, None] + 1e-100
+        u /= order_statistic(u, self.h)[:, None] + AS_GOOD_AS_ZERO**2
         return residuals, u
 
     def _smoothed(self, coefs: Floats, steps: int) -> Floats:
         """Descend ``sum u^q / (1 + u^q)``, which counts the rows outside the strip as q grows."""
         n, p = self.rows.X.shape
-        for q in np.geomspace(4, max(8, 0.6 * n / p), steps).tolist():
+        for q in np.geomspace(
+            _FIRST_POWER, max(_LAST_POWER, _POWER_PER_ROW * n / p), steps
+        ).tolist():
             residuals, sizes = self._in_strips(coefs)
-            u = sizes.astype(np.float32).clip(1e-3, 5)
-            power = np.exp((q * np.log(u)).clip(-30, 30))
-            weights = (power / np.square(u * (1 + power)) * (u < 5)).astype(float)
+            u = sizes.astype(np.float32).clip(_INNERMOST, _OUTERMOST)
+            power = np.exp((q * np.log(u)).clip(-_LARGEST_LOG, _LARGEST_LOG))
+            weights = (power / np.square(u * (1 + power)) * (u < _OUTERMOST)).astype(float)
             residuals *= weights
-            coefs = coefs + min(1.5, 4.5 / (q - 1)) * self.batch.steps(weights, residuals)
+            stretch = min(_MOST_STRETCH, _STABLE_STRETCH / (q - 1))
+            coefs = coefs + stretch * self.batch.steps(weights, residuals)
         return self._centred(coefs)[0]
 
     def _centred(self, coefs: Floats) -> tuple[Floats, Floats]:
@@ -131,7 +151,7 @@ class LmsCriterion:
         half = widths[shortest] / 2
         middle = residuals[shortest] + half
         # Far from the data, rounding can merge the residuals into a run of no width.
-        half = np.maximum(half, 1e-15 * np.abs(middle))
+        half = np.maximum(half, AS_GOOD_AS_ZERO * np.abs(middle))
         return coefs + middle[:, None] * self.rows.constant, half
 
     def _minimax(self, coefs: Floats) -> tuple[Floats, Floats]:
@@ -140,6 +160,6 @@ class LmsCriterion:
         sizes = np.abs(residuals)
         widths = order_statistic(sizes, self.h)
         inside = sizes <= widths[:, None]
-        moved = coefs + chebyshev_moves(self.rows.X, residuals, inside, 10 * widths)
+        moved = coefs + chebyshev_moves(self.rows.X, residuals, inside, _MINIMAX_REACH * widths)
         narrower = order_statistic(np.abs(self.batch.residuals(moved)), self.h)
         return better_of((coefs, widths), (moved, narrower))

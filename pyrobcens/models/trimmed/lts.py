@@ -9,11 +9,11 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.exact_fit import fitted_exactly
+from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.messages import checked_seed, one_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.core.weighted import total, weighted, whitener
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
@@ -37,7 +37,7 @@ from pyrobcens.models.trimmed.lts_solver import fit_lts
 from pyrobcens.models.trimmed.results import TrimmedResults
 from pyrobcens.results.exact_fit import report_exact_fit
 from pyrobcens.results.summary import number
-from pyrobcens.search.batch import order_statistic
+from pyrobcens.search.batch import Batch
 
 _CUTOFF = central_quantile(0.975)
 _NO_ERRORS = (
@@ -165,63 +165,61 @@ def _correction(design: Design, h: int, kept: float, *, reweighted: bool) -> flo
 
 def _closest(rows: ArrayRows, coef: Floats, h: int) -> Bools:
     """The h rows that are closest to the fit, and any that tie with the last."""
-    sizes = np.abs(rows.y - rows.X @ coef)
-    counted = sizes if rows.weights is None else np.repeat(sizes, rows.weights.astype(int))
-    return sizes <= order_statistic(counted, h)
+    sizes = np.abs(rows.residuals(coef))
+    return sizes <= Batch(rows).quantile(sizes[None], h / rows.count)
 
 
 def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
     """Least squares on the rows that the raw fit does not flag."""
     design, h, p = raw.design, raw.options["h"], len(raw._coef)
-    raw_residuals = rows.y - rows.X @ raw._coef
     cut, closest = _CUTOFF * raw.scale / design.residual_unit, _closest(rows, raw._coef, h)
-    # Rounded data can leave only rows that lie on a plane, though too few for an exact fit.
-    for kept in (np.abs(raw_residuals) <= cut, closest | (np.abs(raw_residuals) <= cut)):
-        coef, residuals, root = _least_squares_on(rows, kept, raw._coef)
-        count = total(kept, rows.weights)
-        squares = total(np.square(residuals * kept), rows.weights)
+    unflagged = np.abs(rows.residuals(raw._coef)) <= cut
+    # Rounded data can leave only rows that are fitted exactly, though too few for a zero scale.
+    for kept in (unflagged, unflagged | closest):
+        inliers = rows.with_columns(weights=rows.weighted(1.0 * kept))
+        coef, root = _least_squares(inliers, raw._coef)
+        residuals, count = rows.residuals(coef), inliers.count
+        squares = float(rows.total(np.square(residuals * kept)))
         if count > p and squares > count * rows.rounding(coef) ** 2:
             break
     scale = sqrt(squares / (count - 1)) * _correction(design, h, count, reweighted=True)
     if raw.options["cov"] == "classical":
-        errors = _classical_errors(rows, residuals, np.abs(residuals) <= _CUTOFF * scale)
+        covariance = _classical_covariance(rows, coef, scale)
     else:
         inherited = inherited_influence(cut, squares / (count - p), h / count)
-        scores = (kept + inherited * closest) * residuals
-        errors = EstimatingEquations(
-            rows.with_columns(score=scores),
-            root @ root.T,
-            lambda block: (block.X.T * block["score"]).T,
-            count,
-            hc1=True,
-        ).covariance(design.sampling)
+        scored = rows.with_columns(score=(kept + inherited * closest) * residuals)
+        equations = EstimatingEquations(
+            scored, root @ root.T, lambda b: (b.X.T * b["score"]).T, count, hc1=True
+        )
+        covariance = equations.covariance(design.sampling)
     return replace(
         raw,
         _coef=coef,
         scale=scale * design.residual_unit,
-        _covariance=errors,
+        _covariance=covariance,
         _row_weights=kept.astype(float),
         _details=(*raw._details, ("Refitted to", f"{count:,.0f} observations")),
     )
 
 
-def _least_squares_on(rows: ArrayRows, kept: Bools, coef: Floats) -> tuple[Floats, Floats, Floats]:
-    """The fit to the `kept` rows, all residuals, and a root of the inverse Gram matrix."""
-    weights = weighted(kept.astype(float), rows.weights)
-    root, residuals = whitener(rows.X, weights), rows.y - rows.X @ coef
+def _least_squares(rows: ArrayRows, coef: Floats) -> tuple[Floats, Floats]:
+    """The fit, and a root of the inverse Gram matrix. A level without weight stays at `coef`."""
+    root = whitener(rows)
+    # The second pass removes the rounding error of the normal equations.
     for _ in range(2):
-        move = root @ (root.T @ ((weights * residuals) @ rows.X))
-        coef, residuals = coef + move, residuals - rows.X @ move
-    return coef, residuals, root
+        coef = coef + root @ (rows.cross(rows.residuals(coef)) @ root)
+    return coef, root
 
 
-def _classical_errors(rows: ArrayRows, residuals: Floats, inliers: Bools) -> Covariance:
+def _classical_covariance(rows: ArrayRows, coef: Floats, scale: float) -> Covariance:
     """The least-squares formula on the rows that the reweighted fit does not flag."""
-    weights = weighted(inliers.astype(float), rows.weights)
-    root, df = whitener(rows.X, weights), float(weights.sum()) - rows.X.shape[1]
+    residuals = rows.residuals(coef)
+    kept = np.abs(residuals) <= _CUTOFF * scale
+    inliers = rows.with_columns(weights=rows.weighted(1.0 * kept))
+    root, df = whitener(inliers), inliers.count - len(coef)
     if df <= 0 or root.shape[1] < len(root):
         return Covariance.none("The rows that are not outliers cannot give standard errors.")
-    variance = total(np.square(residuals * inliers), rows.weights) / df
+    variance = rows.total(np.square(residuals * kept)) / df
     return Covariance(
         "classical", "classical, ignoring the choice of rows", variance * root @ root.T, df
     )

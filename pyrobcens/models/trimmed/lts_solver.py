@@ -7,25 +7,32 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from math import sqrt
 from operator import itemgetter
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
+from pyrobcens.core.arrays import Floats, Ints, take_rows
 from pyrobcens.core.exact_fit import is_exact_fit
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.search.batch import Batch, order_statistic, ridged, row_lengths
-from pyrobcens.search.candidates import SCREENING_STEPS, STRETCH, is_gain
+from pyrobcens.search.candidates import AS_GOOD_AS_ZERO, SCREENING_STEPS, STRETCH, is_gain
 from pyrobcens.search.driver import Effort, Optimum, best_fit
 
-EFFORT = Effort(finalists=40, tolerance=0.02, steps=10, radius=0.01, is_smooth=False, polished=2)
-# On more rows than this, the polish works on a band of them at a time.
-_BAND_ROWS = 2500
-_BAND_SEARCHES = 3
+EFFORT = Effort(finalists=40, steps=10, radius=0.01, tolerance=0.04, is_smooth=False, polished=2)
+# The lengths of a finalist's first steps, and of its last four.
+_LONG_STEP, _LAST_STEPS = 3.0, (1.5, 1.5, 1.5, 1.0)
+# At Gaussian errors the cut lies about so many root mean squares out, whatever h is.
+_CUT = 1.75
+# With more than twice so many rows, the polish works on a band of them at a time. The bands narrow
+# by a factor, with so many steps in each.
+_BAND_ROWS, _NARROWING, _BAND_STEPS = 2500, 3, 8
 # So many rows on each side of the cut are tried in exchanges.
 _EXCHANGED = 48
+# A row of leverage 1 cannot leave, and the exchange formula must not divide by zero to say so.
+_LEAST_ROOM = 1e-9
+# The ridge on a band's pinned rows, and a smaller gain than its rounding can fake.
+_BAND_RIDGE, _BAND_ROUNDING = 1e-13, 1e-11
 
 
 def fit_lts(rows: ArrayRows, h: int, seed: int) -> Optimum:
@@ -50,20 +57,19 @@ class LtsCriterion:
         return LtsCriterion(replace(sample, weights=None), h)
 
     def cost(self, u: Floats) -> Floats:
-        # At Gaussian errors the cut lies about 1.75 root mean squares out, whatever h is.
-        return np.minimum(np.square(u / 1.75), 1.0)
+        return np.minimum(np.square(u / _CUT), 1.0)
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """Concentration steps: each refits to the h rows that are closest.
 
         A plain step covers only a seventh of the way at Gaussian errors, and stops in the first
-        of many shallow dips. So the middle steps are stretched, and carry the fit over them.
+        of many shallow dips. So long steps carry the fit over them, and short ones settle it.
         """
         residuals = self.batch.residuals(coefs)
-        for step in range(steps):
+        last = (1.0, STRETCH)[:steps] if steps <= SCREENING_STEPS else _LAST_STEPS
+        for stretch in [_LONG_STEP] * (steps - len(last)) + [*last]:
             kept = self._kept(residuals)
             residuals *= kept
-            stretch = STRETCH if 0 < step < max(steps - 1, SCREENING_STEPS) else 1.0
             coefs = coefs + stretch * self.batch.steps(kept, residuals)
             residuals = self.batch.residuals(coefs)
         return coefs, self._objectives(residuals)
@@ -130,7 +136,7 @@ class LtsCriterion:
         X, e, h = take_rows(self.rows.X, order), residuals[order], self.h
         solved = X @ inverse
         leverage = np.einsum("ij,ij->i", solved, X)
-        room = np.concatenate([np.maximum(1 - leverage[:h], 1e-9), 1 + leverage[h:]])
+        room = np.concatenate([np.maximum(1 - leverage[:h], _LEAST_ROOM), 1 + leverage[h:]])
         effect = np.where(order < self.pinned, -1.0, e * e / room)
         i = np.argsort(-effect[:h])[: min(_EXCHANGED, h - self.pinned), None]
         j = h + np.argsort(effect[h:])[:_EXCHANGED]
@@ -143,32 +149,19 @@ class LtsCriterion:
         return bool(change[a, b] < 0)
 
     def _descend_in_bands(self, coef: Floats) -> tuple[Floats, float]:
-        """Work on ever narrower bands of rows about the cut, and search the narrowest."""
-        n, p = self.rows.X.shape
-        rng, lengths = np.random.default_rng(0), row_lengths(self.rows.X)
-        size = n // 3
+        """Work on ever narrower bands of rows about the cut."""
+        n, p = self.rows.shape
+        size, lengths, best = n // _NARROWING, row_lengths(self.rows.X), np.inf
         while size > _BAND_ROWS:
-            coef = coef + self._band(coef, lengths, size).refine(np.zeros((1, p)), 8)[0][0]
-            size //= 3
-        best = np.inf
-        for attempt in count():
+            moves, _ = self._band(coef, lengths, size).refine(np.zeros((1, p)), _BAND_STEPS)
+            coef, size = coef + moves[0], size // _NARROWING
+        while True:
             band = self._band(coef, lengths, _BAND_ROWS)
-            start = band._best_nearby(rng) if attempt < _BAND_SEARCHES else np.zeros(p)
-            move, objective = band._descend(start)
+            move, objective = band._descend(np.zeros(p))
             coef, objective = coef + move, objective * sqrt(band.h / self.h)
-            if not is_gain(objective, best * (1 - 1e-11)):
-                break
+            if not is_gain(objective, best * (1 - _BAND_ROUNDING)):
+                return coef, objective
             best = objective
-        return coef, objective
-
-    def _best_nearby(self, rng: np.random.Generator) -> Floats:
-        """For a band: the best optimum found from moves of up to a few standard errors."""
-        core, residuals = self.rows.X[: self.pinned], self.rows.y[self.pinned :]
-        root = np.linalg.cholesky(np.linalg.inv(ridged(core.T @ core)))
-        reach = np.median(np.abs(residuals)) * np.append(0.0, np.geomspace(0.3, 2.5, 15))
-        jitter = reach[:, None] * rng.standard_normal((len(reach), len(root))) @ root.T
-        moves, objectives = self.refine(jitter, 12)
-        return moves[np.argsort(objectives)[0]]
 
     def _band(self, coef: Floats, lengths: Floats, size: int) -> LtsCriterion:
         """The criterion for a move from `coef` in which only the `size` rows nearest the cut swap.
@@ -177,25 +170,26 @@ class LtsCriterion:
         Gram matrix stand for them. The result bounds the true sum of squares from above, and
         equals it as long as no other row crosses the cut.
         """
-        X = self.rows.X
-        n, p = X.shape
-        residuals = self.rows.y - X @ coef
+        (n, p), residuals = self.rows.shape, self.rows.residuals(coef)
         sizes = np.abs(residuals)
         kept = np.zeros(n, bool)
         kept[np.argpartition(sizes, self.h - 1)[: self.h]] = True
         sizes -= order_statistic(sizes, self.h)
-        rows = np.sort(np.argpartition(np.abs(sizes) / lengths, size)[:size])
-        places = np.count_nonzero(kept[rows])
-        kept[rows] = False
-        moments = np.zeros((p + 1, p + 1))
-        for block in blocks(n):
-            inner = np.flatnonzero(kept[block])
-            columns = np.vstack([X[block].T.take(inner, axis=1), residuals[block][inner]])
-            moments += columns @ columns.T
-        unit = np.append(np.ones(p), sqrt(moments[p, p] / self.h) or 1e-100)
-        core = np.linalg.cholesky(ridged(moments / unit / unit[:, None], 1e-13)).T * unit
+        index = np.sort(np.argpartition(np.abs(sizes) / lengths, size)[:size])
+        places = int(np.count_nonzero(kept[index]))
+        kept[index] = False
+        moments = ArrayRows(self.rows.X, residuals, columns={"kept": kept}).sum(_kept_moments)
+        unit = np.append(np.ones(p), sqrt(moments[p, p] / self.h) or AS_GOOD_AS_ZERO**2)
+        pinned = np.linalg.cholesky(ridged(moments / unit / unit[:, None], _BAND_RIDGE)).T * unit
         band = ArrayRows(
-            np.asfortranarray(np.vstack([core[:, :p], take_rows(X, rows)])),
-            np.concatenate([core[:, p], residuals[rows]]),
+            np.asfortranarray(np.vstack([pinned[:, :p], take_rows(self.rows.X, index)])),
+            np.concatenate([pinned[:, p], residuals[index]]),
         )
         return LtsCriterion(band, p + 1 + places, pinned=p + 1)
+
+
+def _kept_moments(block: ArrayRows) -> Floats:
+    """The Gram matrix of (X, y) on a block's kept rows."""
+    index = np.flatnonzero(block["kept"])
+    columns = np.vstack([block.X.T.take(index, axis=1), block.y[index]])
+    return columns @ columns.T
