@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from math import exp, inf, sqrt
+from math import exp, pi, sqrt
 
 import numpy as np
 from scipy.linalg import lapack
@@ -19,7 +19,7 @@ from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
-from pyrobcens.models.robust_tobit.scores import Scores, ScoreTerms, inverse_mills_ratio
+from pyrobcens.models.robust_tobit.scores import Scores, ScoreTerms
 
 #: The column of the rows that holds their `Status`. A censored row has its limit in y.
 STATUS = "status"
@@ -63,6 +63,11 @@ class Estimate:
         true = (1 - self.false_share) * ndtr(-block[STATUS] * z)
         return np.where(is_uncensored(block), 1.0, true / (true + self.false_share))
 
+    def tau_slope(self, tau: Floats, z: Floats, block: ArrayRows) -> Floats:
+        """The derivative of tau in z."""
+        odds = self.false_share / (1 - self.false_share)
+        return np.square(1 - tau) * np.exp(-z * z / 2) * block[STATUS] / (-odds * sqrt(2 * pi))
+
 
 def row_terms(scores: Scores, block: ArrayRows, estimate: Estimate) -> ScoreTerms:
     """The terms of a block's rows, each times the chance that it is not falsely censored."""
@@ -71,13 +76,8 @@ def row_terms(scores: Scores, block: ArrayRows, estimate: Estimate) -> ScoreTerm
         return terms
     z, u1, u2, d1, d2 = terms
     tau = estimate.truly_censored(z, block)
-    slope = tau_slope(tau, z, block)
+    slope = estimate.tau_slope(tau, z, block)
     return ScoreTerms(z, tau * u1, tau * u2, tau * d1 + slope * u1, tau * d2 + slope * u2)
-
-
-def tau_slope(tau: Floats, z: Floats, block: ArrayRows) -> Floats:
-    """The derivative of tau in z."""
-    return -block[STATUS] * tau * (1 - tau) * inverse_mills_ratio(-block[STATUS] * z)
 
 
 def summed(block: ArrayRows, terms: ScoreTerms) -> tuple[Floats, Floats]:
@@ -147,12 +147,10 @@ class Equations:
 
 
 class _Point:
-    """The equations, linearised. With no loss to judge a step, a trust `radius` limits it."""
+    """The equations, linearised. With no loss to judge a step by, a trust radius limits it."""
 
-    def __init__(
-        self, equations: Equations, estimate: Estimate, radius: float = _RADIUS, last: float = inf
-    ) -> None:
-        self.equations, self.estimate, self.radius, self.last = equations, estimate, radius, last
+    def __init__(self, equations: Equations, estimate: Estimate) -> None:
+        self.equations, self.estimate = equations, estimate
         self.sums, self.J = equations.linearised(estimate)
         self.noise = equations.rows.rounding(estimate.coef) / estimate.scale
 
@@ -162,20 +160,14 @@ class _Point:
 
     def step(self, damping: float) -> newton.Step[_Point] | None:
         step = _stable_step(newton.damped(self.J, lambda: self.working, damping), self.sums)
-        if step is None or (damping < 1 and np.abs(step).max() > self.radius):
+        if step is None or (damping < 1 and np.abs(step).max() > _RADIUS):
             return None
         if damping == 1:  # reweighting multiplies the variance
             step[-1] = np.log(np.clip(1 + 2 * step[-1], *_VARIANCE_FACTORS)) / 2
         here = self.estimate
         end = np.append(here.coef + here.scale * step[:-1], here.scale * exp(step[-1]))
         size = min(float(np.abs(step).max()), _DRIFT * sqrt(abs(step) @ abs(self.sums)))
-        # Newton's steps grow if they circle the root.
-        radius, last = (
-            self.radius / 2 if size > self.last else self.radius,
-            inf if damping else size,
-        )
-        moved = partial(_Point, self.equations, _at(end, here), radius, last)
-        return newton.Step(end, size, moved, self.noise)
+        return newton.Step(end, size, partial(_Point, self.equations, _at(end, here)), self.noise)
 
 
 def _at(parameters: Floats, estimate: Estimate) -> Estimate:

@@ -22,7 +22,6 @@ from pyrobcens.models.robust_tobit.equations import (
     Estimate,
     count_uncensored,
     is_uncensored,
-    tau_slope,
 )
 from pyrobcens.models.robust_tobit.scores import ScoreTerms
 
@@ -54,7 +53,7 @@ def bordered(block: ArrayRows, terms: ScoreTerms, estimate: Estimate, J: Floats)
     """A block's J, with a column for the share and a row for its equation."""
     share, z = estimate.false_share, terms.z
     tau = estimate.truly_censored(z, block)
-    by_share, by_z = (1 - tau) / (share * (1 - share)), -tau_slope(tau, z, block)
+    by_share, by_z = (1 - tau) / (share * (1 - share)), -estimate.tau_slope(tau, z, block)
     column = np.append(block.cross(by_share * terms.u1), block.total(by_share * terms.u2))
     row = np.append(block.cross(by_z), block.total(np.array([by_z * z, 1 - by_share * tau])))
     return np.vstack([np.column_stack([J, column]), row])

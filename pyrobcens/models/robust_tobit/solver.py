@@ -43,7 +43,7 @@ _ROUGH, _EXACT = 1e-2, 1e-9
 # With fewer uncensored rows than this for each column, the core cannot carry a fit of its own.
 _CORE_ROWS_PER_COLUMN = 5
 # On clean data the guard's gain in deviance is at most chi-square on p degrees of freedom.
-_GUARD_LEVEL = 0.025
+_GUARD_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
