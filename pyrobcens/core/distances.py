@@ -22,6 +22,8 @@ _CONCENTRATION_STEPS = 20
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 4000, 20
 # Distances this close are ties, which rounding must not break.
 _TIE = 1 + 1e-9
+# A tilt above rounding error orders different rows at one distance, such as (1, -2) and (-1, 2).
+_TIE_BREAK = 1e-9
 # The shares of normal rows within the customary cutoff, and that keep a Mallows weight of one.
 _CUTOFF_LEVEL, _MALLOWS_LEVEL = 0.975, 0.95
 # The first rows show that most columns have over two values, which saves a pass over the rest.
@@ -123,7 +125,9 @@ def _joint_distances(Z: Floats, weights: Floats | None) -> Floats:
         max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * q),
     )
     if total > size:
-        rows = _systematic_sample(squared, weights, size)
+        # No whole-number combination of these cosines is zero, so only identical rows still tie.
+        key = squared + Z @ (_TIE_BREAK * np.cos(np.arange(1, q + 1)))
+        rows = _systematic_sample(key, weights, size)
         ellipsoid = _concentrate(take_rows(Z, rows), squared[rows], np.ones(size))
     else:
         ellipsoid = _concentrate(Z, squared, np.ones(len(Z)) if weights is None else weights)
