@@ -241,6 +241,7 @@ def _levels_within(design: Design, rows: Bools) -> list[str]:
         for name, column in design.variables.items()
         if column.kind == "factor" or len(np.unique(column.values)) <= _MOST_LEVELS
     ]
+    factors.sort(key=lambda named: len(named[1].levels))  # the coarsest explanation first
     found, unexplained = [], rows.copy()
     for size in (1, 2):
         for chosen in combinations(factors, size):

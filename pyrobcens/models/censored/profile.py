@@ -14,7 +14,7 @@ from pyrobcens.data.design import Design
 from pyrobcens.errors import PyrobcensError
 from pyrobcens.inference.separation import Separation
 from pyrobcens.models.censored.maximum import in_user_units, maximum, sandwich
-from pyrobcens.models.censored.solver import ScaleDrift
+from pyrobcens.models.censored.solver import ScaleDrift, Unconverged
 
 # A bound is bracketed in steps that double, so that these reach 1e18 times the first; and is found
 # to this share of the first.
@@ -42,14 +42,21 @@ def restricted(design: Design, R: Floats, r: Floats) -> Design:
     return with_columns(replace(design, offset=offset), X)
 
 
-def supremum(design: Design, family: Family) -> float:
-    """The least upper bound of the log-likelihood, in the user's units."""
+def supremum(design: Design, family: Family, enough: float = np.inf) -> float:
+    """The least upper bound of the log-likelihood, in the user's units.
+
+    Where the likelihood is too flat to converge, any value that it reaches above `enough` will do.
+    """
     try:
         found = maximum(design, family)
     except ScaleDrift as drift:
         return in_user_units(drift.loglik, design, family)
+    except Unconverged as error:
+        if (reached := in_user_units(error.loglik, design, family)) > enough:
+            return reached
+        raise
     if isinstance(found, Separation):
-        return supremum(found.remainder, family)
+        return supremum(found.remainder, family, enough)
     return in_user_units(found.loglik, design, family)
 
 
@@ -70,7 +77,8 @@ def one_sided_bound(
 
     @cache
     def excess(steps: float) -> float:
-        fall = peak - supremum(restricted(design, R, np.array([start + steps * step])), family)
+        fixed = restricted(design, R, np.array([start + steps * step]))
+        fall = peak - supremum(fixed, family, enough=peak + np.log(alpha))
         return float(np.sqrt(max(fall, 0.0)) - np.sqrt(-np.log(alpha)))
 
     try:

@@ -55,6 +55,12 @@ class ScaleDrift(NoEstimateError):
     loglik: float  # as far as it was followed
 
 
+class Unconverged(ConvergenceError):
+    """The iteration stopped short of a peak, having reached `loglik`."""
+
+    loglik: float
+
+
 def fit_censored(likelihood: Likelihood) -> CensoredFit:
     """Maximise the likelihood. Its `squares`, if any, serve the fit with one scale."""
     model = likelihood.model
@@ -65,10 +71,12 @@ def fit_censored(likelihood: Likelihood) -> CensoredFit:
             found = _fit_scale_model(replace(likelihood, squares=None), found.params)
     inverse = solve_positive(-found.at.hessian, np.eye(len(found.params)))
     if not found.converged or inverse is None:
-        raise ConvergenceError(
+        error = Unconverged(
             "The likelihood did not converge to a maximum. Check the data for wild values, and "
             "that any fixed scale is of a plausible size."
         )
+        error.loglik = found.at.value
+        raise error
     return CensoredFit(found.params, found.at.value, inverse)
 
 

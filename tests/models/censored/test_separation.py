@@ -74,6 +74,7 @@ def test_the_other_estimates_are_those_of_the_remaining_rows(options):
         ("y ~ g", "ab", 1, [-INF, NAN, INF, INF]),
         ("y ~ 0 + g + x", "a", 1, [-INF, 0, 0, 0, 0]),
         ("y ~ C(g, contr.sum)", "b", 1, [-INF, INF, -INF, INF]),
+        ("y ~ C(g, contr.sum)", "bc", 1, [-INF, INF, NAN, NAN]),
         ("y ~ g * x", "c", 1, [0, 0, NAN, 0, 0, 0, NAN, 0]),
         ("y ~ g * I(x - 2)", "c", 1, [0, 0, -INF, 0, 0, 0, NAN, 0]),
         ("y ~ g + I(x + 1.7e9)", "a", 1, [-INF, INF, INF, INF, 0]),
