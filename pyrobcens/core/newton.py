@@ -27,6 +27,8 @@ SHORT_STEP = 1e-5
 _DAMPED_SHARE = 0.01
 # Steps this short that fail to shrink are rounding error.
 _STALLED = 1e-7
+# A derivative is kept after a step below this size, that is also below this share of the last.
+_STEADY = 0.02
 
 P = TypeVar("P", bound="Point")
 
@@ -120,6 +122,14 @@ def has_converged(
         return True
     # 3. The steps are tiny, and have stopped shrinking.
     return previous <= size < share * _STALLED
+
+
+def keeps_derivative(size: float, previous: float) -> bool:
+    """Whether a Newton step was so short that the next may reuse its derivative (the chord method).
+
+    On many rows the derivative is most of a step's cost.
+    """
+    return size < _STEADY * min(previous, 1.0)
 
 
 def damped(derivative: Floats, working: Callable[[], Floats], damping: float) -> Floats:

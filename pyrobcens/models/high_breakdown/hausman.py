@@ -9,7 +9,6 @@ from pyrobcens.core.sampling import Sampling
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.tests import wald_statistic
-from pyrobcens.models.m.estimate import S_RESIDUAL
 
 
 def least_squares_influence(rows: Rows) -> tuple[Floats, EstimatingEquations]:
@@ -21,14 +20,10 @@ def least_squares_influence(rows: Rows) -> tuple[Floats, EstimatingEquations]:
 def influence_of_difference(
     first: EstimatingEquations, second: EstimatingEquations, difference: Floats
 ) -> EstimatingEquations:
-    """Stack the equations of two fits, each of which reads its own residuals as y.
-
-    The `second` is least squares, or an S fit.
-    """
+    """Stack the equations of two fits, each of which reads its own residuals as y."""
 
     def scores(block: ArrayRows) -> Floats:
-        residuals = block.residuals(-difference)
-        return second.scores(block.with_columns(y=residuals, **{S_RESIDUAL: residuals}))
+        return second.scores(block.with_columns(y=block.residuals(-difference)))
 
     return first - replace(second, scores=scores)
 

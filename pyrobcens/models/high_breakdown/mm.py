@@ -5,11 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats
 from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.core.losses.options import Tuning, mm_loss, s_loss
 from pyrobcens.core.messages import checked_seed, one_of
-from pyrobcens.core.rows import Rows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
@@ -24,7 +22,7 @@ from pyrobcens.models.high_breakdown.design_scale import (
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 from pyrobcens.models.high_breakdown.s import s_results
 from pyrobcens.models.m.covariance import weighted_covariance
-from pyrobcens.models.m.estimate import MEstimate, ScaleEquation, with_s_residuals
+from pyrobcens.models.m.estimate import ScaleEquation
 from pyrobcens.models.m.fitting import describe, fitted, name_and_constants
 from pyrobcens.models.m.solver import fit_m
 
@@ -143,16 +141,9 @@ def fit_mm(
         estimate = design_adapted_estimate(rows, loss, initial._coef, scale)
         fields = fitted(design, estimate, cov, design_adapted_covariance)
     else:
-        estimate = m_step(rows, loss, initial._coef, scale, ScaleEquation(initial_loss, breakdown))
+        equation = ScaleEquation(initial_loss, breakdown, initial._coef)
+        estimate = replace(fit_m(rows, loss, initial._coef, scale), scale_equation=equation)
         fields = fitted(design, estimate, cov, weighted_covariance)
         fields["scale"] = initial.scale  # to the last digit
     fields["_remarks"] = initial._remarks + fields["_remarks"]
     return replace(start, **fields)
-
-
-def m_step(
-    rows: Rows, loss: BoundedLoss, s_coef: Floats, s_scale: float, equation: ScaleEquation
-) -> MEstimate:
-    """The M-estimate reached from an S-estimate, at its scale."""
-    estimate = fit_m(with_s_residuals(rows, s_coef), loss, s_coef, s_scale)
-    return replace(estimate, scale_equation=equation)

@@ -15,7 +15,7 @@ from pyrobcens.models.high_breakdown.hausman import (
     least_squares_influence,
 )
 from pyrobcens.models.m.covariance import influence
-from pyrobcens.models.m.estimate import MEstimate, ScaleEquation, with_s_residuals
+from pyrobcens.models.m.estimate import MEstimate, ScaleEquation
 from pyrobcens.models.m.results import MResults
 
 
@@ -56,9 +56,9 @@ class HighBreakdownResults(MResults):
         return HypothesisTest(f"Hausman test of {name}", null, statistic, len(contrasts))
 
     def _estimate(self, rows: Rows) -> MEstimate:
-        first = self.initial or self
-        if first.scale != self.scale:  # a design-adaptive scale has replaced the S-scale
-            return super()._estimate(rows)
+        estimate, first = super()._estimate(rows), self.initial or self
+        if self.options.get("setting"):  # a design-adaptive scale has replaced the S-scale
+            return estimate
         assert isinstance(first.loss, BoundedLoss)
-        estimate = super()._estimate(with_s_residuals(rows, first._coef))
-        return replace(estimate, scale_equation=ScaleEquation(first.loss, self.breakdown))
+        equation = ScaleEquation(first.loss, self.breakdown, first._coef)
+        return replace(estimate, scale_equation=equation)

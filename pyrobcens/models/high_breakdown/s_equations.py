@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import exp, sqrt
-from typing import NamedTuple
+from math import exp, inf, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,11 +62,11 @@ class _Equations:
     target: float
     origin: Floats
 
-    def near(self, coef: Floats, scale: float, slack: float) -> _Point:
+    def near(self, coef: Floats, scale: float, slack: float, kept: _Means | None = None) -> _Point:
         """The point at `coef` and a scale, perhaps 0, within the share `slack` of its M-scale."""
         if self._is_exact(coef, scale):
             return _Point(self, coef, 0.0)
-        point = _Point(self, coef, scale)
+        point = _Point(self, coef, scale, kept)
         if abs(point.correction) > slack:
             scale = self._m_scale(coef, scale)
             if self._is_exact(coef, scale):
@@ -120,6 +120,8 @@ class _Point:
     equations: _Equations
     coef: Floats
     scale: float
+    kept: _Means | None = None  # those of the last point, if its derivatives still serve
+    last_size: float = inf
 
     def step(self, damping: float) -> newton.Step[_Point] | None:
         means, correction = self.means, self.correction
@@ -134,7 +136,9 @@ class _Point:
 
         def take() -> _Point | None:
             slack = min(_SLACK * max(size, newton.SHORT_STEP), _FIRST_SLACK)
-            moved = self.equations.near(coef, scale, slack)
+            steady = not damping and newton.keeps_derivative(size, self.last_size)
+            moved = self.equations.near(coef, scale, slack, means if steady else None)
+            moved.last_size = size
             # Reweighting always descends (Salibian-Barrera and Yohai 2006).
             is_safe = damping == 1 or size < newton.SHORT_STEP or moved.scale == 0
             return moved if is_safe or moved._is_below(self) else None
@@ -162,20 +166,17 @@ class _Point:
 
     @cached_property
     def means(self) -> _Means:
-        def terms(block: ArrayRows) -> _Means:
-            u = self._standardized(block)
-            rho, w, slopes = self.equations.loss.terms(u)
-            psi = block.weighted(w * u)
-            return _Means(
-                block.total(rho),
-                psi @ u,
-                psi @ block.X,
-                block.cross(slopes * u),
-                block.gram(slopes),
-            )
+        rows, loss = self.equations.centred, self.equations.loss
 
-        rows = self.equations.centred
-        return _Means._make(total / rows.count for total in rows.sum(terms))
+        def terms(block: ArrayRows) -> tuple[Any, ...]:
+            u = self._standardized(block)
+            rho, w, slopes = loss.terms(u)
+            psi = block.weighted(w * u)
+            derivatives = () if self.kept else (block.cross(slopes * u), block.gram(slopes))
+            return block.total(rho), psi @ u, psi @ block.X, *derivatives
+
+        means = [total / rows.count for total in rows.sum(terms)]
+        return _Means._make([*means, self.kept.cross, self.kept.hessian] if self.kept else means)
 
     @cached_property
     def working(self) -> Floats:

@@ -18,7 +18,7 @@ from pyrobcens.core.sampling import Sampling
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
-from pyrobcens.models.m.estimate import MALLOWS, S_RESIDUAL, MEstimate
+from pyrobcens.models.m.estimate import MALLOWS, MEstimate
 
 # A negative eigenvalue below this share of the largest is no rounding error.
 _NEGATIVE = 1e-12
@@ -51,14 +51,17 @@ def influence(estimate: MEstimate) -> EstimatingEquations:
         A = s * _inverse_hessian(estimate, slopes, rows.sum(lambda b: b.gram(slopes(b))))
         return EstimatingEquations(rows, A, lambda b: (b.X.T * psi(b)).T, rows.count)
 
+    def u0(block: ArrayRows) -> Floats:
+        return block.residuals(equation.coef - estimate.coef) * (1 / s)
+
     def derivatives(block: ArrayRows) -> tuple[Floats, Floats, float]:
-        slope, (_, growth) = slopes(block), equation.loss.chi_terms(block[S_RESIDUAL] * (1 / s))
+        slope, (_, growth) = slopes(block), equation.loss.chi_terms(u0(block))
         return block.gram(slope), block.cross(slope * block.y) / s, block.total(growth)
 
     def scores(block: ArrayRows) -> Floats:
         result = np.empty((rows.shape[1] + 1, len(block.y)))
         np.multiply(block.X.T, psi(block), out=result[:-1])
-        result[-1] = equation.loss.chi(block[S_RESIDUAL] * (1 / s)) - equation.target(rows)
+        result[-1] = equation.loss.chi(u0(block)) - equation.target(rows)
         return result.T
 
     hessian, drift, growth = rows.sum(derivatives)

@@ -15,17 +15,18 @@ from pyrobcens.core.losses.families import BoundedLoss, Loss
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.models.quantile.lav_solver import fit_lav
 
-#: Columns of an estimate's rows: a GM fit's leverage weights, and the residuals of an S fit.
-MALLOWS, S_RESIDUAL = "mallows", "s_residual"
+#: The column of an estimate's rows that holds a GM fit's leverage weights.
+MALLOWS = "mallows"
 _MEDIAN_BREAKDOWN = 0.5
 
 
 @dataclass(frozen=True)
 class ScaleEquation:
-    """``mean chi(S_RESIDUAL / s) = b (n - p) / n``, which gave an S- or MM-estimate its scale."""
+    """``mean chi(r / s) = b (n - p) / n`` at the S-estimate `coef`, which gave a fit its scale."""
 
     loss: BoundedLoss
     b: float
+    coef: Floats
 
     def target(self, rows: Rows) -> float:
         return self.b * (1 - rows.shape[1] / rows.count)
@@ -82,11 +83,6 @@ def centred_on(rows: Rows, coef: Floats) -> Rows:
     Solvers find a move from there, so that the rounding of `coef` cannot stall a very good fit.
     """
     return rows.assign(y=lambda block: block.residuals(coef))
-
-
-def with_s_residuals(rows: Rows, s_coef: Floats) -> Rows:
-    """The rows with the column that a `ScaleEquation` reads."""
-    return rows.assign(**{S_RESIDUAL: lambda block: block.residuals(s_coef)})
 
 
 def in_memory(rows: Rows) -> ArrayRows:

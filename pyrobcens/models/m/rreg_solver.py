@@ -11,7 +11,7 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.exact_fit import is_exact_fit
 from pyrobcens.core.least_squares import LeastSquares, fit_least_squares, free_directions, whitener
-from pyrobcens.core.linalg import leverages
+from pyrobcens.core.linalg import inverse_root, leverages
 from pyrobcens.core.losses.families import Huber, Loss
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.scales import ROUNDED_QUARTILE
@@ -46,6 +46,7 @@ class _Pass(NamedTuple):
     rows: Rows
     coef: Floats
     scale: float = np.nan
+    full_rank: bool = True
 
 
 def fit_rreg(rows: Rows, biweight: Loss, tolerance: float) -> RregFit:
@@ -58,7 +59,7 @@ def fit_rreg(rows: Rows, biweight: Loss, tolerance: float) -> RregFit:
     changes = tuple[float, ...]()
     if fit.scale:
         fit, changes = _passes(fit, biweight, tolerance)
-    if fit.scale and whitener(fit.rows, lambda b: b[WEIGHT]).shape[1] < len(fit.coef):
+    if fit.scale and not fit.full_rank:
         # Huber's fit can lie between a level's few rows, or wide of all rows. LAV's cannot.
         fit, changes = _passes(fit._replace(coef=lav_start(rows)), biweight, tolerance)
     return RregFit(MEstimate.at(fit.rows, biweight, fit.coef, fit.scale), huber_changes, changes)
@@ -125,12 +126,13 @@ def _reweighted(last: _Pass, loss: Loss, share: float) -> tuple[_Pass, float]:
     shift = 0.0 if rows.constant is None else centre * rows.constant
     if exact := collapsed_fit(rows, loss, last.coef + shift, scale):
         return _Pass(last.rows, exact.coef, 0.0), 0.0
-
-    def weights(block: ArrayRows) -> Floats:
-        return loss.weight(block["residual"] * (1 / scale)) * block[KEPT]
-
-    change = rows.max(lambda b: np.abs(weights(b) - b[WEIGHT]))
-    rows = rows.assign(weight=weights)
-    T = whitener(rows, lambda b: b[WEIGHT])
-    move = rows.sum(lambda b: b.cross(b[WEIGHT] * b["residual"])) @ T @ T.T
-    return _Pass(rows, last.coef + share * move, scale), change
+    rows = rows.assign(
+        weight=lambda b: loss.weight(b["residual"] * (1 / scale)) * b[KEPT],
+        last_weight=lambda b: b[WEIGHT],
+    )
+    change = rows.max(lambda b: np.abs(b[WEIGHT] - b["last_weight"]))
+    gram, score = rows.sum(lambda b: (b.gram(b[WEIGHT]), b.cross(b[WEIGHT] * b["residual"])))
+    T = inverse_root(gram)
+    T = whitener(rows, lambda b: b[WEIGHT]) if T is None else T
+    move = score @ T @ T.T
+    return _Pass(rows, last.coef + share * move, scale, T.shape[1] == len(T)), change

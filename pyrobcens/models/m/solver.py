@@ -11,6 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.losses.families import BoundedLoss, Loss
-from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
+from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.scales import ROUNDED_QUARTILE
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.m.estimate import MEstimate, centred_on, collapsed_fit
@@ -54,7 +55,7 @@ def fit_m(rows: Rows, loss: Loss, start: Floats, scale: float | None = None) -> 
     """
     updated, iteration = scale is None, _Iteration(centred_on(rows, start), loss, scale is None)
     if scale is None:
-        scale = _median_scale(iteration.rows, lambda block: block.y)
+        scale = iteration.rows.median(lambda block: np.abs(block.y)) / ROUNDED_QUARTILE
         if exact := collapsed_fit(rows, loss, start, scale):
             return exact
     least = scale / _RECENTRE
@@ -83,8 +84,8 @@ def step_share(steps: int) -> float:
     return 1 / (1 + steps // _FULL_STEPS)
 
 
-def _median_scale(rows: Rows, residuals: RowFunction) -> float:
-    return rows.median(lambda block: np.abs(residuals(block))) / ROUNDED_QUARTILE
+def _median_scale(rows: Rows, coef: Floats) -> float:
+    return rows.median(lambda block: np.abs(block.residuals(coef))) / ROUNDED_QUARTILE
 
 
 class _Iteration:
@@ -97,9 +98,10 @@ class _Iteration:
         if updated:
             needed = _ROWS_REDESCENDING if self.redescends else _ROWS_CONVEX
             self.trust = min(self.trust, rows.shape[0] / rows.shape[1] / needed)
-        # A weight falls from 1 to about 0 over `tuning` scales.
-        self.radius = self.trust * loss.tuning
+        # A weight falls most of the way from 1 to 0 within half of `tuning` scales.
+        self.radius = self.trust * loss.tuning / 2
         self.reweightings = 0
+        self.slope = 0.0  # the last secant slope of the median scale in the scale that was assumed
 
     def weights(self, block: ArrayRows, coef: Floats, scale: float) -> Floats:
         return self.loss.weight(block.residuals(coef) * (1 / scale))
@@ -107,6 +109,13 @@ class _Iteration:
     def length(self, white: Floats) -> float:
         """How far a step in whitened coordinates moves the average row, in scales."""
         return sqrt(white @ white / self.rows.count)
+
+
+class _Sums(NamedTuple):
+    score: Floats  # psi(u) x
+    far_changes: int  # the rows whose weights have changed by more than is trusted
+    drift: Floats  # psi'(u) u x
+    hessian: Floats  # psi'(u) x x'
 
 
 @dataclass
@@ -118,7 +127,9 @@ class _Point:
     scale: float
     reweighting: bool = False  # whether the next step is likely to be one of reweighting
     origin: tuple[Floats, float] | None = None  # where the Newton step that led here began
-    last_length: float = inf  # and its length
+    last_length: float = inf  # its length
+    last_size: float = inf  # with the change in the scale
+    kept: _Sums | None = None  # and its derivatives, if they still serve
 
     def step(self, damping: float) -> newton.Step[_Point] | None:
         iteration = self.iteration
@@ -127,9 +138,14 @@ class _Point:
         # Newton's step is the longer, since psi' <= w.
         if self.reweighting and iteration.length(self._least_squares[1]) > iteration.radius:
             return None
-        score, drift, hessian, _ = self._derivatives
+        score, _, drift, hessian = self._sums
         T = inverse_root(newton.damped(hessian, lambda: self._least_squares[2], damping))
-        if T is None or (length := iteration.length(white := score @ T)) > iteration.radius:
+        if T is None:
+            if damping:  # on a ridge of the loss, which reweighting must leave first
+                iteration.radius = _SHRINK * iteration.length(self._least_squares[1])
+            return None
+        white = score @ T
+        if (length := iteration.length(white)) > iteration.radius:
             return None
         scale = self.scale
         if iteration.updated:
@@ -140,7 +156,11 @@ class _Point:
         coef, size = self.coef + self.scale * move, self._size(white, scale)
 
         def take() -> _Point | None:
-            moved = _Point(iteration, coef, scale, False, (self.coef, self.scale), length)
+            # No row that has weight moves further, in scales, than the step does in standard errors.
+            is_long = size * sqrt(iteration.rows.count) > iteration.trust
+            origin = (self.coef, self.scale) if is_long else None
+            kept = self._sums if newton.keeps_derivative(size, self.last_size) else None
+            moved = _Point(iteration, coef, scale, False, origin, length, size, kept)
             trusted = scale > 0 and (size < newton.SHORT_STEP or moved._is_trusted(move, white))
             if not trusted or length >= self.last_length:
                 iteration.radius = _SHRINK * length
@@ -150,7 +170,7 @@ class _Point:
 
     def _is_trusted(self, move: Floats, white: Floats) -> bool:
         """Whether the Newton step that led here has stayed in its basin."""
-        score, _, hessian, far_changes = self._derivatives
+        score, far_changes, _, hessian = self._sums
         # 1. No weight has changed much. 2. The step has not overshot. 3. It has crossed no ridge.
         return (
             not far_changes
@@ -167,31 +187,27 @@ class _Point:
         if iteration.updated:
             white = white * step_share(iteration.reweightings)
             coef = self.coef + scale * (T @ white)
-            scale = _median_scale(iteration.rows, lambda block: block.residuals(coef))
-        moved = _Point(iteration, coef, scale, reweighting=True)
+            scale = _median_scale(iteration.rows, coef)
+        moved = _Point(iteration, coef, scale, _SHRINK * iteration.length(white) > iteration.radius)
         return newton.Step(np.concatenate([coef, [scale]]), self._size(white, scale), lambda: moved)
 
     def _scale_step(self, coef: Floats, drift: Floats) -> tuple[float, float]:
         """The scale's part of a Newton step, with a secant for the slope of the median.
 
         To first order, the fit at scale ``s (1 + g)`` is ``coef - g drift``. Return the g at which
-        its residuals have about that very scale, and the scale that they have.
+        its residuals have that very scale, or the nearest g within reach, and the scale there.
         """
-        rows = self.iteration.rows.assign(
-            y=lambda b: b.residuals(coef), drift=lambda b: b.X @ drift
-        )
-
-        def scale_at(growth: float) -> float:
-            return _median_scale(rows, lambda block: block.y + growth * block["drift"])
-
-        plain = _median_scale(rows, lambda block: block.y)
-        gap = plain / self.scale - 1
+        iteration = self.iteration
+        gap = _median_scale(iteration.rows, coef) / self.scale - 1
         if abs(gap) < newton.TOLERANCE:
-            return 0.0, plain
-        slope = (scale_at(gap) - plain) / (gap * self.scale)
+            return 0.0, self.scale * (1 + gap)
         # In a small sample the equation can have several roots, which a long leap would pass over.
-        growth = gap / max(1 - slope, abs(gap) / (_SCALE_REACH + _SCALE_STEPS * abs(gap)), -gap)
-        return growth, scale_at(growth)
+        least = abs(gap) / (_SCALE_REACH + _SCALE_STEPS * abs(gap))
+        trial = gap / max(1 - iteration.slope, least)
+        rise = _median_scale(iteration.rows, coef - trial * drift) / self.scale - 1 - gap
+        iteration.slope = rise / trial
+        growth = gap / max(1 - iteration.slope, least)
+        return growth, self.scale * (1 + gap + iteration.slope * growth)
 
     def _size(self, white: Floats, scale: float) -> float:
         return self.iteration.length(white) + abs(scale / self.scale - 1)
@@ -213,17 +229,20 @@ class _Point:
         return T, score @ T, W
 
     @cached_property
-    def _derivatives(self) -> tuple[Floats, Floats, Floats, int]:
-        """Sums of ``psi x``, ``psi' u x`` and ``psi' x x'``; how many weights changed too much."""
-        iteration = self.iteration
+    def _sums(self) -> _Sums:
+        iteration, kept = self.iteration, self.kept
 
-        def terms(block: ArrayRows) -> tuple[Floats, Floats, Floats, int]:
+        def terms(block: ArrayRows) -> tuple[Any, ...]:
             u = block.residuals(self.coef) * (1 / self.scale)
-            w, slopes, far_changes = iteration.loss.weight(u), iteration.loss.psi_prime(u), 0
+            w, far_changes = iteration.loss.weight(u), 0
             if self.origin is not None:
                 changes = np.abs(w - iteration.weights(block, *self.origin))
                 far_changes = int(np.count_nonzero(changes > iteration.trust))
-            drift = block.cross(slopes * u) if iteration.updated else np.zeros(0)
-            return block.cross(w * u), drift, block.gram(slopes), far_changes
+            if kept:
+                return block.cross(w * u), far_changes
+            slopes = iteration.loss.psi_prime(u)
+            drift = block.cross(slopes * u) if iteration.updated else 0.0
+            return block.cross(w * u), far_changes, drift, block.gram(slopes)
 
-        return iteration.rows.sum(terms)
+        sums = iteration.rows.sum(terms)
+        return _Sums._make((*sums, kept.drift, kept.hessian) if kept else sums)
