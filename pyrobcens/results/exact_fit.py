@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyrobcens.core.arrays import Bools
-from pyrobcens.core.weighted import total
+from pyrobcens.core.linalg import total
 from pyrobcens.data.design import Design
 from pyrobcens.errors import ExactFitWarning, NoEstimateError, warn
 from pyrobcens.inference.covariance import Covariance

@@ -106,7 +106,7 @@ def s_results(
         loss=loss,
         breakdown=breakdown,
         _details=(("Loss", describe(loss)), ("Breakdown", f"{breakdown:.1%}")),
-        _remarks=getattr(found, "notes", ()),
+        _remarks=found.notes,
     )
 
 
