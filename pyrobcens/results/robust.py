@@ -23,7 +23,9 @@ class RobustResults(LinearResults, OutlierResults):
     objective : float
         The criterion at the estimate. M, GM, MM and rreg: the sum of ``rho(r / scale)``. S: the
         scale. LTS: the sum of the h smallest squared residuals. LMS: the h-th smallest. LAV: the
-        sum of absolute residuals.
+        sum of absolute residuals. Sums carry the fit's weights, with sampling weights scaled to a
+        mean of 1. A larger scale lowers the sum of rho, so that cannot rank fits of different
+        scales: of two MM fits, the one with the smaller `scale` found the better S-estimate.
     loss : Loss or None
         The loss that gave the robustness weights.
     initial : RobustResults or None

@@ -38,8 +38,9 @@ _ROWS_REDESCENDING, _ROWS_CONVEX = 500, 100
 _OVERSHOOT = 0.5
 # The factors by which the trust radius falls at a failure, and recovers at a reweighting step.
 _SHRINK, _RECOVER = 0.5, 1.1
-# A Newton step may change the scale by this share, or by so many times as much as reweighting.
-_SCALE_REACH, _SCALE_STEPS = 0.01, 3
+# For each unit of that trust, a Newton step may take the scale further than reweighting does by
+# this share, and by so many more such steps.
+_SCALE_REACH, _SCALE_STEPS = 0.05, 10
 # Reweighting can cycle when the scale is a median. Its steps are shortened after so many.
 _FULL_STEPS = 200
 # Residuals are computed afresh when the scale has shrunk by this factor, so that the rounding which
@@ -156,7 +157,7 @@ class _Point:
         coef, size = self.coef + self.scale * move, self._size(white, scale)
 
         def take() -> _Point | None:
-            # No row that has weight moves further, in scales, than the step does in standard errors.
+            # No row with weight moves further, in scales, than the step does in standard errors.
             is_long = size * sqrt(iteration.rows.count) > iteration.trust
             origin = (self.coef, self.scale) if is_long else None
             kept = self._sums if newton.keeps_derivative(size, self.last_size) else None
@@ -202,7 +203,7 @@ class _Point:
         if abs(gap) < newton.TOLERANCE:
             return 0.0, self.scale * (1 + gap)
         # In a small sample the equation can have several roots, which a long leap would pass over.
-        least = abs(gap) / (_SCALE_REACH + _SCALE_STEPS * abs(gap))
+        least = abs(gap) / (abs(gap) + iteration.trust * (_SCALE_REACH + _SCALE_STEPS * abs(gap)))
         trial = gap / max(1 - iteration.slope, least)
         rise = _median_scale(iteration.rows, coef - trial * drift) / self.scale - 1 - gap
         iteration.slope = rise / trial
