@@ -8,6 +8,7 @@ stays in the basin that reweighting would stay in.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, sqrt
@@ -17,6 +18,7 @@ import numpy as np
 
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.conditioning import ROUNDING
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.losses.families import BoundedLoss, Loss
@@ -34,13 +36,18 @@ _TRUST_REDESCENDING, _TRUST_CONVEX = 0.2, 0.6
 # With an updated scale, neighbouring roots lie close together unless each coefficient has many
 # rows. The change is then also at most that number of rows over this.
 _ROWS_REDESCENDING, _ROWS_CONVEX = 500, 100
+# For each unit of that trust, a Newton step may take the scale further than reweighting does by
+# this share, and by so many more such steps.
+_SCALE_REACH, _SCALE_STEPS = 0.05, 10
+# The scale's equation is in doubt where the median follows the assumed scale with a greater slope.
+# Roots that are closer than so many standard errors need not be told apart.
+_STEEP, _SAME_ROOT = 0.5, 0.02
 # A Newton step has overshot if the loss ends up rising at this share of the rate at which it fell.
 _OVERSHOOT = 0.5
 # The factors by which the trust radius falls at a failure, and recovers at a reweighting step.
 _SHRINK, _RECOVER = 0.5, 1.1
-# For each unit of that trust, a Newton step may take the scale further than reweighting does by
-# this share, and by so many more such steps.
-_SCALE_REACH, _SCALE_STEPS = 0.05, 10
+# Reweighting that has taken more steps than this is crawling.
+_CRAWL = 20
 # Reweighting can cycle when the scale is a median. Its steps are shortened after so many.
 _FULL_STEPS = 200
 # Residuals are computed afresh when the scale has shrunk by this factor, so that the rounding which
@@ -54,30 +61,41 @@ def fit_m(rows: Rows, loss: Loss, start: Floats, scale: float | None = None) -> 
     A given `scale`, which must be positive, is held fixed. Otherwise it is ``median |r| / 0.6745``
     at every step.
     """
-    updated, iteration = scale is None, _Iteration(centred_on(rows, start), loss, scale is None)
+    updated, centred, coef = scale is None, centred_on(rows, start), start
     if scale is None:
-        scale = iteration.rows.median(lambda block: np.abs(block.y)) / ROUNDED_QUARTILE
+        scale = centred.median(lambda block: np.abs(block.y)) / ROUNDED_QUARTILE
         if exact := collapsed_fit(rows, loss, start, scale):
             return exact
-    least = scale / _RECENTRE
-    solution = newton.solve(
-        _Point(iteration, np.zeros(len(start)), scale, reweighting=updated),
-        max_steps=_MAX_STEPS,
-        dampings=_DAMPINGS,
-        stop=lambda point: point.scale < least,
-    )
-    if solution.step is not None:
-        move, scale = solution.step.end[:-1], float(solution.step.end[-1])
-        exact = collapsed_fit(rows, loss, start + move, scale) if updated else None
-        return exact or MEstimate(centred_on(iteration.rows, move), loss, start + move, scale)
-    if solution.point.scale < least:
-        start = start + solution.point.coef
-        del iteration, solution  # their residuals count towards the peak memory
-        return fit_m(rows, loss, start)
-    raise ConvergenceError(
-        f"The M-estimate did not settle in {_MAX_STEPS:,} steps. Try a larger tuning constant or, "
-        "for `m` and `gm`, scale_rule='fixed'."
-    )
+    first_scale, noise = scale, inf
+    # The rounding error of a very long move limits its accuracy, so a short one follows.
+    while noise > newton.TOLERANCE:
+        move, scale, noise = _solve(centred, loss, updated, scale)
+        coef = coef + move
+        if updated and noise > newton.TOLERANCE and scale < first_scale / _RECENTRE:
+            del centred  # the residuals count towards the peak memory
+            return fit_m(rows, loss, coef)
+        centred = centred_on(centred, move)
+    exact = collapsed_fit(rows, loss, coef, scale) if updated else None
+    return exact or MEstimate(centred, loss, coef, scale)
+
+
+def _solve(centred: Rows, loss: Loss, updated: bool, scale: float) -> tuple[Floats, float, float]:
+    """The move to the root, the scale there, and the move's rounding error in scales."""
+    start = _Point(_Iteration(centred, loss, updated), np.zeros(centred.shape[1]), scale, updated)
+    step = newton.solve(start, max_steps=_MAX_STEPS, dampings=_DAMPINGS).step
+    if step is None:
+        raise ConvergenceError(
+            f"The M-estimate did not settle in {_MAX_STEPS:,} steps. Try a larger tuning constant "
+            "or, for `m` and `gm`, scale_rule='fixed'."
+        )
+    return step.end[:-1], float(step.end[-1]), step.noise
+
+
+def _step(
+    coef: Floats, scale: float, size: float, take: Callable[[], _Point | None]
+) -> newton.Step[_Point]:
+    noise = ROUNDING * float(np.abs(coef).max()) / scale if scale else inf
+    return newton.Step(np.concatenate([coef, [scale]]), size, take, noise)
 
 
 def step_share(steps: int) -> float:
@@ -136,8 +154,11 @@ class _Point:
         iteration = self.iteration
         if damping == 1:
             return self._reweighting_step()
+        # Far from a convex loss's minimum, long steps can leave every weight much as it was.
+        crawls = damping and not iteration.redescends and iteration.reweightings > _CRAWL
+        radius = inf if crawls else iteration.radius
         # Newton's step is the longer, since psi' <= w.
-        if self.reweighting and iteration.length(self._least_squares[1]) > iteration.radius:
+        if self.reweighting and iteration.length(self._least_squares[1]) > radius:
             return None
         score, _, drift, hessian = self._sums
         T = inverse_root(newton.damped(hessian, lambda: self._least_squares[2], damping))
@@ -146,13 +167,16 @@ class _Point:
                 iteration.radius = _SHRINK * iteration.length(self._least_squares[1])
             return None
         white = score @ T
-        if (length := iteration.length(white)) > iteration.radius:
+        if (length := iteration.length(white)) > radius:
             return None
         scale = self.scale
         if iteration.updated:
             drift = (1 - damping) * drift @ T
             growth, scale = self._scale_step(self.coef + scale * (T @ white), scale * (T @ drift))
             white -= growth * drift
+            if scale <= 0 or self._may_pass_a_root(white, T @ drift):
+                iteration.radius = _SHRINK * length
+                return None
         move = T @ white
         coef, size = self.coef + self.scale * move, self._size(white, scale)
 
@@ -162,12 +186,12 @@ class _Point:
             origin = (self.coef, self.scale) if is_long else None
             kept = self._sums if newton.keeps_derivative(size, self.last_size) else None
             moved = _Point(iteration, coef, scale, False, origin, length, size, kept)
-            trusted = scale > 0 and (size < newton.SHORT_STEP or moved._is_trusted(move, white))
+            trusted = size < newton.SHORT_STEP or moved._is_trusted(move, white)
             if not trusted or length >= self.last_length:
                 iteration.radius = _SHRINK * length
             return moved if trusted else None
 
-        return newton.Step(np.concatenate([coef, [scale]]), size, take)
+        return _step(coef, scale, size, take)
 
     def _is_trusted(self, move: Floats, white: Floats) -> bool:
         """Whether the Newton step that led here has stayed in its basin."""
@@ -190,7 +214,7 @@ class _Point:
             coef = self.coef + scale * (T @ white)
             scale = _median_scale(iteration.rows, coef)
         moved = _Point(iteration, coef, scale, _SHRINK * iteration.length(white) > iteration.radius)
-        return newton.Step(np.concatenate([coef, [scale]]), self._size(white, scale), lambda: moved)
+        return _step(coef, scale, self._size(white, scale), lambda: moved)
 
     def _scale_step(self, coef: Floats, drift: Floats) -> tuple[float, float]:
         """The scale's part of a Newton step, with a secant for the slope of the median.
@@ -202,13 +226,21 @@ class _Point:
         gap = _median_scale(iteration.rows, coef) / self.scale - 1
         if abs(gap) < newton.TOLERANCE:
             return 0.0, self.scale * (1 + gap)
-        # In a small sample the equation can have several roots, which a long leap would pass over.
         least = abs(gap) / (abs(gap) + iteration.trust * (_SCALE_REACH + _SCALE_STEPS * abs(gap)))
         trial = gap / max(1 - iteration.slope, least)
         rise = _median_scale(iteration.rows, coef - trial * drift) / self.scale - 1 - gap
         iteration.slope = rise / trial
         growth = gap / max(1 - iteration.slope, least)
         return growth, self.scale * (1 + gap + iteration.slope * growth)
+
+    def _may_pass_a_root(self, white: Floats, drift: Floats) -> bool:
+        """Whether a step is too long for a scale equation that may have several roots.
+
+        It has only one while no residual drifts as fast as the median does when the scale changes.
+        """
+        if self.iteration.slope < _STEEP or sqrt(white @ white) < _SAME_ROOT:
+            return False
+        return self.iteration.rows.max(lambda block: np.abs(block.X @ drift)) > ROUNDED_QUARTILE
 
     def _size(self, white: Floats, scale: float) -> float:
         return self.iteration.length(white) + abs(scale / self.scale - 1)
