@@ -122,6 +122,14 @@ class _Iteration:
         self.reweightings = 0
         self.slope = 0.0  # the last secant slope of the median scale in the scale that was assumed
 
+    @property
+    def crawls(self) -> bool:
+        """Whether a convex loss has kept reweighting busy, so that damped steps must hasten it.
+
+        That happens near breakdown, as the scale vanishes or a level leaves a distant start.
+        """
+        return not self.redescends and self.reweightings > _CRAWL
+
     def weights(self, block: ArrayRows, coef: Floats, scale: float) -> Floats:
         return self.loss.weight(block.residuals(coef) * (1 / scale))
 
@@ -154,9 +162,7 @@ class _Point:
         iteration = self.iteration
         if damping == 1:
             return self._reweighting_step()
-        # Far from a convex loss's minimum, long steps can leave every weight much as it was.
-        crawls = damping and not iteration.redescends and iteration.reweightings > _CRAWL
-        radius = inf if crawls else iteration.radius
+        radius = inf if damping and iteration.crawls else iteration.radius
         # Newton's step is the longer, since psi' <= w.
         if self.reweighting and iteration.length(self._least_squares[1]) > radius:
             return None
@@ -174,7 +180,7 @@ class _Point:
             drift = (1 - damping) * drift @ T
             growth, scale = self._scale_step(self.coef + scale * (T @ white), scale * (T @ drift))
             white -= growth * drift
-            if scale <= 0 or self._may_pass_a_root(white, T @ drift):
+            if scale <= 0 or (not iteration.crawls and self._may_pass_a_root(white, T @ drift)):
                 iteration.radius = _SHRINK * length
                 return None
         move = T @ white
