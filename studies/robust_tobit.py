@@ -132,7 +132,7 @@ def run(
 
 
 MAIN = Model(200, 3, 0.4)
-SAMPLES, CLEAN_SAMPLES = 100, 400
+SAMPLES, CLEAN_SAMPLES = 100, 1000
 
 
 def outliers() -> Iterator[list[Any]]:

@@ -29,7 +29,7 @@ from pyrobcens.models.robust_tobit.scores import ScoreTerms
 _FIRST_SHARE = 0.05
 # The alternation converges linearly, and slowly where the share is poorly determined.
 _MAX_ROUNDS, _SHARE_TOLERANCE = 2000, 1e-11
-# The rounds repeat, so each may leave this error, in scales.
+# The rounds repeat, so each may leave this error, in scales or as a share of the odds.
 _ROUND_TOLERANCE = 4e-2
 
 
@@ -77,5 +77,6 @@ def _false_share(rows: Rows, estimate: Estimate) -> float:
         level, slope = rows.sum(term)
         return level / m - 1, slope / m
 
-    (odds,) = solve_scale(equation, estimate.false_share, floor=_SHARE_TOLERANCE)
+    start = estimate.false_share / (1 - estimate.false_share)
+    (odds,) = solve_scale(equation, start, _ROUND_TOLERANCE, _SHARE_TOLERANCE)
     return float(odds / (1 + odds))

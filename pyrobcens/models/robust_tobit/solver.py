@@ -42,8 +42,9 @@ DEVIANCE = Scores(Bisquare(4.685), rejection=4.685)
 _ROUGH, _EXACT = 1e-2, 1e-9
 # With fewer uncensored rows than this for each column, the core cannot carry a fit of its own.
 _CORE_ROWS_PER_COLUMN = 5
-# On clean data the guard's gain in deviance is at most chi-square on p degrees of freedom.
-_GUARD_LEVEL = 0.05
+# On clean data the gain in deviance is at most chi-square on p degrees of freedom. The level is
+# strict because with skewed predictors a needless guard loses most of the information.
+_GUARD_LEVEL = 0.01
 
 
 @dataclass(frozen=True)
