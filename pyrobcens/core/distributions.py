@@ -18,7 +18,16 @@ from pyrobcens.core.arrays import Bools, Floats
 # Stands in for an infinite z: the mass beyond it is negligible, and its powers are finite.
 FAR = 1e15
 # Below this, f / F + z cancels and F soon underflows, so Laplace's continued fraction gives both.
-_GAUSSIAN_TAIL = -6.0
+# So many of its terms reach full precision there.
+_GAUSSIAN_TAIL, _FRACTION_TERMS = -6.0, 24
+# exp(z) is finite up to the first, and its square up to the second.
+_MOST_EXPONENT, _MOST_SQUARED_EXPONENT = 700, 300
+# Above this z the extreme-value F is 1 to rounding, and exp(-exp(z)) is about to underflow.
+_EXTREME_CERTAIN = 6.5
+# Outside this range of u, series take the place of exp(u) E1(u), which cancels or overflows.
+_SMALL_HAZARD, _LARGE_HAZARD = 1e-3, 500
+# A smaller probability is about to underflow.
+_LEAST_PROBABILITY = 1e-290
 
 
 class Derivatives(NamedTuple):
@@ -83,7 +92,7 @@ class Gaussian(Distribution):
         if len(z) and z.min() < _GAUSSIAN_TAIL:
             far = z < _GAUSSIAN_TAIL
             x = tail = -z[far]
-            for k in range(24, 1, -1):
+            for k in range(_FRACTION_TERMS, 1, -1):
                 tail = x + k / tail
             excess[far], ratio[far] = 1 / tail, x + 1 / tail
             value[far] = self.log_density(x).value - np.log(ratio[far])
@@ -120,7 +129,7 @@ class Logistic(Distribution):
         return float(special.logit(q))
 
     def stein_kernel(self, z: Floats) -> Floats:
-        u = np.exp(-np.minimum(np.abs(z), 700))
+        u = np.exp(-np.minimum(np.abs(z), _MOST_EXPONENT))
         return (1 + u) * (np.abs(z) + (1 + u) * np.log1p(u) / u)
 
     def log_tilted_tail(self, z: Floats, s: Floats, upper: Bools) -> Floats:
@@ -145,10 +154,11 @@ class Extreme(Distribution):
         return Derivatives(z - u, 1 - u, -u)
 
     def log_cdf(self, z: Floats) -> Derivatives:
-        u = np.exp(z.clip(-300, 6.5))  # log F is z below this range, and 0 above it
+        low = -_MOST_SQUARED_EXPONENT
+        u = np.exp(z.clip(low, _EXTREME_CERTAIN))  # log F is z below this range, and 0 above it
         cdf = -np.expm1(-u)
         slope = u * np.exp(-u) / cdf
-        return Derivatives(np.log(cdf) + np.minimum(z + 300, 0), slope, slope * (1 - u - slope))
+        return Derivatives(np.log(cdf) + np.minimum(z - low, 0), slope, slope * (1 - u - slope))
 
     def log_tail(self, z: Floats, upper: bool | Bools) -> Derivatives:
         if upper is False:
@@ -165,13 +175,13 @@ class Extreme(Distribution):
         return np.log(width / -np.expm1(-width)) - width
 
     def stein_kernel(self, z: Floats) -> Floats:
-        u, centred = np.exp(z.clip(-300, 300)), z - self.mean
-        mid, v = u.clip(1e-3, 500), 1 / np.maximum(u, 500)
+        u, centred = self._hazard(np.maximum(z, -_MOST_SQUARED_EXPONENT)), z - self.mean
+        mid, v = u.clip(_SMALL_HAZARD, _LARGE_HAZARD), 1 / np.maximum(u, _LARGE_HAZARD)
         far = v * (1 - v * (1 - v * (2 - v * (6 - 24 * v))))  # exp(u) E1(u), asymptotically
-        direct = (centred + np.where(u < 500, np.exp(mid) * special.exp1(mid), far)) / u
-        w = np.minimum(u, 1e-3)
+        direct = (centred + np.where(u < _LARGE_HAZARD, np.exp(mid) * special.exp1(mid), far)) / u
+        w = np.minimum(u, _SMALL_HAZARD)
         series = np.exp(w) * (1 - w / 4 + w**2 / 18 - w**3 / 96) - centred * special.exprel(w)
-        return np.where(u < 1e-3, series, direct)
+        return np.where(u < _SMALL_HAZARD, series, direct)
 
     def log_tilted_tail(self, z: Floats, s: Floats, upper: Bools) -> Floats:
         shape, u, upper = np.broadcast_arrays(1 + s, self._hazard(z), upper)
@@ -182,7 +192,7 @@ class Extreme(Distribution):
 
     @staticmethod
     def _hazard(z: Floats) -> Floats:
-        return np.exp(np.minimum(z, 300))  # capped so that its square is finite
+        return np.exp(np.minimum(z, _MOST_SQUARED_EXPONENT))
 
 
 @dataclass(frozen=True)
@@ -203,8 +213,8 @@ class StudentT(Distribution):
     def log_cdf(self, z: Floats) -> Derivatives:
         df, density = self.df, self.log_density(z)
         cdf = special.stdtr(df, z)
-        value = np.log(np.maximum(cdf, 1e-290))
-        if (far := cdf < 1e-290).any():
+        value = np.log(np.maximum(cdf, _LEAST_PROBABILITY))
+        if (far := cdf < _LEAST_PROBABILITY).any():
             series = special.hyp2f1(0.5, 1, df / 2 + 1, -df / z[far] ** 2)
             value[far] = density.value[far] + np.log(series * (-z[far] / df - 1 / z[far]))
         ratio = np.exp(density.value - value)

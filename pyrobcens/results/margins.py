@@ -21,15 +21,14 @@ from pyrobcens.data.newdata import EncodedRows, read_settings, rows_for, rows_wi
 from pyrobcens.data.table import Frame, PerRow, from_frame
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.separation import FreeDirections, Separation
-from pyrobcens.results.outcomes import Outcome
+from pyrobcens.results.outcomes import SCALE_STEP, Outcome
 from pyrobcens.results.targets import Target, limit_options
 
 Effect = tuple[str, float, Floats]
 
 
-# Steps in the log scale for central differences of a first and of a second derivative, which
-# balance rounding against truncation.
-_FIRST_STEP, _SECOND_STEP = 1e-5, 3e-4
+# The step in the log scale for a derivative of what may itself be a central difference.
+_LONGER_STEP = 3e-4
 
 
 def evaluation_rows(
@@ -174,18 +173,18 @@ class _Surface:
     @cached_property
     def curvatures(self) -> tuple[Floats, Floats, Floats]:
         """m_eta and its derivatives in eta and t, from a slightly wider and narrower scale."""
-        wide, narrow = self.stretched(_FIRST_STEP), self.stretched(-_FIRST_STEP)
+        wide, narrow = self.stretched(SCALE_STEP), self.stretched(-SCALE_STEP)
         in_eta, in_t = (
             (wide.d_eta_eta + narrow.d_eta_eta) / 2,
-            (wide.d_eta - narrow.d_eta) / (2 * _FIRST_STEP),
+            (wide.d_eta - narrow.d_eta) / (2 * SCALE_STEP),
         )
         return (wide.d_eta + narrow.d_eta) / 2, in_eta, in_t
 
     @cached_property
     def scale_curvatures(self) -> tuple[Floats, Floats]:
         """m_t and its derivative in t, which only a variable of the scale formula needs."""
-        wide, narrow = self.stretched(_SECOND_STEP), self.stretched(-_SECOND_STEP)
-        return self.stretched(0).d_t, (wide.d_t - narrow.d_t) / (2 * _SECOND_STEP)
+        wide, narrow = self.stretched(_LONGER_STEP), self.stretched(-_LONGER_STEP)
+        return self.stretched(0).d_t, (wide.d_t - narrow.d_t) / (2 * _LONGER_STEP)
 
     def slope(self, in_location: Changes, in_scale: Changes) -> tuple[float, Floats]:
         """The mean derivative, given those of the columns, and its gradient in (b, d)."""

@@ -16,6 +16,9 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.distributions import FAR, Derivatives, Distribution, Family
 
+#: The step in the log scale of a central difference, which balances rounding against truncation.
+SCALE_STEP = 1e-5
+
 
 def _log_difference(larger: Floats, smaller: Floats | None = None) -> Floats:
     return larger if smaller is None else larger + np.log(-np.expm1(smaller - larger))
@@ -212,7 +215,7 @@ class Uncensored(Outcome):
         if not self.family.log:
             return self.sigma * self.window.mean + np.zeros_like(self.eta)
         # Incomplete gamma and beta functions have no closed derivative in their shape.
-        step, log_mean = 1e-5, self.window.log_exponential_mean
+        step, log_mean = SCALE_STEP, self.window.log_exponential_mean
         rise = log_mean(self.sigma * np.exp(step)) - log_mean(self.sigma * np.exp(-step))
         return self.value * rise / (2 * step)
 

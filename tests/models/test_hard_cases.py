@@ -40,7 +40,7 @@ def test_the_judge_notices_a_finite_estimate_that_does_not_exist(kind):
 
 def test_a_t_likelihood_that_collapses_onto_most_of_the_rows_has_no_estimate():
     frame = simulate(0).assign(y=lambda d: d.y.where(d.index < 5, 1 + d.a))
-    with pytest.raises(rc.NoEstimateError, match="so many rows lie on one plane"):
+    with pytest.raises(rc.NoEstimateError, match="so many rows fit exactly"):
         rc.tobit("y ~ a", frame, left=-0.5, dist="t")
 
 

@@ -87,13 +87,13 @@ def check_perfect_fit(rows: ArrayRows, *, truncated: bool) -> None:
         return
     if len(exact.y):
         raise NoEstimateError(
-            f"A perfect fit: all {len(exact.y):,} uncensored rows lie on one plane, and no "
+            f"A perfect fit: all {len(exact.y):,} uncensored rows are fitted exactly, and no "
             "censored row contradicts it. The likelihood grows without bound as the scale goes to "
             "zero, so no estimate exists. Use fewer terms or more rows, or check that the response "
             "is not computed from the predictors."
         )
     raise NoEstimateError(
         "The scale is not identified, so no estimate exists: no row is observed exactly, and one "
-        "plane fits perfectly within every row's bounds. Fix the scale with scale=, or use "
+        "perfect fit lies within every row's bounds. Fix the scale with scale=, or use "
         "narrower or more varied bounds."
     )

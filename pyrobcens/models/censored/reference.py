@@ -71,7 +71,7 @@ def _of_remaining_rows(fit: LikelihoodResults, remainder: LikelihoodResults) -> 
             ours[key] = np.where(finite, shown[column], ours[key])
     reason = (
         "R stops at arbitrary large values for these, so it refitted the rows that are not "
-        "separated, and was compared on those."
+        "separated, and was compared on those. Which rows those are was taken from this fit."
     )
     return replace(
         reference,

@@ -166,7 +166,7 @@ def _check_scale(likelihood: Likelihood, params: Floats, widest: float) -> None:
     heavy = isinstance(likelihood.model.distribution, StudentT)
     if heavy and np.exp(params[-1]) < likelihood.rounding(params[:-1]):
         raise NoEstimateError(
-            "No estimate exists: so many rows lie on one plane that a t likelihood grows without "
+            "No estimate exists: so many rows fit exactly that a t likelihood grows without "
             "bound as the scale goes to zero. Look for tied responses, or use more degrees of "
             "freedom, fewer terms or another distribution."
         )
