@@ -72,8 +72,8 @@ class Effort:
     radius : float
         Fits closer than this, in units of the objective, are the same optimum.
     tolerance : float
-        Starts or runs agree if their objectives differ by no larger share. It is about the range
-        between runs on Gaussian data.
+        Starts or runs agree if their objectives differ by no larger share. Runs on Gaussian data
+        with ten rows for each column stay within it.
     is_smooth : bool
         Whether an optimum without close rivals has no better one nearby.
     whole_up_to : int

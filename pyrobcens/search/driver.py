@@ -3,8 +3,7 @@
 1. Start from random subsets and half-samples, take two refining steps from each, and refine the
    best in full. With many rows, do this on a sample.
 2. Refine the distinct optima on growing samples.
-3. Unless the starts agreed, search near the best optima, and restart until independent searches
-   end at the same objective.
+3. Search near the best optima. If the starts disagreed, restart until independent runs agree.
 4. Polish the best on all rows.
 
 Steps 1, 2 and 4 are those of FAST-LTS (Rousseeuw and Van Driessen 2006) and fast-S
@@ -44,14 +43,16 @@ _POLISH_MARGIN = 0.02
 _SAMPLE_MARGIN = 12.0
 # On a sample, optima closer than this many objectives are one: they differ by its noise.
 _SAMPLE_RADIUS = 0.7
-# Another optimum within the first share of the best calls for a search nearby, and one within the
-# second for restarts, if too few starts have reached the best.
-_CLOSE_RIVAL, _ANY_RIVAL = 0.1, 0.5
-# An objective is trusted when so many finalists of the first run reach it.
-_CONFIRMATIONS = 3
+# Another optimum within this share of the best calls for a search nearby.
+_CLOSE_RIVAL = 0.1
+# The first run is trusted when so many finalists reach its objective. On a sample fewer suffice,
+# since more rows smooth the criterion.
+_CONFIRMATIONS, _SAMPLE_CONFIRMATIONS = 3, 2
 # Restarts stop at the first number of hits, or at the second if any run missed by so many
 # tolerances: a wide basin is then no sign that there is no deeper one.
 _HITS, _DISPUTED_HITS, _DISPUTE = 4, 8, 3
+# A last sample's share of ties is within four standard errors of one half if it is above this.
+_NEARLY_HALF = 0.45
 # So many runs miss an optimum that one run in six finds only once in 200 searches.
 _MAX_RUNS = 30
 
@@ -97,25 +98,33 @@ class _Search:
         self.last, self.is_whole = self.stages[-1], self.sizes[-1] == rows.shape[0]
 
     def optimum(self) -> Optimum:
-        effort, last, notes = self.effort, self.last, tuple[str, ...]()
-        finalists = self.stages[0].explore()
-        pool = self._inherited(self.stages[0].place_levels(finalists))
-        agreed = len(finalists.within(effort.tolerance)) >= _CONFIRMATIONS
-        if self.is_whole and not (
-            effort.is_smooth and len(last.rivals(pool, _CLOSE_RIVAL, effort.radius)) == 1
-        ):
-            before, pool = pool.objectives[0], last.improve(pool)
-            agreed &= before <= pool.objectives[0] * (1 + effort.tolerance)
-        if last is not self.stages[0]:  # more rows can settle what the first sample could not
-            agreed |= len(last.rivals(pool, _ANY_RIVAL, _SAMPLE_RADIUS)) == 1
-        if effort.patience and not agreed and pool.objectives[0] > NO_OBJECTIVE:
+        first, notes = self.stages[0], tuple[str, ...]()
+        finalists = first.explore()
+        found = self._inherited(first.place_levels(finalists))
+        pool = self.last.improve(found) if self._may_improve(found) else found
+        if self.effort.patience and self._is_in_doubt(finalists, found, pool):
             pool, notes = self._restarted(pool)
+        del first, self.stages[:-1]  # the polish needs the memory
         if self.is_whole:
             pool = self._polished(pool.within(_POLISH_MARGIN))
         else:
             pool = self._with_best_levels(self._polished_from_sample(pool))
         best = float(pool.objectives[0])
         return Optimum(pool.coefs[0], best, notes if best else ())
+
+    def _may_improve(self, pool: Candidates) -> bool:
+        """Whether a better optimum may lie nearby. On a sample, it would only be noise."""
+        if not (self.is_whole and self.effort.is_smooth):
+            return self.is_whole
+        return len(self.last.rivals(pool, _CLOSE_RIVAL, self.effort.radius)) > 1
+
+    def _is_in_doubt(self, finalists: Candidates, found: Candidates, improved: Candidates) -> bool:
+        """Whether few finalists reached the best objective, or a search nearby far outdid them."""
+        best, tolerance = improved.objectives[0], self.effort.tolerance
+        needed = _CONFIRMATIONS if len(self.stages) == 1 else _SAMPLE_CONFIRMATIONS
+        is_outdone = found.objectives[0] > best * (1 + tolerance)
+        is_lone = len(finalists.within(tolerance)) < needed
+        return bool(best > NO_OBJECTIVE and (is_lone or is_outdone))
 
     def _stage(self, size: int, sample: ArrayRows | None = None) -> Stage:
         first, n = self.sizes[0], self.rows.shape[0]
@@ -137,7 +146,8 @@ class _Search:
             first = self._stage(self.sizes[0]) if len(self.stages) > 1 else self.last
             run = first.place_levels(first.explore(is_restart=True))
             run = self._inherited(first.improve(run, in_doubt=True))
-            run = self.last.improve(run) if self.is_whole and first is not self.last else run
+            if first is not self.last and (self.is_whole or self.last.n <= self.effort.whole_up_to):
+                run = self.last.improve(run, in_doubt=True)
             ends.append(run.objectives[0])
             pool = self.last.distinct(pool + run)
             excess = (np.array(ends) - min(ends) - NO_OBJECTIVE) / min(ends)
@@ -164,7 +174,7 @@ class _Search:
             pool = last.rivals(last.inherit(pool), margin, last.radius)
         pool = self._polished(pool)
         # Ties that are just too few for an exact fit in the sample may be enough in all rows.
-        if pool.objectives[0] and len(tied := tied_start(last.rows)):
+        if pool.objectives[0] and len(tied := tied_start(last.rows, _NEARLY_HALF)):
             pool += self._polished(Candidates(tied, pool.objectives[:1]))
         return pool
 

@@ -67,14 +67,14 @@ def constant_of(rows: ArrayRows) -> Floats | None:
     return rows.constant if rows.basis is None else rows.basis.conditioned_constant
 
 
-def tied_start(rows: ArrayRows) -> Floats:
-    """The constant fit to the commonest response if that is very common, or else no fit.
+def tied_start(rows: ArrayRows, share: float = _TIED_SHARE) -> Floats:
+    """The constant fit to the commonest response if it has this `share`, or else no fit.
 
     Such ties can make an exact fit, whose basin is too narrow for other starts to find.
     """
     constant, start = constant_of(rows), np.zeros((1, rows.shape[1]))
     if constant is None:
-        return start[: int(rows.total(rows.y == 0) >= _TIED_SHARE * rows.count)]
+        return start[: int(rows.total(rows.y == 0) >= share * rows.count)]
     # Precision weights multiply both sides, and single precision hides their rounding.
     values = rows.y / (rows.X @ constant)
     rough = values.astype(np.float32)
@@ -83,7 +83,7 @@ def tied_start(rows: ArrayRows) -> Floats:
     totals = np.bincount(runs, None if rows.weights is None else rows.weights[order])
     tied = order[runs == totals.argmax()]
     start += values[tied[len(tied) // 2]] * constant
-    return start[: int(totals.max() >= _TIED_SHARE * rows.count)]
+    return start[: int(totals.max() >= share * rows.count)]
 
 
 def half_sample_starts(batch: Batch) -> Floats:
