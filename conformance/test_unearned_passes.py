@@ -16,6 +16,7 @@ from pyrobcens.auditing.reference import reference_for
 from tests.recorded import FITS, stackloss
 
 SLIP = 1e-6
+UNCENSORED = (rc.ols, rc.m, rc.s, rc.mm, rc.lav, rc.lts, rc.lms)
 SAMPLED = {"weights": "acid_conc", "weight_type": "sampling"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyrobcens.PyrobcensWarning")
@@ -55,9 +56,7 @@ PATHS = {
     "lav, clusters": stackloss(rc.lav, cov="kernel", cluster="water_temp"),
     "lav, ties, nid": lambda: ratings(cov="nid"),
     "lav, ties, iid": lambda: ratings(cov="iid"),
-    **{
-        f"exact {e.__name__}": exact(e) for e in (rc.ols, rc.m, rc.s, rc.mm, rc.lav, rc.lts, rc.lms)
-    },
+    **{f"exact {e.__name__}": exact(e) for e in UNCENSORED},
     "exact clad": exact(rc.clad, left=2),
 }
 
@@ -154,3 +153,22 @@ def test_a_fit_that_clad_passes_over_has_a_verdict_of_its_own():
     assert (report.verdict, report.passed) == ("passed over", False)
     assert "leaves only 4 observations" in " ".join(report.notes)
     assert rc.audit(moved(fit, 1e-3)).verdict == "differs"
+
+
+@pytest.mark.parametrize("noise", [1e-14, 1e-13, 1e-12, 1e-10])
+@pytest.mark.parametrize("estimator", UNCENSORED, ids=lambda estimator: estimator.__name__)
+def test_residuals_near_rounding_error_do_not_fail(estimator, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 3))
+    fit = estimator(X=X, y=1 + X @ [0.3, 2, -1] + noise * rng.normal(size=40))
+    rc.audit(fit).assert_passed()
+    assert not rc.audit(moved(fit, SLIP)).passed
+
+
+@pytest.mark.parametrize("rows", [21, 22, 23])
+@pytest.mark.parametrize("estimator", UNCENSORED, ids=lambda estimator: estimator.__name__)
+def test_just_over_half_of_the_rows_fitted_exactly(estimator, rows):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(40, 3)), rng.normal(size=40)
+    y = 1 + X @ [0.3, 2, -1] + noise * (np.arange(40) >= rows)
+    rc.audit(estimator(X=X, y=y)).assert_passed()

@@ -6,16 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.auditing.reference import COVARIANCE_KEYS, Answer, Reference
+from pyrobcens.auditing.reference import COVARIANCE_KEYS, Answer, Reference, rounding_error
 from pyrobcens.auditing.tolerances import (
     DISTINCT_OPTIMA,
     LARGEST_ALLOWANCE,
-    ROUNDING_ERRORS,
     SMALLEST_YARDSTICK,
     TOLERANCES,
 )
 from pyrobcens.auditing.verdicts import Check, Verdict
-from pyrobcens.core.arrays import EPS, Floats
+from pyrobcens.core.arrays import Floats
 
 # Each key of an answer: its label and its tolerance. "{}" makes a check for each coefficient; any
 # other array is shown by its worst entry.
@@ -188,6 +187,5 @@ class AnswerComparison:
         data, coef = self.reference.data, self.theirs.get("coef")
         if coef is None or not self._spread > 0:
             return 0.0
-        sizes = np.abs(data["X"]) @ np.where(np.isfinite(coef), np.abs(coef), 0.0)
-        rounding = ROUNDING_ERRORS * EPS * np.median(sizes + np.abs(data.get("offset", 0.0)))
-        return min(float(rounding) / self._spread, LARGEST_ALLOWANCE)
+        rounding = rounding_error(data["X"], coef, data.get("offset"))
+        return min(rounding / self._spread, LARGEST_ALLOWANCE)

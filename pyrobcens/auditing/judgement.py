@@ -84,8 +84,11 @@ class Judge:
             # A restart would show that ours is a root, but not that it is that one.
             return Verdict.UNCONFIRMED if self.reference.several_roots else Verdict.R_FAILED
         comparison = self._comparison(own)
-        if self.reference.restart is None or comparison.agrees_on("coef"):
+        if self.reference.restart is None:
             return None
+        if comparison.agrees_on("coef"):
+            # Reweighting only approaches an exact fit, and can stop just short of it.
+            return Verdict.R_FAILED if self.reference.exact else None
         tie = comparison.agrees_on("scale", "rho")
         return Verdict.EQUALLY_GOOD if tie else Verdict.ANOTHER_ROOT
 

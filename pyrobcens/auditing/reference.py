@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.auditing.tolerances import LARGEST_ALLOWANCE, ROUNDING_ERRORS
+from pyrobcens.core.arrays import EPS, Floats, Ints
 from pyrobcens.results.base import Results
 
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
 Answer = Mapping[str, Any]
 # The keys whose values follow from the covariance.
 COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se")
+_EXACT_FIT_KEYS = ("coef", "scale", "objective")
 RANDOM_DRAWS = "They come from random draws."
 # Frequency weights become repeated rows, up to so many entries of the design matrix.
 _MOST_ENTRIES = 100_000_000
@@ -63,9 +65,33 @@ def reference_for(fit: Results) -> Reference:
     """
     family = type(fit).__module__.rpartition(".")[0]
     reference: Reference = import_module(f"{family}.reference").REFERENCES[fit.estimator](fit)
+    rounding = rounding_error(fit.design.X, fit.params.to_numpy(), fit.design.offset)
+    scale = fit.scale / fit.design.typical_root_precision
+    if "loglik" not in reference.ours and 0 < scale * LARGEST_ALLOWANCE < rounding:
+        return _as_exact(reference)
     if "se" in reference.ours and fit.covariance.kind == "bootstrap":
         return without_covariance(reference, RANDOM_DRAWS)
     return reference
+
+
+def rounding_error(X: Floats, coef: Floats, offset: Floats | None) -> float:
+    """What rounding can leave in a typical residual."""
+    sizes = np.abs(X) @ np.where(np.isfinite(coef), np.abs(coef), 0.0)
+    typical = np.median(sizes if offset is None else sizes + np.abs(offset))
+    return float(ROUNDING_ERRORS * EPS * typical)
+
+
+def _as_exact(reference: Reference) -> Reference:
+    """Residuals with under three digits above rounding can be checked only for being that small."""
+    kept = {key: reference.ours[key] for key in _EXACT_FIT_KEYS if key in reference.ours}
+    reason = "The fit is so nearly exact that rounding error decides them."
+    return replace(
+        reference,
+        ours=kept,
+        options={**reference.options, "exact": True, "se": None},
+        may_tie=reference.objective is not None,
+        unchecked={**reference.unchecked, "standard errors and weights": reason},
+    )
 
 
 def common_data(fit: Results) -> dict[str, Floats]:

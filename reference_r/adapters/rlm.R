@@ -28,8 +28,9 @@ fit_rlm <- function(d, o, start = NULL, acc = 1e-14) {
       wt.method = if (!is.null(w)) "case", psi = quote(psi), init = if (!is.null(start)) quote(start),
       test.vec = "w", acc = acc, maxit = 100))
     changes <- c(median(head(fit$conv, 50)), median(tail(fit$conv, 50)))
-    collapsed <- o$exact && fit$s <= median(rounding_of(d, coef(fit)))
-    stalled <- isTRUE(changes[2] < 1e-6 && abs(log(changes[2] / changes[1])) < 0.1)
+    rounding <- median(rounding_of(d, coef(fit))) / fit$s
+    collapsed <- o$exact && !isTRUE(rounding < 1e-3)
+    stalled <- isTRUE(changes[2] < rounding / 64) || isTRUE(changes[2] < 1e-6 && abs(log(changes[2] / changes[1])) < 0.1)
     converged <- fit$converged || collapsed || stalled
     if (converged || anyNA(coef(fit))) break
     start <- coef(fit)
@@ -62,7 +63,7 @@ fit_fixed_m <- function(d, o) iterate_fixed_m(whitened(d), o, lav_start(whitened
 
 restart_fixed_m <- function(d, o, ours) {
   d <- whitened(d)
-  iterate_fixed_m(d, o, if_optimal(modifyList(d, list(w = case_weights(d))), 0.5, ours$initial_coef))
+  iterate_fixed_m(d, o, if_optimal(modifyList(d, list(w = case_weights(d))), 0.5, searched(ours)))
 }
 
 iterate_fixed_m <- function(d, o, start) {
@@ -89,7 +90,7 @@ iterate_fixed_m <- function(d, o, start) {
 
 objective_fixed_m <- function(d, o, answer) {
   d <- whitened(d)
-  sum(case_weights(d) * abs(residuals_at(d, answer$initial_coef)))
+  sum(case_weights(d) * abs(residuals_at(d, searched(answer))))
 }
 
 # The robustness weights, and the sandwich or Huber's (1981) covariance.
