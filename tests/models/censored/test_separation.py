@@ -106,7 +106,7 @@ def test_a_cell_a_dummy_and_an_interval_response():
     d = sample("")
     cell = (d.g == "b") & (d.h == "v")
     d = d.assign(y=d.y.mask(cell, 1))
-    fit = tobit("y ~ g * h", d, "g = 'b' and h = 'v' is censored")
+    fit = tobit("y ~ g * h", d, "h = 'v' and g = 'b' is censored")
     assert fit.params[~np.isfinite(fit.params)].to_dict() == {"g[T.b]:h[T.v]": -INF}
     X = np.column_stack([d.x, cell])
     with pytest.warns(rc.DataWarning, match="x2 = 1.0 is censored"):
