@@ -20,11 +20,19 @@ import pandas as pd
 
 import pyrobcens as rc
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.distributions import FAMILIES
 from pyrobcens.core.losses.families import BoundedLoss, Loss
 from pyrobcens.core.losses.options import Tuning
 from pyrobcens.core.messages import one_of
 from pyrobcens.core.sampling import WeightType
-from pyrobcens.errors import DataError, DataWarning, ExactFitWarning, NoEstimateError, warn
+from pyrobcens.errors import (
+    DataError,
+    DataWarning,
+    ExactFitWarning,
+    NoEstimateError,
+    TooFewRowsError,
+    warn,
+)
 from pyrobcens.models.censored.fitting import Dist
 
 try:
@@ -51,6 +59,9 @@ __all__ = [
     "TruncregRegressor",
 ]
 
+# Residuals below this share of the response's range are the rounding error of an exact fit.
+_EXACT = 1e-10
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -61,8 +72,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     fit_intercept : bool
         Whether to add an intercept.
     weight_type : {"frequency", "sampling", "precision"}, optional
-        What ``sample_weight`` is. By default, frequency weights if all are whole numbers, and
-        otherwise sampling weights.
+        What ``sample_weight`` is. By default it counts repeated rows, as in scikit-learn.
 
     Attributes
     ----------
@@ -71,8 +81,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     intercept_, scale_ : float
         The intercept and the scale of the errors.
     result_ : Results or None
-        The whole fit, with its standard errors and summary. None if the data lie exactly on a
-        plane and the function has no estimate for them.
+        The whole fit, with its standard errors and summary. None if the data can be fitted
+        exactly and the function has no estimate for them.
     """
 
     fit_intercept: bool = True
@@ -85,14 +95,15 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         index = X.index if isinstance(X, pd.DataFrame) else None
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
-        options = self._options() | self._weight_options(weights)
+        weight_type = None if weights is None else self.weight_type or "frequency"
+        options: dict[str, Any] = self._options() | {"weights": weights, "weight_type": weight_type}
         counted = options["weight_type"] == "frequency"
         self._adapt(options, options["weights"].sum() if counted else len(y))
         names = getattr(self, "feature_names_in_", None)
         table = X if names is None else pd.DataFrame(X, index, names, copy=False)
         try:
             result = getattr(rc, self._function)(X=table, y=y, **options)
-        except (DataError, NoEstimateError) as refusal:
+        except (TooFewRowsError, NoEstimateError) as refusal:
             return self._interpolate(X, y, weights, refusal)
         params = dict(zip(result.design.names, result.params.tolist(), strict=True))
         self.intercept_ = params.pop("Intercept") if self.fit_intercept else 0.0
@@ -116,31 +127,34 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _adapt(self, options: dict[str, Any], observations: float) -> None:
         """Settle the options whose defaults depend on the size of the data."""
 
-    def _weight_options(self, weights: Floats | None) -> dict[str, Any]:
-        if weights is None:
-            return {"weight_type": None}
-        default = "sampling" if (weights % 1).any() else "frequency"
-        return {"weights": weights, "weight_type": self.weight_type or default}
+    def _may_interpolate(self, y: Floats) -> bool:
+        """Whether a linear function through every row would be this model's answer."""
+        return True
 
     def _interpolate(
         self, X: Floats, y: Floats, weights: Floats | None, refusal: Exception
     ) -> Self:
-        """The least-norm plane through every row if there is one, and otherwise the refusal.
+        """The least-norm fit through every row if there is one, and otherwise the refusal.
 
         scikit-learn expects an answer for noise-free data and for more features than rows. No
-        scale can be estimated there, but no plane fits better by any criterion.
+        scale can be estimated there, but nothing fits better by any criterion.
         """
         if weights is not None:
             X, y = X[weights > 0], y[weights > 0]
-        if isinstance(refusal, DataError) and len(y) > X.shape[1] + self.fit_intercept:
+        if not self._may_interpolate(y):
             raise refusal
+        if isinstance(refusal, TooFewRowsError) and len(y) > X.shape[1] + self.fit_intercept:
+            raise DataError(
+                f"{refusal} sample_weight counts repeated rows; if these weights are of another "
+                "kind, set weight_type='sampling' or 'precision'."
+            )
         x_mean, y_mean = X.mean(axis=0) * self.fit_intercept, y.mean() * self.fit_intercept
         coef = np.linalg.lstsq(X - x_mean, y - y_mean)[0]
         left = np.abs(y - y_mean - (X - x_mean) @ coef).max()
-        if left > 1e-10 * np.abs(y - y_mean).max():
+        if left > _EXACT * np.abs(y - y_mean).max():
             raise refusal
         warn(
-            f"{refusal} A plane passes through every row, so {type(self).__name__} uses the one "
+            f"{refusal} Every row can be fitted exactly, so {type(self).__name__} uses the fit "
             "with the smallest coefficients. It resists no outlier, and result_ is None.",
             ExactFitWarning,
         )
@@ -234,7 +248,7 @@ class LAVRegressor(Regressor):
 class LMSRegressor(Regressor):
     """Least median of squares: see `pyrobcens.lms`.
 
-    In a fold so small that a plane passes through any half of it, `h` defaults as in `lts`.
+    In a fold so small that any half of it can be fitted exactly, `h` defaults as in `lts`.
     """
 
     h: int | None = None
@@ -303,6 +317,11 @@ class LimitedRegressor(Regressor):
             )
             options["left"], options["right"] = self._limits
         return options
+
+    def _may_interpolate(self, y: Floats) -> bool:
+        left, right = self._limits
+        is_linear = not FAMILIES[getattr(self, "dist", "gaussian")].log
+        return is_linear and bool(np.any((left < y) & (y < right)))
 
     def _predict(self, X: Floats) -> Floats:
         if self.result_ is not None:

@@ -71,7 +71,7 @@ def test_pipeline_in_a_grid_search_with_weights(data):
         cv=3,
     ).fit(X, y, mmregressor__sample_weight=np.linspace(0.5, 2, 150))
     assert search.best_score_ > -1
-    assert search.best_estimator_[-1].result_.design.sampling.weight_type == "sampling"
+    assert search.best_estimator_[-1].result_.design.sampling.weight_type == "frequency"
     assert cross_val_score(TobitRegressor(left=0), X, data[1].clip(0)).min() > 0.6
 
 
@@ -84,9 +84,16 @@ def test_whole_weights_repeat_rows(regressor, data):
     np.testing.assert_allclose(weighted, repeated, atol=1e-7)
 
 
+def test_a_weights_digits_do_not_decide_its_meaning(data):
+    whole, nearly = (MRegressor().fit(*data, np.full(150, w)).result_ for w in (3, 3 + 1e-9))
+    np.testing.assert_allclose(whole.bse, nearly.bse, rtol=1e-6)
+    with pytest.raises(rc.DataError, match="weight_type='sampling'"):
+        MRegressor().fit(*data, np.full(150, 1 / 150))
+
+
 def test_weights_that_an_estimator_lacks_are_refused(data):
     weights = np.linspace(0.5, 2, 150)
-    with pytest.raises(rc.DataError, match="weight_type"):
+    with pytest.raises(rc.DataError, match="whole numbers"):
         LTSRegressor().fit(*data, weights)
     assert LTSRegressor(weight_type="precision").fit(*data, weights).coef_.shape == (3,)
 
@@ -119,7 +126,11 @@ def test_more_features_than_rows_interpolate_with_a_warning(data):
 
 def test_other_refusals_are_raised(data):
     X, y = data
-    with pytest.raises(rc.NoEstimateError):
-        TobitRegressor(left=0).fit(np.column_stack([X, y < -1]), y.clip(0))
+    with pytest.raises(rc.NoEstimateError, match="Every row is censored"):
+        TobitRegressor(left=0).fit(X, np.zeros(150))
+    with pytest.raises(rc.DataError, match="efficiency"):
+        MMRegressor(efficiency=2).fit(X[:3], y[:3])
+    with pytest.raises(rc.DataError, match="columns"):
+        TobitRegressor(left=0.1, dist="lognormal").fit(X[:3], np.exp(y[:3]))
     with pytest.raises(rc.DataError, match="efficiency"):
         MMRegressor(efficiency=2).fit(X, y)
