@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.core.conditioning import Basis
-from pyrobcens.core.messages import between, checked_seed, in_rows
+from pyrobcens.core.messages import between, checked_seed, in_rows, quoted
 from pyrobcens.core.progress import Progress
-from pyrobcens.core.sampling import Sampling
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.columns import read_column
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import PerRow, from_frame
-from pyrobcens.errors import DataError, DataWarning, NoEstimateError, PyrobcensError, muted, warn
+from pyrobcens.errors import DataError, DataWarning, PyrobcensError, muted, warn
 from pyrobcens.inference.covariance import Covariance, residual_df
+from pyrobcens.inference.separation import conditioned_changes
 from pyrobcens.results.base import Results
-from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.resampling import refitted_parameters, resample, single_cluster_directions
 
 DRAWS = 200
 # Failed draws are not a random part of all draws, so more than this share may bias the rest.
 _TOLERATED_FAILURES = 0.1
+_MOST_DRAWS = 1_000_000
+# A coefficient has no part in a direction with which its cosine is below this.
+_NEGLIGIBLE = 1e-7
+# A solver's error is at most so many rounding errors of a residual.
+_SOLVER_ERROR = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,90 +64,78 @@ class BootstrapCovariance(Covariance):
 
 
 def checked_draws(draws: int) -> int:
-    if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or not 2 <= draws <= 1e6:
-        raise DataError(f"draws must be a whole number from 2 to 1,000,000, not {draws!r}.")
+    if (
+        isinstance(draws, bool)
+        or not isinstance(draws, int | np.integer)
+        or not 2 <= draws <= _MOST_DRAWS
+    ):
+        raise DataError(f"draws must be a whole number from 2 to {_MOST_DRAWS:,}, not {draws!r}.")
     return int(draws)
 
 
-def bootstrap_covariance(
-    fit: Results, draws: int, seed: int, clusters: Ints | None
-) -> BootstrapCovariance:
-    """Refit `draws` times. A fit that has a cheaper way than `refit` offers it as ``_redraw``."""
-    design, rng = fit.design, np.random.default_rng(seed)
-    refit: Callable[[Design], Results] = getattr(fit, "_redraw", fit.refit)
-    independent = replace(design, sampling=replace(design.sampling, clusters=None))
+def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovariance:
+    """Refit `draws` times, to rows or, if the fit has any, to clusters."""
+    design, rng, p = fit.design, np.random.default_rng(seed), len(fit._coef)
+    G, J, estimates = design.sampling.n_clusters, design.basis.jacobian, fit.params.to_numpy()
+    unseen = single_cluster_directions(design)
+    is_seen = np.linalg.norm(J @ unseen, axis=1) < _NEGLIGIBLE * np.linalg.norm(J, axis=1)
+    needed = is_seen & np.isfinite(estimates)
     found, reasons = [], []
     with muted(), Progress("Bootstrap", total=draws, unit="draw") as progress:
         for _ in range(draws):
             try:
-                found.append(_parameters(refit(_draw(independent, clusters, rng))))
+                found.append(refitted_parameters(fit, resample(design, rng), needed))
             except PyrobcensError as error:
                 reasons.append(str(error))
             progress.advance()
 
-    p, G = len(fit._coef), 0 if clusters is None else int(clusters.max()) + 1
     values = np.reshape(found, (len(found), -1 if found else p))
+    shown = np.where(needed, values[:, :p], np.where(is_seen, estimates, np.nan))
+    record = partial(BootstrapCovariance, names=design.names, values=shown, reasons=tuple(reasons))
+    if trouble := _too_many_failures(reasons, draws) or _too_many_ties(fit, shown):
+        return record("none", f"There are no standard errors, because {trouble}")
+    moves = _conditioned(fit, values - values[0])
+    moves[:, :p] -= (unseen @ np.linalg.lstsq(unseen, moves[:, :p].T)[0]).T
+    matrix = np.atleast_2d(np.cov(moves, rowvar=False)) * (G / (G - 1) if G else 1)
     units = f"{G:,} clusters, times G/(G-1)" if G else "rows"
-    description, matrix = f"bootstrap ({draws:,} draws of {units}; {len(reasons):,} failed)", None
-    if len(reasons) > _TOLERATED_FAILURES * draws:
-        trouble = (
-            f"{len(reasons):,} of {draws:,} bootstrap draws had no estimate. The commonest cause: "
-            f"{Counter(reasons).most_common(1)[0][0]}"
-        )
-        if len(found) <= max(draws / 2, 1):
-            description = f"There are no standard errors, because {trouble}"
-        else:
-            warn(f"The standard errors may be too small: {trouble}", DataWarning)
-    if len(found) > max(draws / 2, 1):
-        moves = _conditioned(fit, values - values[0])
-        matrix = np.atleast_2d(np.cov(moves, rowvar=False)) * (G / (G - 1) if G else 1)
-    return BootstrapCovariance(
-        "none" if matrix is None else "bootstrap",
-        description,
-        matrix,
-        residual_df(design.sampling.nobs, p, G),
-        names=design.names,
-        values=values[:, :p],
-        reasons=tuple(reasons),
+    description = f"bootstrap ({draws:,} draws of {units}; {len(reasons):,} failed)"
+    df = residual_df(design.sampling.nobs, p, G)
+    return record("bootstrap", description, matrix, df).without(unseen)
+
+
+def _too_many_failures(reasons: list[str], draws: int) -> str:
+    """What to say if half of the draws failed. Fewer may still deserve a warning."""
+    if len(reasons) <= _TOLERATED_FAILURES * draws:
+        return ""
+    trouble = (
+        f"{len(reasons):,} of {draws:,} bootstrap draws had no estimate. The commonest cause: "
+        f"{Counter(reasons).most_common(1)[0][0]}"
+    )
+    if draws - len(reasons) <= max(draws / 2, 1):
+        return trouble
+    warn(f"The standard errors may be too small: {trouble}", DataWarning)
+    return ""
+
+
+def _too_many_ties(fit: Results, values: Floats) -> str:
+    """What to say if some coefficient is the same in every draw."""
+    basis = fit.design.basis
+    noise = _SOLVER_ERROR * basis.rounding(fit._coef) * np.abs(basis.jacobian).sum(axis=1)
+    with np.errstate(invalid="ignore"):  # infinite coefficients
+        stuck = np.array(fit.design.names)[values.std(axis=0) <= noise].tolist()
+    if not stuck:
+        return ""
+    return (
+        f"every bootstrap draw gives the same {quoted(stuck)}. The fit sits on tied responses, and "
+        "moves only in jumps. If the response is rounded, use intreg."
     )
 
 
-def conditioned_moves(basis: Basis, moves: Floats) -> Floats:
-    """Changes in the user's coefficients, one to a row, as changes in the conditioned ones."""
-    balanced = basis.jacobian * basis.spread[:, None]
-    return np.asarray(np.linalg.solve(balanced, (moves * basis.spread).T).T, float)
-
-
-def _draw(design: Design, clusters: Ints | None, rng: np.random.Generator) -> Design:
-    sampling, n = design.sampling, design.sampling.rows
-    if clusters is not None:
-        G = int(clusters.max()) + 1
-        counts = np.bincount(rng.integers(G, size=G), minlength=G)[clusters]
-    elif sampling.weights is not None and sampling.weight_type == "frequency":
-        # The observations are drawn, not the rows that tally them.
-        counts = rng.multinomial(round(sampling.nobs), sampling.weights / sampling.weights.sum())
-        rows = np.flatnonzero(counts)
-        tallies = Sampling(len(rows), counts[rows].astype(float), "frequency")
-        return replace(design.take(rows), sampling=tallies)
-    else:
-        counts = np.bincount(rng.integers(n, size=n), minlength=n)
-    return design.take(np.repeat(np.arange(n), counts))
-
-
-def _parameters(fit: Results) -> Floats:
-    """The coefficients and, as predictions of a censored response need them, the log scale's."""
-    coefficients = fit.design.basis.coefficients(fit._coef)
-    if not isinstance(fit, CensoredResults) or fit.family.scale is not None:
-        return coefficients
-    if fit.scale == 0:
-        raise NoEstimateError("The fit is exact, so its scale is zero.")
-    return np.append(coefficients, fit._log_scale_params)
-
-
 def _conditioned(fit: Results, moves: Floats) -> Floats:
+    """Changes in the user's parameters, one to a row, as changes in the conditioned ones."""
     p, model = len(fit._coef), fit.design.scale_model
-    scale = moves[:, p:] if model is None else conditioned_moves(model.basis, moves[:, p:])
-    return np.hstack([conditioned_moves(fit.design.basis, moves[:, :p]), scale])
+    scale = moves.T[p:] if model is None else conditioned_changes(model.basis, moves.T[p:])
+    return np.vstack([conditioned_changes(fit.design.basis, moves.T[:p]), scale]).T
 
 
 Fit = TypeVar("Fit", bound=Results)
@@ -159,7 +151,7 @@ def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int
 
     Parameters
     ----------
-    fit : result of any estimator
+    fit : result of any estimator but `lms`
     draws : int
         The number of resamples. 200 gives a standard error to about 5%.
     cluster : Series or array, optional
@@ -182,11 +174,14 @@ def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int
     """
     if not isinstance(fit, Results):
         raise DataError(f"bootstrap takes a fit, such as rc.mm(...), not a {type(fit).__name__}.")
-    clusters = fit.design.sampling.clusters if cluster is None else _codes(fit.design, cluster)
-    errors = bootstrap_covariance(fit, checked_draws(draws), checked_seed(seed), clusters)
-    if not errors.exists:
-        raise NoEstimateError(errors.description)
-    return replace(fit, _covariance=errors)
+    if fit._bootstrap_refusal:
+        raise DataError(fit._bootstrap_refusal)
+    if cluster is not None:  # so that the result offers no test that needs independent rows
+        sampling = replace(fit.design.sampling, clusters=_codes(fit.design, cluster))
+        fit = replace(fit, design=replace(fit.design, sampling=sampling))
+    covariance = bootstrap_covariance(fit, checked_draws(draws), checked_seed(seed))
+    covariance.require()
+    return replace(fit, _covariance=covariance)
 
 
 def _codes(design: Design, cluster: PerRow) -> Ints:

@@ -11,7 +11,7 @@ import pyrobcens as rc
 from tests.every_estimator import every, simulate
 
 
-@every()
+@every(but=["lms"])
 def test_every_estimator_keeps_its_estimates_and_gains_errors(estimator):
     fit = estimator("a + b", simulate(0, 80))
     drawn = pickle.loads(pickle.dumps(rc.bootstrap(fit, 8)))
@@ -76,10 +76,10 @@ def test_failed_draws_are_counted_and_reported():
 
 
 def test_draws_do_not_repeat_warnings(sixty):
-    with pytest.warns(rc.ExactFitWarning) as caught:  # noqa: PT031
-        fit = rc.lav("z ~ x", sixty.assign(z=sixty.ys.clip(lower=2.5)))
-        rc.bootstrap(fit, 10)
-    assert len(caught) == 1
+    wild = np.r_[30 * np.arange(1, 13), np.zeros(48)]
+    with pytest.warns(rc.DataWarning, match="Half or more"):
+        fit = rc.mm("ys ~ x + g", sixty.assign(ys=sixty.ys + wild, g=wild != 0))
+    assert rc.bootstrap(fit, 10).covariance.exists  # any warning would be an error
 
 
 def test_percentile_intervals(sixty):
@@ -102,3 +102,40 @@ def test_percentile_intervals(sixty):
 def test_bad_options_are_refused(sixty, options, message):
     with pytest.raises(rc.DataError, match=message):
         rc.bootstrap(rc.ols("ys ~ x", sixty), **options)
+
+
+def test_lms_is_refused(sixty):
+    with pytest.raises(rc.DataError, match="bootstrap"):
+        rc.bootstrap(rc.lms("ys ~ x", sixty))
+
+
+@every(only=["ols", "tobit", "mm", "clad"])
+def test_cluster_dummies_lose_their_errors_and_the_slopes_keep_theirs(estimator):
+    frame = simulate(5, 240).assign(unit=np.arange(240) // 16)
+    drawn = rc.bootstrap(estimator("a + b + C(unit)", frame, cluster="unit"), 30)
+    assert drawn.covariance.failed == 0
+    assert drawn.bse.dropna().index.tolist() == ["a", "b"]
+    assert_allclose(drawn.bse.dropna(), drawn.covariance.draws[["a", "b"]].std() * (15 / 14) ** 0.5)
+    assert drawn.wald_test(["a", "b"]).pvalue < 0.01
+
+
+def test_cluster_dummies_give_the_errors_of_the_within_estimator():
+    frame = simulate(5, 240).assign(unit=np.arange(240) // 8)
+    within = frame[["y", "a"]] - frame.groupby("unit")[["y", "a"]].transform("mean")
+    fits = rc.ols("y ~ a + C(unit)", frame), rc.ols("y ~ 0 + a", within)
+    assert_allclose(*(rc.bootstrap(fit, 20, cluster=frame.unit).bse["a"] for fit in fits))
+
+
+def test_a_cluster_bootstrap_withdraws_what_needs_independent_rows(sixty):
+    drawn = rc.bootstrap(rc.tobit("y ~ x", sixty, left=0), 10, cluster=np.arange(60) // 3)
+    for invalid in (drawn.lr_test, drawn.normality_test, lambda: drawn.aic):
+        with pytest.raises(rc.DataError, match="cluster"):
+            invalid()
+    assert "AIC" not in str(drawn.summary())
+
+
+def test_draws_that_never_leave_a_tie_give_no_errors():
+    rng = np.random.default_rng(0)
+    ratings = {"x": rng.normal(size=900), "y": rng.choice(5, 900, p=[0.1, 0.2, 0.4, 0.2, 0.1])}
+    with pytest.raises(rc.NoEstimateError, match="tied responses"):
+        rc.bootstrap(rc.lav("y ~ x", ratings), 20)

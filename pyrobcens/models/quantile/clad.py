@@ -137,5 +137,4 @@ def _scale(powell: PowellObjective, coef: Floats, residuals: Floats, inside: Boo
 
 
 def _covariance(fit: CladResults) -> Covariance:
-    clusters = fit.design.sampling.clusters
-    return bootstrap_covariance(fit, fit.options["draws"], fit.options["seed"], clusters)
+    return bootstrap_covariance(fit, fit.options["draws"], fit.options["seed"])
