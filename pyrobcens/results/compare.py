@@ -12,6 +12,7 @@ import pandas as pd
 
 from pyrobcens.core.messages import between, nearest, one_of
 from pyrobcens.data.design import Design
+from pyrobcens.data.formula.names import canonical, find
 from pyrobcens.errors import DataError
 from pyrobcens.results.base import Results
 from pyrobcens.results.rendering import Cell, Line, RuledDocument, one_line
@@ -104,14 +105,17 @@ def compare(
     labelled = {"Response", *(title for title, _ in STATISTICS.values())}
     labelled |= {name for fit in named.values() for name in (fit.endog_names, *fit.design.names)}
 
+    renamed = _renamed(labels or {}, labelled)
+
     def label(name: str) -> Cell:
-        return Cell(one_line((labels or {}).get(name, name)))
+        return Cell(one_line(renamed.get(name, name)))
 
     body: list[Line] = []
     shown = _terms(list(named.values()), terms)
+    keys = list(map(canonical, shown))
     columns = [
-        [_estimate(row, below, levels, digits) for row in table.reindex(shown).itertuples()]
-        for table in tables.values()
+        [_estimate(row, below, levels, digits) for row in table.reindex(keys).itertuples()]
+        for table in (table.rename(index=canonical) for table in tables.values())
     ]
     for term, *cells in zip(shown, *columns, strict=True):
         estimates, under = zip(*cells, strict=True)
@@ -130,11 +134,6 @@ def compare(
         footer += [[label(title), *row]] * any(cell.text for cell in row)
 
     numbers = pd.concat(tables, names=["fit", "term"])
-    if unused := [name for name in labels or () if name not in labelled]:
-        raise DataError(
-            f"labels= names {unused[0]!r}, which none of the fits has. "
-            + nearest(str(unused[0]), labelled)
-        )
     return Comparison(
         header=["", *named],
         body=body,
@@ -143,6 +142,19 @@ def compare(
         notes=[note for note in notes if note],
         numbers=numbers,
     )
+
+
+def _renamed(labels: Mapping[str, str], known: set[str]) -> dict[str, str]:
+    """The labels by the known names that their keys are spellings of."""
+    renamed: dict[str, str] = {}
+    for typed, label in labels.items():
+        names = [name for name in known if canonical(name) == canonical(str(typed))]
+        if not names:
+            raise DataError(
+                f"labels= names {typed!r}, which none of the fits has. {nearest(str(typed), known)}"
+            )
+        renamed |= dict.fromkeys(names, label)
+    return renamed
 
 
 def _likelihood_letters(fits: Sequence[Results]) -> list[str]:
@@ -189,16 +201,26 @@ def _named(given: tuple[Any, ...]) -> dict[str, Results]:
 
 def _terms(fits: Sequence[Results], chosen: Sequence[str] | None) -> list[str]:
     """The coefficients of these terms, or of all, in any of the fits."""
-    known = dict.fromkeys(name for fit in fits for name in fit.design.names)
+    first = _first_spellings(fits)
+    known = first.values()
     if chosen is None:
         return sorted(known, key=lambda name: name == "Intercept")
     shown = []
     for term in _listed(chosen):
-        columns = [f.design.names[j] for f in fits for j in f.design.encoder.terms.get(term, ())]
-        if not columns and term not in known:
+        designs = (fit.design for fit in fits)
+        columns = [d.names[j] for d in designs for j in find(str(term), d.names, d.encoder.terms)]
+        if not columns:
             raise DataError(f"No fit has the term {term!r}. {nearest(str(term), known)}")
-        shown += columns or [term]
+        shown += [first[canonical(name)] for name in columns]
     return list(dict.fromkeys(shown))
+
+
+def _first_spellings(fits: Sequence[Results]) -> dict[str, str]:
+    """Each coefficient as the first fit to have it spells it, so that it gets one row."""
+    first: dict[str, str] = {}
+    for name in (name for fit in fits for name in fit.design.names):
+        first.setdefault(canonical(name), name)
+    return first
 
 
 def _listed(values: Any) -> list[Any]:

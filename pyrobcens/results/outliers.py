@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.linalg import total
 from pyrobcens.core.messages import between
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.results.base import Results
@@ -41,8 +42,14 @@ class OutlierResults(Results, ABC):
         return self.design.index[np.abs(self._standardized()) > cutoff]
 
     def _outlier_fact(self) -> tuple[str, str]:
-        where = f"beyond {OUTLIER_CUTOFF} scales" if self.scale else "off the plane"
-        return "Outliers", f"{len(self.outliers()):,} {where}"
+        where = f"beyond {OUTLIER_CUTOFF} scales" if self.scale else "off the exact fit"
+        return "Outliers", f"{self._outlier_count:,.10g} {where}"
+
+    @property
+    def _outlier_count(self) -> float:
+        """How many of `nobs` are outliers."""
+        is_outlier = np.abs(self._standardized()) > OUTLIER_CUTOFF
+        return total(is_outlier, self.design.sampling.frequencies)
 
     @abstractmethod
     def _standardized(self) -> Floats: ...

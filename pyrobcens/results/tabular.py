@@ -31,7 +31,7 @@ def _member(name: str) -> Callable[[Results], Any]:
 STATISTICS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "N": ("N", _member("nobs")),
     "censored": ("Censored", _censored_rows),
-    "outliers": ("Outliers", lambda fit: len(fit.outliers()) if hasattr(fit, "outliers") else None),
+    "outliers": ("Outliers", _member("_outlier_count")),
     "n_clusters": ("Clusters", lambda fit: fit.design.sampling.n_clusters or None),
     "scale": ("Scale", _member("scale")),
     "r2": ("R2", _member("rsquared")),

@@ -208,3 +208,13 @@ def test_likelihoods_of_other_observations_are_marked(fits):
     assert [cell[-1:] for cell in table.to_frame().loc["AIC"]] == ["a", "a", "", "b", "c"]
     assert "cannot be compared" in table.to_html()
     assert "letters" not in str(rc.compare(alike + others))
+
+
+def test_a_term_is_one_row_under_any_spelling():
+    data = rc.datasets.stackloss()
+    models = ("I(air_flow^2) + air_flow:water_temp", "I(air_flow ** 2) + water_temp:air_flow")
+    fits = [rc.ols(f"stack_loss ~ {terms}", data) for terms in models]
+    assert len(rc.compare(fits, below=None, statistics=[]).to_frame()) == 3
+    table = rc.compare(fits, terms="I(air_flow**2)", labels={"I( air_flow^2 )": "Square"})
+    first, second = table.to_frame().loc["Square"]
+    assert first == second != ""
