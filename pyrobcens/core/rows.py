@@ -124,7 +124,9 @@ class ArrayRows:
         return self.with_columns(**{name: self.each(values) for name, values in columns.items()})
 
     def transformed(self, T: Floats) -> Self:
-        constant = None if self.constant is None else np.linalg.solve(T, self.constant)
+        constant = (
+            None if self.constant is None else np.linalg.solve(T, self.constant).astype(float)
+        )
         return replace(self, X=(T.T @ self.X.T).T, constant=constant)
 
     def sample(

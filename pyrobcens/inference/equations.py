@@ -70,12 +70,3 @@ class EstimatingEquations:
         if G:
             return Covariance("cluster", f"cluster ({G:,} clusters, times G/(G-1))", matrix, df)
         return Covariance("robust", "robust (sandwich)", matrix, df)
-
-
-def by_position(
-    n: int, sampling: Sampling, scores: Callable[[slice], Floats], p: int
-) -> tuple[Rows, Callable[[ArrayRows], Floats]]:
-    """Rows and block scores, from scores that index arrays in memory."""
-    columns = {"position": np.arange(n), **sampling.columns}
-    rows = ArrayRows(np.empty((n, p)), np.empty(n), sampling.case_weights, columns=columns)
-    return rows, lambda b: scores(slice(b["position"][0], b["position"][-1] + 1))
