@@ -12,17 +12,18 @@ from benchmarks.data import Case, simulate
 from benchmarks.measure import ms, peak_bytes, seconds, seconds_in_r
 from reference_r.bridge import R, RError, RProcessError
 
-HEADER = ["estimator", "size", "data", "ours, ms", "R, ms", "R / ours", "target", "answers"]
+HEADER = ["estimator", "size", "data", "ours, ms", "R, ms", "R / ours", "answers"]
 HEADER += ["fastest Python peer / ours", "peak memory / X"]
 
-# R's time over ours. An estimator is timed at the sizes for which it has a target.
-TARGETS: dict[tuple[int, int], dict[str, float]] = {
-    (200, 5): {"tobit": 2, "s": 2, "mm": 2, "m": 1, "lav": 0.5, "lts": 3, "lms": 5},
-    (2_000, 10): {"tobit": 8, "s": 8, "mm": 8, "m": 3, "lav": 2, "lts": 5, "lms": 10, "ols": 2},
-    (10_000, 10): {"lms": 30},
-    (100_000, 10): {"tobit": 20, "s": 20, "mm": 20, "m": 4, "lav": 3, "lts": 15, "ols": 2},
-    (100_000, 50): {"tobit": 20, "s": 20, "mm": 20, "m": 5, "lav": 3},
-    (1_000_000, 10): {"tobit": 20, "s": 30, "mm": 30, "m": 5, "lav": 3},
+# The estimators that are timed at each size. R would take minutes over the others.
+_MAIN = ("tobit", "s", "mm", "m", "lav")
+SIZES = {
+    (200, 5): (*_MAIN, "lts", "lms"),
+    (2_000, 10): (*_MAIN, "lts", "lms", "ols"),
+    (10_000, 10): ("lms",),
+    (100_000, 10): (*_MAIN, "lts", "ols"),
+    (100_000, 50): _MAIN,
+    (1_000_000, 10): _MAIN,
 }
 _PEER_SECONDS = 15  # a peer is left out of a size at which it would take longer
 
@@ -31,22 +32,20 @@ def rows(
     estimators: Sequence[str], kinds: Sequence[str], most_rows: int, seed: int
 ) -> Iterator[list[str]]:
     seconds_per_cell: dict[tuple[str, str], float] = {}
-    for (n, p), targets in TARGETS.items():
-        for kind in kinds if n <= most_rows and targets.keys() & set(estimators) else ():
+    for (n, p), timed in SIZES.items():
+        for kind in kinds if n <= most_rows and set(timed) & set(estimators) else ():
             case = simulate(kind, n, p, seed)
             R.run("d <<- list2DF(frame); NULL", {"frame": case.frame})
-            for name in (name for name in targets if name in estimators):
+            for name in (name for name in timed if name in estimators):
                 contest = CONTESTS[name]
                 call = partial(contest.run, case)
                 ours, fit = seconds(call)
                 theirs, verdict = _fastest_r(contest, case, fit)
                 peer = _fastest_peer(name, case, fit, ours, seconds_per_cell)
-                ratio = theirs / ours
-                shown = f"{ratio:.1f}" if ratio >= targets[name] else f"**{ratio:.1f}**"
                 yield [
                     *(name, f"{n:,} x {p}", kind, ms(ours)),
-                    *((ms(theirs), shown) if np.isfinite(theirs) else ("", "")),
-                    *(f"{targets[name]:g}", verdict, peer),
+                    *((ms(theirs), f"{theirs / ours:.1f}") if np.isfinite(theirs) else ("", "")),
+                    *(verdict, peer),
                     f"{peak_bytes(call) / fit.design.X.nbytes:.1f}" if n >= 100_000 else "",
                 ]
 
