@@ -79,3 +79,9 @@ def test_a_coefficient_that_tied_rows_determine_is_not_significant():
         warnings.simplefilter("ignore", rc.PyrobcensWarning)
         fit = rc.m("daysscnd ~ admnrev * year + daysfrst", data, psi="hampel")
         assert not fit.pvalues["year"] < 0.05
+
+
+def test_no_deviance_test_after_a_cluster_bootstrap():
+    fit = rc.m(FORMULA, sample().assign(g=np.arange(80) % 10))
+    with pytest.raises(rc.DataError, match="not valid with clusters"):
+        rc.bootstrap(fit, 50, cluster=np.arange(80) % 10).deviance_test()
