@@ -162,7 +162,8 @@ def test_residuals_near_rounding_error_do_not_fail(estimator, noise):
     X = rng.normal(size=(40, 3))
     fit = estimator(X=X, y=1 + X @ [0.3, 2, -1] + noise * rng.normal(size=40))
     rc.audit(fit).assert_passed()
-    assert not rc.audit(moved(fit, SLIP)).passed
+    with np.errstate(invalid="ignore"):  # so far off, no row has any weight left for an R2
+        assert not rc.audit(moved(fit, SLIP)).passed
 
 
 @pytest.mark.parametrize("rows", [21, 22, 23])

@@ -10,6 +10,7 @@ from pyrobcens.auditing.reference import COVARIANCE_KEYS, Answer, Reference, rou
 from pyrobcens.auditing.tolerances import (
     DISTINCT_OPTIMA,
     LARGEST_ALLOWANCE,
+    ROUNDING_REACH,
     SMALLEST_YARDSTICK,
     TOLERANCES,
 )
@@ -78,22 +79,24 @@ class AnswerComparison:
             unit = abs(r_value)
         with np.errstate(all="ignore"):
             difference = np.abs(np.float64(value) - r_value) / unit if value != r_value else 0.0
-        return self._check(quantity, value, r_value, difference, "objective")
+        limit = TOLERANCES["objective"].limit + self._allowance
+        return _check(quantity, value, r_value, difference, limit)
 
     @cached_property
     def _keys(self) -> list[str]:
         return [key for key in QUANTITIES if key in self.reference.ours]
 
     def _checks(self, key: str, entry: int | None = None) -> Iterator[Check]:
-        label, kind = QUANTITIES[key]
+        label = QUANTITIES[key][0]
         (values, r_values), differences = self._values(key), self._differences(key)
         if "{}" in label:
             names = self.reference.scale_names if "scale" in key else self.reference.names
             labels = dict(enumerate(map(label.format, names)))
         else:
             labels = {self._worst(key) if entry is None else entry: label}
+        limits = self._limits(key)
         for j, text in labels.items():
-            check = self._check(text, values.flat[j], r_values.flat[j], differences.flat[j], kind)
+            check = _check(text, *(x.flat[j] for x in (values, r_values, differences, limits)))
             if check.verdict == Verdict.DIFFERS and np.isnan(check.r):
                 check = replace(check, verdict=Verdict.UNCONFIRMED, note="R gave no value.")
             elif check.verdict == Verdict.DIFFERS and self._doubted(key):
@@ -104,10 +107,14 @@ class AnswerComparison:
         """Whether R says that its own value of this quantity cannot be relied on."""
         return key in COVARIANCE_KEYS and "doubt" in self.theirs
 
-    def _check(self, label: str, value: float, r_value: float, gap: float, kind: str) -> Check:
-        limit = TOLERANCES[kind].limit + self._allowance
-        verdict = Verdict.AGREES if gap <= limit else Verdict.DIFFERS
-        return Check(label, float(value), float(r_value), float(gap), limit, verdict)
+    def _limits(self, key: str) -> Floats:
+        """Each entry's tolerance, with the allowance for rounding."""
+        kind, (values, _) = QUANTITIES[key][1], self._values(key)
+        allowances = np.full(values.shape, self._allowance)
+        if kind in ("coefficient", "confidence limit") and key in self.theirs:
+            reach = ROUNDING_REACH * self._yardsticks(key)
+            allowances *= reach / np.fmax(np.abs(self.theirs[key]), reach)
+        return TOLERANCES[kind].limit + np.nan_to_num(allowances)
 
     def _values(self, key: str) -> tuple[Floats, Floats]:
         """Our values and R's, which are NaN if it gave none."""
@@ -115,7 +122,7 @@ class AnswerComparison:
         return values, self.theirs.get(key, np.full(values.shape, np.nan))
 
     def _worst(self, key: str) -> int:
-        return int(np.argmax(self._differences(key)))
+        return int(np.argmax(self._differences(key) / self._limits(key)))
 
     def _differences(self, key: str) -> Floats:
         values, r_values = self._values(key)
@@ -189,3 +196,8 @@ class AnswerComparison:
             return 0.0
         rounding = rounding_error(data["X"], coef, data.get("offset"))
         return min(rounding / self._spread, LARGEST_ALLOWANCE)
+
+
+def _check(label: str, value: float, r_value: float, difference: float, limit: float) -> Check:
+    verdict = Verdict.AGREES if difference <= limit else Verdict.DIFFERS
+    return Check(label, float(value), float(r_value), float(difference), float(limit), verdict)

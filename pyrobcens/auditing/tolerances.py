@@ -51,6 +51,9 @@ TOLERANCES = {
 ROUNDING_ERRORS = 16
 # ...but never by more than this.
 LARGEST_ALLOWANCE = 1e-3
+# Rounding moves a coefficient in proportion to its standard error, not to its size. So the
+# allowance applies to no more of a coefficient than this many standard errors.
+ROUNDING_REACH = 1000
 # A sandwich variance can be zero, as for a level with one row. So a standard error counts as a
 # yardstick only down to this share of that of least squares.
 SMALLEST_YARDSTICK = 1e-3
