@@ -11,7 +11,7 @@ import pytest
 import pyrobcens as rc
 from pyrobcens.core import progress
 from pyrobcens.core.losses.options import s_loss
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.scales import m_scale
 from pyrobcens.models.high_breakdown.s_solver import SCriterion, fit_s
 from pyrobcens.search.batch import Batch
@@ -270,3 +270,24 @@ def test_progress_shows_only_for_slow_work_in_a_terminal(monkeypatch, stream, is
     monkeypatch.setattr(sys, "stderr", stream())
     s_estimate(*regression(np.random.default_rng(15), 200, 3))
     assert ("Searching" in sys.stderr.getvalue()) == is_shown
+
+
+class Opaque:
+    """`Rows` that offer their protocol and no arrays, as partitions would."""
+
+    def __init__(self, rows):
+        self._rows = rows
+
+    def __getattr__(self, name):
+        assert name in vars(Rows), f"{name} is not in the protocol"
+        if name in ("assign", "transformed"):
+            return lambda *a, **k: Opaque(getattr(self._rows, name)(*a, **k))
+        return getattr(self._rows, name)
+
+
+@pytest.mark.parametrize("sizes", [[30, 30, 3], [9000, 4000, 3, 12]])
+def test_the_s_search_needs_only_the_rows_protocol(sizes):
+    X, y, _ = with_factor(np.random.default_rng(16), sizes)
+    X[0, 1:3] = 1e9
+    rows = rc.s(X=X[:, 1:], y=y).design.rows()
+    assert fit_s(Opaque(rows), LOSS, B, 0).scale == fit_s(rows, LOSS, B, 0).scale
