@@ -101,7 +101,7 @@ class Stage:
 
         With few rows for each column a round also has new random starts, unless restarts will.
         """
-        crowding = min(max(round(_ROWS_PER_COLUMN * self.p / self.n), 1), _MOST_CROWDING)
+        crowding = self._crowding
         idle, patience = 0, self.effort.patience * (_DOUBT if in_doubt else crowding)
         for _ in range(_MAX_ROUNDS):
             best = pool.objectives[0]
@@ -200,6 +200,15 @@ class Stage:
         squares += lengths
         nearest = squares.min(axis=1, where=np.tri(len(pool), k=-1, dtype=bool), initial=np.inf)
         return np.sqrt(np.abs(nearest + lengths)) / (pool.objectives + NO_OBJECTIVE)
+
+    @cached_property
+    def _crowding(self) -> int:
+        """By what factor the distinct rows are too few, by Kish's effective sample size."""
+        # Only equal rows have the same sum under these irrational multipliers.
+        sums = self.rows.residuals(np.log(np.arange(self.p) + np.pi))
+        shares = np.bincount(np.unique(sums, return_inverse=True)[1], self.rows.weights)
+        effective = self.rows.count**2 / float(shares @ shares)
+        return min(max(round(_ROWS_PER_COLUMN * self.p / effective), 1), _MOST_CROWDING)
 
     @cached_property
     def _metric(self) -> Floats:
