@@ -20,9 +20,6 @@ def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n, size))
 
 
-def take_rows(X: Floats, rows: Ints, storage: Floats | None = None) -> Floats:
-    """``X[rows]`` in the column-major layout of design matrices, in `storage` if that is given."""
-    if storage is None:
-        return X.T.take(rows, axis=1).T
-    # The default mode would copy through a buffer.
-    return X.T.take(rows, axis=1, out=storage.reshape(-1, len(rows)), mode="wrap").T
+def take_rows(X: Floats, rows: Ints) -> Floats:
+    """``X[rows]`` in the column-major layout of design matrices."""
+    return X.T.take(rows, axis=1).T

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from pyrobcens.core.arrays import Bools, Floats, Ints, blocks
+from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks
 
 # From this many columns a symmetric product saves more than the square roots of the weights cost.
 _MANY_COLUMNS = 16
@@ -23,11 +23,10 @@ def total(values: Floats | Bools, weights: Floats | None) -> float:
 
 def gram(X: Floats, weights: Floats | None = None) -> Floats:
     """``X' diag(weights) X``. Weights may be negative."""
-    product = np.zeros((X.shape[1], X.shape[1]))
-    for rows in blocks(len(X)):
-        part = X[rows].T
-        product += part @ part.T if weights is None else block_gram(part, weights[rows])
-    return product
+    if len(X) <= BLOCK_ROWS:
+        return X.T @ X if weights is None else block_gram(X.T, weights)
+    parts = (gram(X[rows], None if weights is None else weights[rows]) for rows in blocks(len(X)))
+    return sum(parts, np.zeros(1))
 
 
 def block_gram(part: Floats, weights: Floats) -> Floats:

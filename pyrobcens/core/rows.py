@@ -71,7 +71,8 @@ class Rows(Protocol):
         """About `size` rows, and `per_level` of each rare level, weighted to stand for all."""
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen, since every pass makes one for each block and freezing doubles that cost.
+@dataclass(eq=False)
 class ArrayRows:
     """`Rows` in memory. A row of case weight 2 counts as two.
 
@@ -187,7 +188,8 @@ class ArrayRows:
 
     @cached_property
     def _views(self) -> list[Self]:
-        return [self.take(place) for place in blocks(len(self.y))]
+        bare = replace(self, factors=())  # only samples need them
+        return [bare.take(place) for place in blocks(len(self.y))]
 
 
 def _add(first: Any, second: Any) -> Any:

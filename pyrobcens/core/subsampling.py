@@ -27,7 +27,13 @@ def draw_rows(
     index, stands_for = _draw(n, weights, size, rng)
     if len(index) == (n if weights is None else np.count_nonzero(weights)):
         return index, stands_for
-    strata = _rare_levels(weights, factors, per_level / size)
+    # A level with twice its due in the sample is not rare, which mostly saves counting all rows.
+    doubtful = [
+        codes
+        for codes in factors
+        if np.bincount(codes[index], minlength=codes.max() + 1).min() < 2 * per_level
+    ]
+    strata = _rare_levels(weights, doubtful, per_level / size)
     if not strata:
         return index, stands_for
     common = ~np.isin(index, np.concatenate(strata))

@@ -83,7 +83,8 @@ def fit_censored(likelihood: Likelihood) -> CensoredFit:
 def _fit_one_scale(likelihood: Likelihood) -> Maximum:
     pilots, widest = list(_pilots(likelihood)), _widest_scale(likelihood)
     smallest = pilots[0] if pilots else likelihood
-    start = least_squares_start(smallest)
+    # A pilot keeps all the exact rows if they come as squares, but a start needs only a few.
+    start = least_squares_start(next(_pilots(replace(smallest, squares=None)), smallest))
     for pilot in pilots:
         rough = maximise(
             pilot, start, tolerance=_PILOT_TOLERANCE, max_steps=_PILOT_STEPS, widest=widest

@@ -42,6 +42,9 @@ _SCALE_REACH, _SCALE_STEPS = 0.05, 10
 # The scale's equation is in doubt where the median follows the assumed scale with a greater slope.
 # Roots that are closer than so many standard errors need not be told apart.
 _STEEP, _SAME_ROOT = 0.5, 0.02
+# Such roots come from the median's steps between rows, and so lie of the order of 1 / n apart. From
+# this many rows on, that is always so close.
+_SMOOTH_MEDIAN = 5000
 # A Newton step has overshot if the loss ends up rising at this share of the rate at which it fell.
 _OVERSHOOT = 0.5
 # The factors by which the trust radius falls at a failure, and recovers at a reweighting step.
@@ -244,7 +247,8 @@ class _Point:
 
         It has only one while no residual drifts as fast as the median does when the scale changes.
         """
-        if self.iteration.slope < _STEEP or sqrt(white @ white) < _SAME_ROOT:
+        is_smooth = self.iteration.rows.shape[0] > _SMOOTH_MEDIAN or self.iteration.slope < _STEEP
+        if is_smooth or sqrt(white @ white) < _SAME_ROOT:
             return False
         return self.iteration.rows.max(lambda block: np.abs(block.X @ drift)) > ROUNDED_QUARTILE
 
