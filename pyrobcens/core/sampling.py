@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,18 +13,25 @@ from pyrobcens.core.arrays import Floats, Ints
 WeightType = Literal["frequency", "sampling", "precision"]
 
 
-#: The column of a fit's `Rows` that holds the clusters' codes.
-CLUSTER = "cluster"
+#: The columns of a fit's `Rows` that hold the codes of its clusters and, if there is a second way
+#: of clustering, of those clusters and of the cells in which the two meet.
+CLUSTER, CROSSED, CELL = "cluster", "crossed", "cell"
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the rows were drawn: their weights, and their clusters as codes from 0."""
+    """How the rows were drawn: their weights, and their clusters as codes from 0.
+
+    `crossed` is a second way of clustering, with no fewer clusters than the first. `small_sample`
+    says whether inference allows for there being only so many rows or clusters.
+    """
 
     rows: int
     weights: Floats | None = None
     weight_type: WeightType | None = None
     clusters: Ints | None = None
+    crossed: Ints | None = None
+    small_sample: bool = False
 
     @property
     def nobs(self) -> float:
@@ -51,14 +59,35 @@ class Sampling:
             self.weights / self.weights.mean() if self.weight_type == "sampling" else self.weights
         )
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, Ints]:
         """What the rows must carry for their covariance."""
-        return {} if self.clusters is None else {CLUSTER: self.clusters}
+        if self.clusters is None:
+            return {}
+        if self.crossed is None:
+            return {CLUSTER: self.clusters}
+        cells = _recoded(self.crossed * self.n_clusters + self.clusters)
+        return {CLUSTER: self.clusters, CROSSED: self.crossed, CELL: cells}
+
+    @cached_property
+    def cluster_counts(self) -> dict[str, int]:
+        """The number of clusters in each of the `columns`."""
+        return {name: int(codes.max()) + 1 for name, codes in self.columns.items()}
+
+    def describe_clusters(self) -> str:
+        counts = (f"{count:,}" for way, count in self.cluster_counts.items() if way != CELL)
+        return f"{' by '.join(counts)} clusters"
+
+    def clustered_by(self, *ways: Ints) -> Sampling:
+        """These rows in the clusters of one or two ways, or with none, as independent."""
+        first, second, *_ = [*sorted(ways, key=np.max), None, None]
+        return replace(self, clusters=first, crossed=second)
 
     def take(self, rows: Ints) -> Sampling:
         weights = None if self.weights is None else self.weights[rows]
-        clusters = None
-        if self.clusters is not None:
-            clusters = np.unique(self.clusters[rows], return_inverse=True)[1]
-        return replace(self, rows=len(rows), weights=weights, clusters=clusters)
+        ways = (_recoded(codes[rows]) for name, codes in self.columns.items() if name != CELL)
+        return replace(self, rows=len(rows), weights=weights).clustered_by(*ways)
+
+
+def _recoded(codes: Ints) -> Ints:
+    return np.unique(codes, return_inverse=True)[1]

@@ -25,6 +25,8 @@ from pyrobcens.data.table import Frame, PerRow, label
 from pyrobcens.errors import CollinearityWarning, DataError, warn
 
 _SWAMPING = 1e19
+# A list of no more items than this holds ways of clustering, rather than a label for each row.
+_FEW_ITEMS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +37,11 @@ class RowOptions:
     weights: PerRow = None
     weight_type: WeightType | None = None
     cluster: PerRow = None
+    small_sample: bool = True
     weight_types: tuple[WeightType, ...] = ("frequency", "sampling", "precision")
 
     def __post_init__(self) -> None:
+        one_of("small_sample", self.small_sample, (True, False))
         if self.weights is None and self.weight_type is not None:
             raise DataError("weight_type is given without weights.")
         if self.weights is not None and self.weight_type is None:
@@ -51,7 +55,7 @@ class RowOptions:
 
     @property
     def values(self) -> tuple[PerRow, ...]:
-        return self.offset, self.weights, self.cluster
+        return self.offset, self.weights, *cluster_ways(self.cluster)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,21 @@ class Sample:
     def of(self, values: Any) -> Any:
         """These rows of an array."""
         return values if self.rows is None else values[self.rows]
+
+
+def cluster_ways(cluster: PerRow) -> list[PerRow]:
+    """The one or two ways of clustering that the option gives, each a name or an array."""
+    ways = [] if cluster is None else [cluster]
+    if isinstance(cluster, pd.DataFrame):
+        ways = [cluster.iloc[:, j] for j in range(cluster.shape[1])]
+    elif isinstance(cluster, np.ndarray) and cluster.shape[1:] == (2,):
+        ways = list(cluster.T)
+    elif isinstance(cluster, list | tuple) and len(cluster) <= _FEW_ITEMS:
+        names = all(isinstance(way, str) for way in cluster) and len({*cluster}) == len(cluster)
+        ways = list(cluster) if names or all(map(np.ndim, cluster)) else ways
+    if cluster is not None and not 1 <= len(ways) <= 2:
+        raise DataError(f"cluster takes one or two ways of clustering, not {len(ways)}.")
+    return ways
 
 
 def build_design(
@@ -124,10 +143,12 @@ def choose_rows(
         for option, value in (("offset", options.offset), ("weights", options.weights))
         if value is not None
     }
-    if options.cluster is not None:
-        cells = table.per_row("cluster", options.cluster)
-        extra["cluster"] = read_column(cells, label("cluster", options.cluster), factor=True)
     gaps |= {label(k, getattr(options, k)) + " ": c.missing() for k, c in extra.items()}
+    ways = []
+    for way in cluster_ways(options.cluster):
+        name = label("cluster", way)
+        ways.append(read_column(table.per_row("cluster", way), name, factor=True))
+        gaps[f"{name} "] = any_of([gaps.get(f"{name} "), ways[-1].missing()])
     if "weights" in extra:
         name = label("weights", options.weights)
         gaps[f"{name} (zero)"] = _weightless(extra["weights"].values, name, table.index)
@@ -140,18 +161,20 @@ def choose_rows(
         variables = {name: column.take(rows) for name, column in variables.items()}
         computed = {e: column.take(rows) for e, column in computed.items()}
         extra = {name: column.take(rows) for name, column in extra.items()}
+        ways = [way.take(rows) for way in ways]
     if not len(index):
         counts = [f"{k.strip()}: {gap.sum():,}" for k, gap in gaps.items() if gap is not None]
         cause = f"complete rows. Values missing: {listed(counts)}" if len(table.index) else "rows"
         raise DataError(f"The data has no {cause}.")
 
-    for option in extra.keys() - {"cluster"}:
+    for option in extra:
         require_finite(extra[option].values, label(option, getattr(options, option)), index)
     weights, offset = (
         extra[k].values.copy() if k in extra else None for k in ("weights", "offset")
     )
-    clusters = extra["cluster"].as_factor().values.copy() if "cluster" in extra else None
-    sampling = Sampling(len(index), weights, options.weight_type, clusters)
+    sampling = Sampling(
+        len(index), weights, options.weight_type, small_sample=options.small_sample
+    ).clustered_by(*(way.as_factor().values.astype(np.intp) for way in ways))
     if sampling.n_clusters == 1:
         raise DataError("All rows are in one cluster. Cluster errors need at least two.")
     offset_name, weights_name = (

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.errors import NoEstimateError
+from pyrobcens.inference.satterthwaite import Satterthwaite
 from pyrobcens.inference.tests import critical_value, delta_errors, two_sided_p, wald_statistic
 
 CovarianceKind = Literal[
@@ -39,7 +40,13 @@ class Covariance:
     description : str
         The method in words, or the reason why there is none.
     df : float
-        The degrees of freedom of t, or infinity for z.
+        The degrees of freedom of t, or infinity for z. With `satterthwaite`, it is the most that
+        any quantity has.
+    satterthwaite : tuple
+        For a sandwich in a small sample, what gives each quantity degrees of freedom of its own.
+    stretch : float
+        Statistics are divided by this before they are referred to t. It allows for standard errors
+        that are known to be too small, as those of maximum likelihood are.
 
     Notes
     -----
@@ -50,6 +57,8 @@ class Covariance:
     description: str
     conditioned: Floats | None = field(default=None, repr=False)
     df: float = np.inf
+    satterthwaite: tuple[Satterthwaite, ...] = field(default=(), repr=False)
+    stretch: float = 1.0
     _jacobian: Floats | None = field(default=None, repr=False)
     _unknown: Floats | None = field(default=None, repr=False)  # see `without`
     _least_error: float = field(default=0.0, repr=False)  # of a gradient of unit length
@@ -104,16 +113,22 @@ class Covariance:
     def standard_errors(self, gradients: Floats) -> Floats:
         return delta_errors(self._known(gradients), self.leading(gradients.shape[1]))
 
+    def degrees_of_freedom(self, gradients: Floats) -> float | Floats:
+        """Those of t, for all the quantities or for each."""
+        each = [way.df(gradients) for way in self.satterthwaite]
+        return np.fmin(np.min(each, axis=0), self.df) if each else self.df
+
     def half_widths(self, gradients: Floats, errors: Floats, alpha: float) -> Floats:
         """Half the widths of the intervals of coverage ``1 - alpha``, given standard `errors`."""
-        return critical_value(alpha, self.df) * errors
+        return critical_value(alpha, self.degrees_of_freedom(gradients)) * self.stretch * errors
 
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         """Estimates with their standard errors, tests against zero and intervals."""
         errors = np.where(np.isfinite(estimates), self.standard_errors(gradients), np.nan)
         usable = np.where(self._is_rounding(gradients, errors), np.nan, errors)
-        statistics, reach = estimates / usable, self.half_widths(gradients, usable, alpha)
-        columns = [estimates, errors, statistics, two_sided_p(statistics, self.df)]
+        statistics, df = estimates / usable, self.degrees_of_freedom(gradients)
+        reach = critical_value(alpha, df) * self.stretch * usable
+        columns = [estimates, errors, statistics, two_sided_p(statistics / self.stretch, df)]
         return pd.DataFrame(
             np.column_stack([*columns, estimates - reach, estimates + reach]),
             index,
@@ -136,6 +151,17 @@ class Covariance:
         span = np.linalg.qr(gradients.T)[0]
         axes = (span @ np.linalg.eigh(span.T @ matrix @ span)[1]).T
         return np.nan if self._is_rounding(axes, delta_errors(axes, matrix)).any() else statistic
+
+    def as_f(self, statistic: float, gradients: Floats) -> tuple[float, float]:
+        """A Wald statistic as F, and F's second degrees of freedom. For one quantity it is t^2.
+
+        A sandwich on eta degrees of freedom makes it Hotelling's T^2.
+        """
+        q, f = len(gradients), statistic / (len(gradients) * self.stretch**2)
+        if not self.satterthwaite:
+            return f, self.df
+        eta = max(min(self.df, *(way.joint_df(gradients) for way in self.satterthwaite)), q)
+        return f * (eta - q + 1) / eta, eta - q + 1
 
     def _known(self, gradients: Floats) -> Floats:
         """The gradients, with NaN for each that has a part along an unknown direction."""

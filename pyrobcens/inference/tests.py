@@ -1,6 +1,7 @@
 """Test statistics, their p-values, and intervals."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,27 +12,34 @@ from pyrobcens.errors import DataError, NoEstimateError
 
 @dataclass(frozen=True, repr=False)
 class HypothesisTest:
-    """A chi-square test or, when `df_denom` is finite, an F test. It states its `null`."""
+    """A test, with its `null` hypothesis.
+
+    The `statistic` is referred to chi-square on `df` degrees of freedom or, if `df_denom` is
+    finite, to F. A chi-square statistic that a small sample refers to F has its `as_f` form too.
+    """
 
     name: str
     null: str
     statistic: float
     df: int
     df_denom: float = np.inf
+    as_f: float | None = None
 
     @property
     def pvalue(self) -> float:
         if self.df_denom == np.inf:
             return float(special.chdtrc(self.df, max(self.statistic, 0.0)))
-        return float(special.fdtrc(self.df, self.df_denom, self.statistic))
+        f = self.statistic if self.as_f is None else self.as_f
+        return float(special.fdtrc(self.df, self.df_denom, max(f, 0.0)))
 
     @property
     def outcome(self) -> str:
         """The statistic and its p-value, in one line."""
-        distribution = (
-            f"chi2({self.df})" if self.df_denom == np.inf else f"F({self.df}, {self.df_denom:g})"
-        )
-        return f"{distribution} = {self.statistic:.6g}, p = {self.pvalue:.3g}"
+        chi2, f = f"chi2({self.df})", f"F({self.df}, {round(self.df_denom, 1):.10g})"
+        shown = f"{chi2 if self.df_denom == np.inf else f} = {self.statistic:.6g}"
+        if self.as_f is not None:
+            shown = f"{chi2} = {self.statistic:.6g}, as {f} = {self.as_f:.4g}"
+        return f"{shown}, p = {self.pvalue:.3g}"
 
     def __repr__(self) -> str:
         return f"{self.name}\nH0: {self.null}\n{self.outcome}"
@@ -54,16 +62,16 @@ def wald_statistic(difference: Floats, contrasts: Floats, covariance: Floats) ->
     return float(((axes.T @ np.linalg.solve(R.T, difference / length)) ** 2 / variances).sum())
 
 
-def two_sided_p(statistic: Floats, df: float) -> Floats:
+def two_sided_p(statistic: Floats, df: float | Floats) -> Floats:
     tail = -np.abs(statistic)
-    return 2 * (special.ndtr(tail) if df == np.inf else special.stdtr(df, tail))
+    return 2 * (special.ndtr(tail) if np.all(df == np.inf) else special.stdtr(df, tail))
 
 
-def critical_value(alpha: float, df: float) -> float:
+def critical_value(alpha: float, df: float | Floats) -> Any:
     """The half-width, in standard errors, of an interval of coverage ``1 - alpha``."""
     if not (isinstance(alpha, float | np.floating) and 0 < alpha < 1):
         raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for 95%; it is {alpha!r}.")
-    return -float(special.ndtri(alpha / 2) if df == np.inf else special.stdtrit(df, alpha / 2))
+    return -(special.ndtri(alpha / 2) if np.all(df == np.inf) else special.stdtrit(df, alpha / 2))
 
 
 def delta_errors(gradients: Floats, covariance: Floats) -> Floats:

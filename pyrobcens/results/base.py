@@ -190,10 +190,14 @@ class Results(Tabular):
             hypothesis = [name for name in design.names if name != "Intercept"]
         R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
         difference = R @ design.basis.coefficients(self._coef) - r
-        statistic = self.covariance.wald_statistic(difference, R @ design.basis.jacobian)
+        covariance, gradients = self.covariance, R @ design.basis.jacobian
+        statistic, q = covariance.wald_statistic(difference, gradients), len(R)
+        if covariance.df == np.inf or not (self._f_tests or design.sampling.small_sample):
+            return HypothesisTest("Wald test", null, statistic, q)
+        f, df = covariance.as_f(statistic, gradients)
         if self._f_tests:
-            return HypothesisTest("Wald test", null, statistic / len(R), len(R), self.covariance.df)
-        return HypothesisTest("Wald test", null, statistic, len(R))
+            return HypothesisTest("Wald test", null, f, q, df)
+        return HypothesisTest("Wald test", null, statistic, q, df, f)
 
     @one_blas_thread
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -207,6 +211,8 @@ class Results(Tabular):
             facts.append(("Weights", sampling.weight_type + total))
         facts += self._facts()
         facts.append(("Std. errors", covariance.description if has_errors else "none"))
+        if has_errors and sampling.small_sample:
+            facts.append(("Small sample", self._reference_distribution()))
         notes = self._notes() + ([] if has_errors else [covariance.description])
         if design.collinear:
             notes.append(f"Left out as collinear: {quoted(design.collinear)}.")
@@ -231,6 +237,15 @@ class Results(Tabular):
 
     def _notes(self) -> list[str]:
         return list(self._remarks)
+
+    def _reference_distribution(self) -> str:
+        """What the coefficients' statistics are referred to, in words."""
+        covariance = self.covariance
+        df = np.atleast_1d(covariance.degrees_of_freedom(self.design.basis.jacobian))
+        ends = dict.fromkeys(f"{end:,.{int(end < 10)}f}" for end in (df.min(), df.max()))
+        stretch = f"{covariance.stretch:.4g} " * (covariance.stretch != 1)
+        whose = " (Satterthwaite)" * bool(covariance.satterthwaite)
+        return f"{stretch}t on {' to '.join(ends)} degrees of freedom{whose}"
 
     def _summary_table(self, alpha: float) -> pd.DataFrame:
         return self.tidy(alpha)

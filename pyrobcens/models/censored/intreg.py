@@ -24,6 +24,7 @@ def intreg(
     scale_formula: str | None = None,
     cov: Literal["classical", "robust"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
@@ -39,7 +40,9 @@ def intreg(
         The two ends and the terms, as in ``"low + high ~ x"``.
     y : two-column array, or tuple of two arrays
         The ends, when there is no formula.
-    data, X, intercept, dist, df, scale, scale_formula, cov, cluster, offset, weights, weight_type
+    data, X, intercept, dist, df, scale, scale_formula
+        As in `tobit`.
+    cov, cluster, small_sample, offset, weights, weight_type
         As in `tobit`.
 
     Examples
@@ -63,6 +66,7 @@ def intreg(
             weights=weights,
             weight_type=weight_type,
             cluster=cluster,
+            small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
         ),
         log=family.log,

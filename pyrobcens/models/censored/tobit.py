@@ -28,6 +28,7 @@ def tobit(
     scale_formula: str | None = None,
     cov: Literal["classical", "robust"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
@@ -63,7 +64,7 @@ def tobit(
         response and the columns that options name.
     cov : {"classical", "robust"}, optional
         The inverse observed information by default, or the sandwich.
-    cluster, offset, weights, weight_type
+    cluster, small_sample, offset, weights, weight_type
         As in `ols`, with frequency or sampling weights.
 
     Raises
@@ -90,6 +91,7 @@ def tobit(
             weights=weights,
             weight_type=weight_type,
             cluster=cluster,
+            small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
         ),
         limits=LimitOptions(

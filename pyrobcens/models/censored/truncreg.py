@@ -22,6 +22,7 @@ def truncreg(
     right: PerRow = None,
     cov: Literal["classical", "robust"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
@@ -35,7 +36,7 @@ def truncreg(
     ----------
     left, right : float, str or array
         Where the sample is truncated. At least one is needed.
-    formula, data, X, y, intercept, cov, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cov, cluster, small_sample, offset, weights, weight_type
         As in `tobit`.
 
     Examples
@@ -56,6 +57,7 @@ def truncreg(
             weights=weights,
             weight_type=weight_type,
             cluster=cluster,
+            small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
         ),
         limits=LimitOptions(left=left, right=right),

@@ -44,6 +44,7 @@ def mm(
     seed: int = 0,
     cov: Literal["robust", "classical"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -55,7 +56,7 @@ def mm(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cluster, small_sample, offset, weights, weight_type
         As in `ols`.
     psi : {"bisquare", "optimal", "hampel", "lqq", "welsh"} or BoundedLoss, optional
         The family of both losses: bisquare by default, or lqq with `setting`. A loss object is
@@ -94,7 +95,13 @@ def mm(
             "Leave out either the setting, or the options that change the loss."
         )
     seed = checked_seed(seed)
-    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        small_sample=small_sample,
+    )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
     choices = ("classical", "robust") if setting else ("robust", "classical")
     return fit_mm(

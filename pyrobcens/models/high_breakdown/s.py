@@ -35,6 +35,7 @@ def s(
     seed: int = 0,
     cov: Literal["robust", "classical"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -46,7 +47,7 @@ def s(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cluster, small_sample, offset, weights, weight_type
         As in `ols`.
     psi : {"bisquare", "optimal", "hampel", "lqq", "welsh"} or BoundedLoss
         The loss.
@@ -68,7 +69,13 @@ def s(
     """
     loss, b = s_loss(psi, breakdown, tuning)
     seed = checked_seed(seed)
-    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        small_sample=small_sample,
+    )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
     return fit_s_design(design, loss=loss, breakdown=b, seed=seed, cov=kind)

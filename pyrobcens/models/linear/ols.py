@@ -28,6 +28,7 @@ def ols(
     intercept: bool = True,
     cov: Literal["classical", "robust"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -41,9 +42,12 @@ def ols(
     X, y, intercept : arrays and bool
         Instead of a formula: the predictors, the response, and whether to add a constant.
     cov : {"classical", "robust"}, optional
-        Classical by default. Robust errors are HC1: the sandwich times n / (n - p).
-    cluster : str or array, optional
-        Groups of dependent rows, for cluster errors.
+        Classical by default. Robust errors are HC2 or, without `small_sample`, HC1.
+    cluster : str or array, or a list of two, optional
+        Groups of dependent rows, for cluster errors; or two ways of grouping them.
+    small_sample : bool
+        Correct standard errors, tests and intervals so that they hold their level with few rows or
+        clusters. False gives the asymptotic figures of R and Stata. Estimates are the same.
     offset : str or array, optional
         A term whose coefficient is fixed at one.
     weights, weight_type : str or array, and {"frequency", "sampling", "precision"}
@@ -55,7 +59,13 @@ def ols(
     >>> rc.ols("light ~ temperature", rc.datasets.stars()).params.round(3).to_dict()
     {'Intercept': 6.793, 'temperature': -0.413}
     """
-    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        small_sample=small_sample,
+    )
     design = build_design(formula, data, X, y, intercept=intercept, options=options)
     return fit_ols(design, cov=choose_covariance(cov, design.sampling, ("classical", "robust")))
 
@@ -83,13 +93,13 @@ def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
 
 
 def _sandwich(rows: Rows, solution: LeastSquares, sampling: Sampling) -> Covariance:
-    """White's (1980) covariance with the HC1 factor, or its form for clusters."""
-    independent = sampling.clusters is None
+    """White's (1980) covariance, or its form for clusters."""
+    is_hc1 = sampling.clusters is None and not sampling.small_sample
     covariance = EstimatingEquations(
         rows,
         solution.inverse_gram,
         lambda block: (block.X.T * block.residuals(solution.coef)).T,
         sampling.nobs,
-        hc1=independent,
+        hc1=is_hc1,
     ).covariance(sampling)
-    return replace(covariance, description="robust (HC1)") if independent else covariance
+    return replace(covariance, description="robust (HC1)") if is_hc1 else covariance

@@ -33,6 +33,7 @@ def gm(
     scale_rule: Literal["updated", "fixed"] = "updated",
     cov: Literal["robust", "classical"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -45,7 +46,7 @@ def gm(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cluster, small_sample, offset, weights, weight_type
         As in `ols`.
     psi, efficiency, tuning, scale_rule
         As in `m`. The efficiency is that of the loss, before the leverage weights.
@@ -61,7 +62,13 @@ def gm(
     """
     loss = m_loss(psi, efficiency, tuning)
     one_of("scale_rule", scale_rule, tuple(SCALE_RULES))
-    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        small_sample=small_sample,
+    )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
     return fit_gm(design, loss=loss, scale_rule=scale_rule, cov=kind)

@@ -38,6 +38,7 @@ def m(
     scale_rule: Literal["updated", "fixed"] = "updated",
     cov: Literal["robust", "classical"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -46,7 +47,7 @@ def m(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cluster, small_sample, offset, weights, weight_type
         As in `ols`.
     psi : {"huber", "bisquare", "hampel", "optimal", "lqq", "welsh"} or Loss
         The loss.
@@ -70,7 +71,13 @@ def m(
     """
     loss = m_loss(psi, efficiency, tuning)
     one_of("scale_rule", scale_rule, tuple(SCALE_RULES))
-    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        small_sample=small_sample,
+    )
     design = build_design(formula, data, X, y, intercept=intercept, options=options)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
     return fit_m_design(design, loss=loss, scale_rule=scale_rule, cov=kind)

@@ -33,6 +33,7 @@ def rreg(
     tolerance: float = 0.01,
     cov: Literal["classical", "robust"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: Literal["frequency", "precision"] | None = None,
@@ -44,7 +45,7 @@ def rreg(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cluster, small_sample, offset, weights, weight_type
         As in `ols`.
     tune : float
         The biweight rejects residuals beyond about this many median absolute deviations.
@@ -66,6 +67,7 @@ def rreg(
         weights=weights,
         weight_type=weight_type,
         cluster=cluster,
+        small_sample=small_sample,
         weight_types=("frequency", "precision"),
     )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)

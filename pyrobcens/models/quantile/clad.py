@@ -41,6 +41,7 @@ def clad(
     draws: int = DRAWS,
     seed: int = 0,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
@@ -60,7 +61,7 @@ def clad(
         The number of bootstrap draws behind the standard errors, which are computed on first use.
     seed : int
         The seed of the search and of the draws.
-    cluster, offset, weights, weight_type
+    cluster, small_sample, offset, weights, weight_type
         As in `ols`, with frequency or sampling weights.
 
     Raises
@@ -87,6 +88,7 @@ def clad(
             weights=weights,
             weight_type=weight_type,
             cluster=cluster,
+            small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
         ),
         limits=LimitOptions(

@@ -36,6 +36,7 @@ def lav(
     quantile: float = 0.5,
     cov: Literal["robust", "nid", "kernel", "iid", "classical"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -46,7 +47,7 @@ def lav(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, cluster, offset, weights, weight_type
+    formula, data, X, y, intercept, cluster, small_sample, offset, weights, weight_type
         As in `ols`.
     quantile : float
         The quantile of the response to fit, between 0 and 1.
@@ -62,7 +63,13 @@ def lav(
     (42.08116, True)
     """
     quantile = between("quantile", quantile, 0, 1)
-    options = RowOptions(offset=offset, weights=weights, weight_type=weight_type, cluster=cluster)
+    options = RowOptions(
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        small_sample=small_sample,
+    )
     design = build_design(formula, data, X, y, intercept=intercept, options=options)
     if str(cov) not in ("nid", "kernel"):  # these two are sandwiches, valid for any sampling
         cov = choose_covariance(cov, design.sampling, _COVARIANCES)  # type: ignore[assignment]

@@ -44,6 +44,7 @@ def robust_tobit(
     seed: int = 0,
     cov: Literal["robust"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
@@ -70,7 +71,7 @@ def robust_tobit(
         The seed of the search for a start.
     cov : {"robust"}, optional
         The sandwich, which is the only choice.
-    cluster, offset, weights, weight_type
+    cluster, small_sample, offset, weights, weight_type
         As in `ols`, with frequency or sampling weights.
 
     Raises
@@ -101,6 +102,7 @@ def robust_tobit(
             weights=weights,
             weight_type=weight_type,
             cluster=cluster,
+            small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
         ),
         limits=LimitOptions(

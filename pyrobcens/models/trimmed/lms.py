@@ -44,6 +44,7 @@ def lms(
     seed: int = 0,
     cov: None = None,
     cluster: None = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -60,6 +61,8 @@ def lms(
         The fit minimises the h-th smallest squared residual; ``(n + 1) // 2`` by default.
     seed : int
         Seeds the search's random starts.
+    small_sample : bool
+        It changes nothing, since LMS has no inference to correct.
     cov, cluster
         Refused, since LMS has no standard errors.
     weights, weight_type
@@ -80,7 +83,11 @@ def lms(
     seed = checked_seed(seed)
     refuse_covariance(cov, cluster, _NO_ERRORS)
     options = RowOptions(
-        offset=offset, weights=weights, weight_type=weight_type, weight_types=WEIGHT_TYPES
+        offset=offset,
+        weights=weights,
+        weight_type=weight_type,
+        small_sample=small_sample,
+        weight_types=WEIGHT_TYPES,
     )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
     n, p = counted_rows(design), len(design.names)

@@ -59,6 +59,7 @@ def lts(
     seed: int = 0,
     cov: Literal["robust", "classical"] | None = None,
     cluster: PerRow = None,
+    small_sample: bool = True,
     offset: PerRow = None,
     weights: PerRow = None,
     weight_type: WeightType | None = None,
@@ -67,7 +68,7 @@ def lts(
 
     Parameters
     ----------
-    formula, data, X, y, intercept, offset
+    formula, data, X, y, intercept, small_sample, offset
         As in `ols`.
     h : int, optional
         The number of rows to fit. The default, ``(n + p + 1) // 2``, resists the most outliers.
@@ -104,6 +105,7 @@ def lts(
         weights=weights,
         weight_type=weight_type,
         cluster=cluster,
+        small_sample=small_sample,
         weight_types=WEIGHT_TYPES,
     )
     design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)

@@ -1,0 +1,193 @@
+"""The meat of a sandwich, corrected for each row's or cluster's pull on the fit.
+
+A unit that pulls the fit towards itself hides part of its own error. With the information
+``sum d x x'`` whitened to I, a unit with the share K of it has its score multiplied by
+``(I - K)^(-1/2)``. For least squares that is HC2 for rows (MacKinnon and White 1985) and CR2 for
+clusters (Bell and McCaffrey 2002), which are unbiased at errors of equal variance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.least_squares import whitener
+from pyrobcens.core.linalg import gram
+from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
+from pyrobcens.inference.satterthwaite import Satterthwaite
+
+# With this share of the information in some direction, a unit is fitted exactly there, as the only
+# row of a level is, and its score says nothing of its variance.
+_SATURATED = 0.999
+# Units of less leverage (the trace of K) are pooled, which bounds the work by the columns rather
+# than the rows. At worst that takes 100, or 33, degrees of freedom for many.
+_INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.01, 0.03
+# So few clusters are cheap to treat one by one, whatever their leverage.
+_FEW_CLUSTERS = 100
+# An eigenvalue below this share of the largest is zero.
+_ZERO = 1e-14
+
+
+class Meat(NamedTuple):
+    """The variance of the summed scores, and how well it is known."""
+
+    matrix: Floats
+    satterthwaite: Satterthwaite
+
+
+@dataclass(frozen=True)
+class Leverages:
+    """Scores, whose first p columns are multiples of x, with their working weights d.
+
+    `sampled` says that the case weights are sampling weights, which scale a score, and not
+    frequencies, which repeat it.
+    """
+
+    rows: Rows
+    scores: Callable[[ArrayRows], Floats]
+    working_weights: RowFunction
+    sampled: bool
+
+    def of(self, block: ArrayRows) -> Floats:
+        """The leverage ``d x' (sum d x x')^-1 x`` of each row of a block, before case weights."""
+        white = self._whitener.T @ block.X.T
+        return np.einsum("ij,ij->j", white, white) * self.working_weights(block)
+
+    def row_meat(self) -> Meat:
+        """``sum score score' / (1 - h)``."""
+
+        def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float]:
+            repeats, scaling = self._case_weights(block)
+            h = self.of(block) * scaling
+            meat = gram(self.scores(block), repeats * scaling**2 * _inflation(h, saturated=0.0))
+            at = np.flatnonzero(h > _INFLUENTIAL_ROW)
+            found = np.column_stack([h[at], repeats[at], scaling[at], self._axes(block.take(at))])
+            return meat, [found], float(repeats.sum()), float((repeats * scaling) @ h)
+
+        meat, found, units, scaled_trace = self.rows.sum(sums)
+        h, repeats, scaling = (table := np.vstack(found))[:, :3].T
+        axes = table[:, 3:] * np.sqrt(scaling)[:, None]
+        return self._finish(meat, axes, h, np.arange(len(h)), repeats, scaling, units, scaled_trace)
+
+    def cluster_meat(self, column: str, clusters: int) -> Meat:
+        """The sum over the clusters of the outer products of their corrected scores.
+
+        A pooled cluster's score is divided by ``sqrt(1 - trace K)``, which is exact for one row
+        and otherwise at most 1.5% too much. So are the scores of scale parameters, by the mean
+        eigenvalue.
+        """
+
+        def columns(block: ArrayRows) -> Floats:
+            h = self.of(block)
+            return np.vstack([h, h * self._case_weights(block)[1], self.scores(block).T]).T
+
+        totals, p = self.rows.sum_by(column, clusters, columns), self.rows.shape[1]
+        traces, scaled_traces, raw = totals[:, 0], totals[:, 1], totals[:, 2:]
+        influential = traces > (0.0 if clusters <= _FEW_CLUSTERS else _INFLUENTIAL_CLUSTER)
+        scores = raw / np.sqrt(1 - np.where(influential, traces / p, traces).clip(max=0.5))[:, None]
+        spectra = self._spectra(column, influential)
+        for g, (values, axes) in zip(np.flatnonzero(influential), spectra, strict=True):
+            # Along an axis a of K, whose squared length is its eigenvalue.
+            gain = (np.sqrt(_inflation(values, saturated=0.0)) - 1) / values
+            change = (gain * (axes @ (raw[g, :p] @ self._whitener))) @ axes
+            scores[g, :p] = raw[g, :p] + change @ self._root
+        sizes = np.array([len(values) for values, _ in spectra], np.intp)
+        return self._finish(
+            scores.T @ scores,
+            np.vstack([np.zeros((0, p)), *(axes for _, axes in spectra)]),
+            np.concatenate([np.zeros(0), *(values for values, _ in spectra)]),
+            np.cumsum(sizes) - sizes,
+            np.ones(len(sizes)),
+            np.repeat(scaled_traces[influential] / traces[influential], sizes),
+            clusters,
+            scaled_traces.sum(),
+        )
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        return whitener(self.rows, self.working_weights)
+
+    @cached_property
+    def _root(self) -> Floats:
+        """It takes a whitened score back."""
+        return np.asarray(np.linalg.pinv(self._whitener), float)
+
+    def _case_weights(self, block: ArrayRows) -> tuple[Floats, Floats]:
+        """How often each row is repeated, and what its score is multiplied by."""
+        ones = np.ones(len(block.y))
+        return (ones, block.weighted(ones)) if self.sampled else (block.weighted(ones), ones)
+
+    def _axes(self, block: ArrayRows) -> Floats:
+        """``sqrt(d) x``, whitened."""
+        return (self._whitener.T @ block.X.T * np.sqrt(self.working_weights(block))).T
+
+    def _spectra(self, column: str, chosen: Bools) -> list[tuple[Floats, Floats]]:
+        """For each chosen cluster, the eigenvalues of K and its axes, as rows."""
+        if not chosen.any():
+            return []
+
+        def gather(block: ArrayRows) -> tuple[list[Ints], list[Floats]]:
+            block = block if chosen.all() else block.take(np.flatnonzero(chosen[block[column]]))
+            roots = np.sqrt(block.weighted(np.ones(len(block.y))))
+            return [block[column]], [self._axes(block) * roots[:, None]]
+
+        found = self.rows.sum(gather)
+        codes, Z = np.concatenate(found[0]), np.concatenate(found[1])
+        ends = np.cumsum(np.bincount(codes, minlength=len(chosen))[chosen])
+        return [_spectrum(Z[at]) for at in np.split(np.argsort(codes, kind="stable"), ends[:-1])]
+
+    def _finish(
+        self,
+        meat: Floats,
+        axes: Floats,
+        values: Floats,
+        starts: Ints,
+        repeats: Floats,
+        scaling: Floats,
+        units: float,
+        scaled_trace: float,
+    ) -> Meat:
+        """Give saturated directions the variance of the others, and pool the remaining units."""
+        T, (p, rank) = self._whitener, self._whitener.shape
+        each = np.repeat(repeats, np.diff(starts, append=len(axes)))
+        saturated = values > _SATURATED
+        if saturated.any():
+            variance = np.trace(T.T @ meat[:p, :p] @ T) / max(rank - saturated.sum(), 1)
+            meat[:p, :p] += variance * gram(axes[saturated] @ self._root, each[saturated])
+        pooled, pooled_units = np.eye(rank) - gram(axes, each), units - repeats.sum()
+        left = np.trace(pooled)
+        if left > _INFLUENTIAL_ROW**2:
+            pooled *= (scaled_trace - (each * scaling) @ values) / left
+        mean = self.rows.sum(lambda block: block.cross(self.working_weights(block)))
+        return Meat(
+            meat,
+            Satterthwaite(
+                T,
+                axes * np.sqrt(scaling)[:, None],
+                _inflation(values, saturated=1.0) - 1,
+                starts,
+                repeats,
+                pooled,
+                max(pooled_units - min(left, _INFLUENTIAL_CLUSTER * pooled_units), 1.0),
+                mean,
+            ),
+        )
+
+
+def _inflation(h: Floats, saturated: float) -> Floats:
+    """``1 / (1 - h)``, or the given value where h is all but one."""
+    return np.where(h > _SATURATED, saturated, 1 / (1 - np.minimum(h, _SATURATED)))
+
+
+def _spectrum(Z: Floats) -> tuple[Floats, Floats]:
+    """The positive eigenvalues of ``Z'Z``, and its eigenvectors scaled by their roots, as rows."""
+    is_tall = len(Z) > Z.shape[1]
+    values, vectors = np.linalg.eigh(Z.T @ Z if is_tall else Z @ Z.T)
+    kept = values > _ZERO * values[-1]
+    values, vectors = values[kept], vectors[:, kept]
+    return values, (vectors * np.sqrt(values)).T if is_tall else vectors.T @ Z
