@@ -1,0 +1,1 @@
+"""How often the default intervals cover, and the default tests reject."""

@@ -1,0 +1,1 @@
+"""One module for each family, whose `SUBJECTS` say what the study records of it."""
