@@ -14,6 +14,7 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.newdata import EncodedRows, rows_for
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
+from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.base import Results
 
 Interval = Literal["confidence", "prediction"]
@@ -88,18 +89,30 @@ class LinearResults(Results):
         estimate = self._linear(rows.X, rows.offset)
         if interval is None:
             return pd.Series(rows.in_place(estimate), rows.index.copy(), name="linear")
-        self.covariance.require()
+        covariance = self.covariance
+        covariance.require()
         gradients = design.basis.columns(rows.X)
-        spread = error = design.basis.y_unit * self.covariance.standard_errors(gradients)
-        centre = estimate
+        error = design.basis.y_unit * covariance.standard_errors(gradients)
+        centre, reach = estimate, covariance.half_widths(gradients, error, alpha)
         if interval == "prediction":
             precision = rows.extra.get("weights", design.sampling.weights) if weighted else 1.0
             if precision is None or not np.all(precision > 0):
                 raise DataError("Precision weights must be positive.")
-            spread = np.sqrt(error**2 + self.scale**2 / precision)
+            # The fit's error and the new row's each have their own degrees of freedom.
+            reach = np.hypot(reach, self._error_reach(alpha) / np.sqrt(precision))
             centre = estimate + self._error_centre * self.scale / np.sqrt(precision)
-        reach = self.covariance.half_widths(gradients, spread, alpha)
         return interval_table(rows, estimate, error, centre - reach, centre + reach)
+
+    def _error_reach(self, alpha: float) -> float:
+        """Half the width of an interval for a new row's error."""
+        if not self.design.sampling.small_sample:
+            return float(critical_value(alpha, self.covariance.df) * self.scale)
+        return float(critical_value(alpha, self.df_resid) * self._error_scale)
+
+    @property
+    def _error_scale(self) -> float:
+        """The scale of a new row's error, without the bias that `scale` has in a small sample."""
+        return self.scale
 
     @property
     def _error_centre(self) -> float:

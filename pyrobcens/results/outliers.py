@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.linalg import total
@@ -42,8 +43,20 @@ class OutlierResults(Results, ABC):
         return self.design.index[np.abs(self._standardized()) > cutoff]
 
     def _outlier_fact(self) -> tuple[str, str]:
-        where = f"beyond {OUTLIER_CUTOFF} scales" if self.scale else "off the exact fit"
-        return "Outliers", f"{self._outlier_count:,.10g} {where}"
+        found = f"{self._outlier_count:,.10g}"
+        if self.scale == 0:
+            return "Outliers", f"{found} off the exact fit"
+        sampling = self.design.sampling
+        chances = np.broadcast_to(self._outlier_chances(), sampling.rows)
+        expected = total(chances, sampling.frequencies)
+        return "Outliers", (
+            f"{found} beyond {OUTLIER_CUTOFF} scales; "
+            f"{expected:,.{int(expected < 10)}f} expected by chance"
+        )
+
+    def _outlier_chances(self) -> Floats | float:
+        """The chance that a row, or each row, is called an outlier if the errors are Gaussian."""
+        return float(2 * special.ndtr(-OUTLIER_CUTOFF))
 
     @property
     def _outlier_count(self) -> float:

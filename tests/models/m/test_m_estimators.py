@@ -43,17 +43,23 @@ def assert_same_fit(fit, other, tolerance=1e-7):
 
 
 def test_mm_matches_lmrob_on_the_classic_data():
-    fit = rc.mm(STACKLOSS, rc.datasets.stackloss())
+    fit = rc.mm(STACKLOSS, rc.datasets.stackloss(), small_sample=False)
     assert_allclose(fit.params, [-41.5246116701, 0.9388454769, 0.5795527442, -0.112921862], 1e-9)
     assert_allclose(fit.bse, [5.2977976646, 0.1174294108, 0.2629630246, 0.069889932], 1e-9)
     assert fit.scale == fit.initial.objective == pytest.approx(1.9123519066, rel=1e-9)
 
-    fit = rc.mm("light ~ temperature", rc.datasets.stars())
+    fit = rc.mm("light ~ temperature", rc.datasets.stars(), small_sample=False)
     assert_allclose([*fit.params, fit.scale], [-4.9693877315, 2.2531612918, 0.4714579032], 1e-9)
     assert_allclose(fit.bse, [3.4100347698, 0.7690606393], 1e-9)
     assert_allclose(fit.initial.params, [-9.5708343899, 3.2903621581], 1e-9)
 
-    fit = rc.mm("light ~ temperature", rc.datasets.stars(), tuning=3.443686, s_tuning=1.547645)
+    fit = rc.mm(
+        "light ~ temperature",
+        rc.datasets.stars(),
+        tuning=3.443686,
+        s_tuning=1.547645,
+        small_sample=False,
+    )
     assert_allclose([*fit.params, fit.scale], [-7.136397023, 2.741847199, 0.47145638], 1e-8)
     assert_allclose(fit.bse, [5.210293017, 1.172711587], 1e-8)
 

@@ -45,6 +45,7 @@ def avar1_correction(fit, a):
     [(rc.m, {}), (rc.gm, {}), (rc.s, {}), (rc.mm, {}), (rc.mm, {"breakdown": 0.3, "psi": "lqq"})],
 )
 def test_sandwiches(data, estimator, options):
+    options = {**options, "small_sample": False}
     fit = estimator(FORMULA, data, **options)
     rows, a = influences(fit)
     assert_allclose(fit.cov_params(), rows.T @ rows - avar1_correction(fit, a), rtol=1e-7)
@@ -80,12 +81,12 @@ def test_classical_covariances(data):
 
 def test_the_sandwich_sees_unequal_variances(sixty):
     data = sixty.eval("wide = 0.5 + x + e * (0.2 + 2 * x**2)")
-    assert rc.m("wide ~ x", data).bse["x"] == pytest.approx(0.457, abs=0.001)
+    assert rc.m("wide ~ x", data, small_sample=False).bse["x"] == pytest.approx(0.457, abs=0.001)
     assert rc.m("wide ~ x", data, cov="classical").bse["x"] == pytest.approx(0.25, abs=0.01)
 
 
 def test_intervals_and_r2_match_lmrob(sixty):
-    fit, new = rc.mm("ys ~ x", sixty), pd.DataFrame({"x": [1.0]})
+    fit, new = rc.mm("ys ~ x", sixty, small_sample=False), pd.DataFrame({"x": [1.0]})
     mean = fit.predict(new, interval="confidence").iloc[0]
     assert_allclose(mean.drop("std_error"), [1.667069, 1.295127, 2.039011], atol=1e-6)
     single = fit.predict(new, interval="prediction").iloc[0]
@@ -107,7 +108,7 @@ def test_robreg_r2s(data):
 
 
 def test_deviance_and_wald_tests_match_lmrob():
-    fit = rc.mm(STACKLOSS, rc.datasets.stackloss())
+    fit = rc.mm(STACKLOSS, rc.datasets.stackloss(), small_sample=False)
     for terms, deviance, wald in [
         (["acid_conc"], 1.59775815, 2.6105188),
         (["water_temp", "acid_conc"], 6.48357967, 7.02808073),
@@ -136,7 +137,7 @@ def test_invalid_deviance_tests_are_refused(data, estimator, options):
 
 
 def test_hausman_statistics(data):
-    mm, ols = rc.mm(FORMULA, data), rc.ols(FORMULA, data)
+    mm, ols = rc.mm(FORMULA, data, small_sample=False), rc.ols(FORMULA, data)
     X = ols.design.X
     plain = (X.T * ols.resid.to_numpy()).T @ inv(X.T @ X)
     for fit, other, other_rows in [
