@@ -146,7 +146,8 @@ def test_stack_loss_matches_rq():
 )
 def test_standard_errors_match_summary_rq(sixty, cov, expected):
     # summary(rq(ys ~ x, 0.3, sixty), se=...) in quantreg 6.1
-    assert_allclose(rc.lav("ys ~ x", sixty, quantile=0.3, cov=cov).bse, expected, rtol=1e-9)
+    fit = rc.lav("ys ~ x", sixty, quantile=0.3, cov=cov, small_sample=False)
+    assert_allclose(fit.bse, expected, rtol=1e-9)
 
 
 def test_errors_wait_for_first_use_and_survive_pickling(sixty):
