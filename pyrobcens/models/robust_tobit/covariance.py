@@ -39,7 +39,12 @@ def robust_tobit_covariance(rows: Rows, estimate: Estimate, sampling: Sampling) 
     """
     m = rows.sum(lambda block: block.total(uncensored_weights(block, estimate)))
     equations = influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of)
-    return replace(equations, observations=float(m), hc1=True).covariance(sampling)
+    return replace(
+        equations,
+        observations=float(m),
+        hc1=True,
+        working_weights=lambda block: working_weights(block, estimate),
+    ).covariance(sampling)
 
 
 def influence(
@@ -73,6 +78,15 @@ def influence(
 
 def leverage_of(block: ArrayRows) -> Floats | None:
     return block.columns.get(LEVERAGE)
+
+
+def working_weights(block: ArrayRows, estimate: Estimate) -> Floats:
+    """The information that each row holds on its fitted value, where an ordinary row has 1."""
+    z = estimate.z(block)
+    W = FINAL.working_weight(z, block[STATUS])
+    if estimate.false_share:
+        W *= estimate.truly_censored(z, block)
+    return weighted(W, leverage_of(block))
 
 
 def uncensored_weights(block: ArrayRows, estimate: Estimate) -> Floats:

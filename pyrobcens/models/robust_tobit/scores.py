@@ -88,11 +88,7 @@ class Scores:
         return ScoreTerms(z, c0[0], c0[1], c3[0], c3[1])
 
     def reweighting_terms(self, z: Floats, status: Statuses) -> Floats:
-        """u1 and the working weight W, to three digits.
-
-        W is w(z) or, if the row is left-censored, ``E[w | e < z] lambda (lambda + z)`` for the
-        inverse Mills ratio lambda.
-        """
+        """u1 and the working weight W, to three digits."""
         return self._midpoints[:2].take(self._locate(z, status)[1], axis=1)
 
     def scale_terms(self, z: Floats, status: Statuses) -> Floats:
@@ -102,6 +98,13 @@ class Scores:
     def weight(self, z: Floats, status: Statuses) -> Floats:
         """The robustness weight: w(z), or its expectation given the censoring."""
         return self._interpolated(self._weights, z, status)
+
+    def working_weight(self, z: Floats, status: Statuses) -> Floats:
+        """W: w(z) or, if the row is left-censored, ``E[w | e < z] lambda (lambda + z)``.
+
+        lambda is the inverse Mills ratio.
+        """
+        return np.maximum(self._interpolated(self._working_weights, z, status), 0.0)
 
     def rho(self, z: Floats, status: Statuses) -> Floats:
         """The loss whose derivative is u1, and whose least value is zero."""
@@ -152,11 +155,8 @@ class Scores:
 
     @cached_property
     def _midpoints(self) -> Floats:
-        z, weight = self._grid, self.loss.weight
-        ratio = inverse_mills_ratio(z)
-        censored = self._expected(weight) * ratio * (ratio + z) * (z < _CERTAIN)
-        working = _cubic_at(_by_status(censored, weight(z), 1), 0.5)
-        middles = z[:-1:3] + self._step / 2
+        working = _cubic_at(self._working_weights, 0.5)
+        middles = self._grid[:-1:3] + self._step / 2
         status = np.repeat(np.arange(Status.LEFT, Status.RIGHT + 1, dtype=np.int8), len(middles))
         terms = self.terms(np.tile(middles, 3), status)
         return np.array([terms.u1, np.maximum(working, 0.0), terms.u2, terms.z * terms.d2])
@@ -164,6 +164,13 @@ class Scores:
     @cached_property
     def _weights(self) -> Floats:
         return _by_status(self._expected(self.loss.weight), self.loss.weight(self._grid), 1)
+
+    @cached_property
+    def _working_weights(self) -> Floats:
+        z, weight = self._grid, self.loss.weight
+        ratio = inverse_mills_ratio(z)
+        censored = self._expected(weight) * ratio * (ratio + z) * (z < _CERTAIN)
+        return _by_status(censored, weight(z), 1)
 
     @cached_property
     def _losses(self) -> Floats:

@@ -47,7 +47,7 @@ def test_the_equations_hold_and_the_covariance_is_their_sandwich(case):
     if case != "two limits":
         side, limit = ("left", 0) if "left" in case else ("right", 1)
         frame.loc[250:, "y"], options = limit, {side: limit, "false_censoring": True}
-    fit = rc.robust_tobit("y ~ a + b", frame, leverage_guard=False, **options)
+    fit = rc.robust_tobit("y ~ a + b", frame, leverage_guard=False, small_sample=False, **options)
     at = np.array([*fit.params, np.log(fit.scale), fit.false_share][: 4 + (case != "two limits")])
     g = row_scores(fit, at)
     assert_allclose(g.sum(axis=0), 0, atol=1e-7)
