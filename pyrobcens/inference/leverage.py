@@ -25,8 +25,9 @@ from pyrobcens.inference.satterthwaite import Satterthwaite
 # row of a level is, and its score says nothing of its variance.
 _SATURATED = 0.999
 # Units of less leverage (the trace of K) are pooled, which bounds the work by the columns rather
-# than the rows. At worst that takes 100, or 33, degrees of freedom for many.
-_INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.01, 0.03
+# than the rows. At worst that takes 100, or 33, degrees of freedom for many. They avoid simple
+# fractions, on which balanced designs would sit and rounding would decide.
+_INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.00997, 0.02993
 # So few clusters are cheap to treat one by one, whatever their leverage.
 _FEW_CLUSTERS = 100
 # An eigenvalue below this share of the largest is zero.
@@ -67,7 +68,7 @@ class Leverages:
             meat = gram(self.scores(block), repeats * scaling**2 * _inflation(h, saturated=0.0))
             at = np.flatnonzero(h > _INFLUENTIAL_ROW)
             found = np.column_stack([h[at], repeats[at], scaling[at], self._axes(block.take(at))])
-            return meat, [found], float(repeats.sum()), float((repeats * scaling) @ h)
+            return meat, [found], float(repeats @ (h > 0)), float((repeats * scaling) @ h)
 
         meat, found, units, scaled_trace = self.rows.sum(sums)
         h, repeats, scaling = (table := np.vstack(found))[:, :3].T
