@@ -68,6 +68,7 @@ class Data:
             site=rng.permutation(n) % max(n // 4, 8),
             batch=np.array(["p", "q"])[rng.permutation(n) % 2],
             z=rng.uniform(-1, 1, n),
+            year=rng.permutation(n) % 9,
         )
         if self.gaps and self.columns:
             frame.loc[rng.permutation(n)[:2], "x0"] = np.nan
@@ -166,5 +167,5 @@ class Case:
         for option, used in (("offset", design.offset), ("weights", design.sampling.weights)):
             name = self.options.get(option)
             np.testing.assert_array_equal(used, name and frame[name])
-        clusters = frame["site"].nunique() if "cluster" in self.options else 0
-        assert design.sampling.n_clusters == clusters
+        ways = frame[np.ravel(self.options.get("cluster", []))].nunique()
+        assert list(design.sampling.cluster_counts.values())[:2] == sorted(ways)

@@ -11,6 +11,12 @@ def with_params(fit, params, **fields):
     return replace(fit, _coef=fit._coef + move, _covariance=fit.covariance, **fields)
 
 
+def with_small_sample(fit, small_sample):
+    """The genuine fit with the correction on or off."""
+    sampling = replace(fit.design.sampling, small_sample=small_sample)
+    return fit.refit(replace(fit.design, sampling=sampling))
+
+
 def moved(fit, by):
     """The fit with every coefficient moved by about `by` spreads of the response."""
     return replace(fit, _coef=fit._coef + by)

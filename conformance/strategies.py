@@ -31,11 +31,12 @@ def weights(*types):
 
 
 def inference(*types, forms=("classical", "robust")):
-    """Every valid pairing of a kind of weight with a kind of standard error."""
+    """Every valid pairing of a kind of weight with a kind of standard error, corrected or not."""
     return [
-        weighting | errors
+        weighting | errors | sample
         for weighting in weights(*types)
-        for errors in [{}, {"cluster": "site"}, *each("cov", *forms)]
+        for errors in [{}, *each("cluster", "site", ["site", "year"]), *each("cov", *forms)]
+        for sample in [{}, {}, {"small_sample": False}]
         if weighting.get("weight_type") != "sampling" or errors.get("cov", "robust") == "robust"
     ]
 

@@ -36,11 +36,11 @@ def beyond_r(estimator, **options):
     X, bad = rng.normal(size=(120, 21)), np.arange(120) < 42
     y = X.sum(axis=1) + rng.normal(size=120) + 110 * bad
     X[bad, 0] += 10
-    return getattr(rc, estimator)(X=X, y=y, **options)
+    return getattr(rc, estimator)(X=X, y=y, small_sample=False, **options)
 
 
 def tied_median():
-    return rc.lav("y ~ 1", pd.DataFrame({"y": [1.0, 2, 3, 10, 12, 13]}))
+    return rc.lav("y ~ 1", pd.DataFrame({"y": [1.0, 2, 3, 10, 12, 13]}), small_sample=False)
 
 
 def test_agreement_on_the_data_as_given():

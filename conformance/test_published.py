@@ -60,7 +60,7 @@ def test_every_estimator_passes_its_audit(name):
 
 
 def test_tobit_of_hours_worked(psid):
-    fit = rc.tobit(HOURS, psid, left=0)
+    fit = rc.tobit(HOURS, psid, left=0, small_sample=False)
     assert rc.audit(fit).verdict == "agrees"
     found = [fit.params["education"], fit.scale, fit.llf]
     assert found == pytest.approx([80.64561, 1122.02167, -3819.094559], abs=6e-6)
@@ -79,7 +79,8 @@ def test_mm_of_hours_worked_is_the_same_for_every_seed(psid):
 @pytest.mark.parametrize("dist", ["gaussian", "logistic", "extreme", "lognormal", "weibull"])
 def test_what_follows_a_censored_fit(dist):
     data = rc.datasets.stackloss()
-    fit = rc.tobit("stack_loss ~ air_flow + water_temp", data, left=10, dist=dist)
+    formula = "stack_loss ~ air_flow + water_temp"
+    fit = rc.tobit(formula, data, left=10, dist=dist, small_sample=False)
     code = """
         library(AER)
         fit <- tobit(stack_loss ~ air_flow + water_temp, left = 10, dist = dist, data = list2DF(d),
@@ -106,7 +107,7 @@ def test_what_follows_a_censored_fit(dist):
 
 def test_what_follows_an_mm_fit():
     data = rc.datasets.stackloss()
-    fit = rc.mm("stack_loss ~ air_flow + water_temp + acid_conc", data)
+    fit = rc.mm("stack_loss ~ air_flow + water_temp + acid_conc", data, small_sample=False)
     code = """
         set.seed(1)
         control <- eval(lmrob_control(list(psi = "bisquare", robust = TRUE, s_only = FALSE)))

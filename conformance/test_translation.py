@@ -1,14 +1,22 @@
 """Each row of the manual's tables for R users, run as it is printed, in R and in Python."""
 
 import re
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import pyrobcens as rc
+import pyrobcens
 from reference_r.bridge import R
+from tests.every_estimator import DEFAULTS
+
+# As the page says, R's inference needs `small_sample=False` in every fit.
+rc = SimpleNamespace(**vars(pyrobcens))
+for estimator in DEFAULTS:
+    setattr(rc, estimator.name, partial(getattr(rc, estimator.name), small_sample=False))
 
 PAGE = (Path(__file__).parents[1] / "docs" / "translation.md").read_text(encoding="utf-8")
 # The calls are at R's default controls, of which rlm's stop this many standard errors short.

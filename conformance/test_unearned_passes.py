@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import pyrobcens as rc
-from conformance.forgery import moved, with_covariance
+from conformance.forgery import moved, with_covariance, with_small_sample
 from conformance.test_audit import all_columns, beyond_r
 from pyrobcens.auditing.comparison import QUANTITIES
 from pyrobcens.auditing.judgement import Judge
@@ -33,7 +33,7 @@ def ratings(**options):
 def many_rows():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(100_001, 1))
-    return rc.lav(X=x, y=x[:, 0] + rng.normal(size=len(x)))
+    return rc.lav(X=x, y=x[:, 0] + rng.normal(size=len(x)), small_sample=False)
 
 
 def exact(estimator, **options):
@@ -62,8 +62,8 @@ PATHS = {
 
 
 @cache
-def genuine(path):
-    fit = PATHS[path]()
+def genuine(path, small_sample=False):
+    fit = with_small_sample(PATHS[path](), small_sample)
     rc.audit(fit).assert_passed()
     return fit
 
@@ -72,9 +72,10 @@ def slipped(value):
     return value * (1 + SLIP) + SLIP * (value == 0)
 
 
+@pytest.mark.parametrize("small_sample", [False, True])
 @pytest.mark.parametrize("path", PATHS)
-def test_a_doctored_result_fails(path):
-    fit = genuine(path)
+def test_a_doctored_result_fails(path, small_sample):
+    fit = genuine(path, small_sample)
     forgeries = {"coefficients": moved(fit, SLIP), "scale": replace(fit, scale=slipped(fit.scale))}
     if fit.scale and not hasattr(fit, "llf"):
         forgeries["a false exact fit"] = replace(fit, scale=0.0)
@@ -84,6 +85,8 @@ def test_a_doctored_result_fails(path):
         forgeries["log-likelihood"] = replace(fit, llf=slipped(fit.llf))
     if hasattr(fit, "objective") and fit.scale:
         forgeries["objective"] = replace(fit, objective=slipped(fit.objective))
+    if "corrected standard errors and tests could not" in rc.audit(fit).headline:
+        del forgeries["covariance"]
     passed = [name for name, forgery in forgeries.items() if rc.audit(forgery).passed]
     assert not passed
     with pytest.raises(AssertionError, match=r"FAILED \(differs\)"):

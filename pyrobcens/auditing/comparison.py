@@ -6,7 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.auditing.reference import COVARIANCE_KEYS, Answer, Reference, rounding_error
+from pyrobcens.auditing.reference import (
+    CORRECTED,
+    COVARIANCE_KEYS,
+    Answer,
+    Reference,
+    rounding_error,
+)
 from pyrobcens.auditing.tolerances import (
     DISTINCT_OPTIMA,
     LARGEST_ALLOWANCE,
@@ -35,6 +41,11 @@ QUANTITIES = {
     "weights": ("robustness weight (worst)", "fraction"),
     "rho": ("sum of rho", "scale"),
     "rsquared": ("R2", "fraction"),
+    "df": ("degrees of freedom (worst)", "degrees of freedom"),
+}
+QUANTITIES |= {
+    CORRECTED + key: (f"corrected {QUANTITIES[key][0]}", QUANTITIES[key][1])
+    for key in COVARIANCE_KEYS
 }
 
 
@@ -88,6 +99,8 @@ class AnswerComparison:
 
     def _checks(self, key: str, entry: int | None = None) -> Iterator[Check]:
         label = QUANTITIES[key][0]
+        if key in COVARIANCE_KEYS and self.reference.refitted:
+            label = f"asymptotic {label}"
         (values, r_values), differences = self._values(key), self._differences(key)
         if "{}" in label:
             names = self.reference.scale_names if "scale" in key else self.reference.names
@@ -105,7 +118,7 @@ class AnswerComparison:
 
     def _doubted(self, key: str) -> bool:
         """Whether R says that its own value of this quantity cannot be relied on."""
-        return key in COVARIANCE_KEYS and "doubt" in self.theirs
+        return key.removeprefix(CORRECTED) in COVARIANCE_KEYS and "doubt" in self.theirs
 
     def _limits(self, key: str) -> Floats:
         """Each entry's tolerance, with the allowance for rounding."""
@@ -131,8 +144,9 @@ class AnswerComparison:
         with np.errstate(all="ignore"):
             unit = self._unit(key, values, r_values)
             same = (values == r_values) | (np.isnan(values) & np.isnan(r_values))
-            if key == "p":  # with a variance of zero, the statistic is rounding error's to decide
-                same |= self.theirs["se"] == 0
+            # With a variance of zero, the statistic is rounding error's to decide.
+            if key == _beside(key, "p"):
+                same |= self.theirs[_beside(key, "se")] == 0
             return np.where(same, 0.0, np.abs(values - r_values) / unit)
 
     def _unit(self, key: str, values: Floats, r_values: Floats) -> Floats | float:
@@ -144,33 +158,34 @@ class AnswerComparison:
                 # In variances, because the root magnifies the rounding of one that is zero.
                 return 2 * self._yardsticks(key) ** 2 / (np.abs(values) + r_values)
             case "covariance":
-                yardsticks = np.append(self._yardsticks(key), self.theirs["scale_se"])
+                yardsticks = np.append(self._yardsticks(key), self.theirs[_beside(key, "scale_se")])
                 return np.outer(yardsticks, yardsticks)
             case "confidence limit":
                 coef, yardsticks = self.theirs["coef"], self._yardsticks(key)
-                reach = np.fmax(np.abs(r_values - coef), yardsticks) * self._rounding_of_se
+                reach = np.fmax(np.abs(r_values - coef), yardsticks) * self._rounding_of_se(key)
                 return np.maximum(np.abs(coef), yardsticks) + reach
+            case "degrees of freedom":
+                return r_values
             case "log-likelihood":
                 return np.maximum(np.abs(r_values), self._observations)
             case "scale" if self.reference.exact:
                 return self._spread
             case "scale":
                 return np.abs(r_values) * np.nanmax(self.theirs.get("scale_se", 1.0), initial=1.0)
-        return self._rounding_of_se if key == "p" else 1.0
+        return self._rounding_of_se(key) if key == _beside(key, "p") else 1.0
 
     def _yardsticks(self, key: str) -> Floats:
         """R's standard errors; where it has none, about those of least squares."""
-        if key.startswith("scale"):
-            return self.theirs.get("scale_se", np.ones(1))
+        if "scale" in key:
+            return self.theirs.get(_beside(key, "scale_se"), np.ones(1))
         simple = self._spread / np.linalg.norm(self.reference.data["X"], axis=0)
-        if "se" not in self.theirs or self.reference.exact:
+        if (se := _beside(key, "se")) not in self.theirs or self.reference.exact:
             return simple
-        return np.fmax(self.theirs["se"], SMALLEST_YARDSTICK * simple)
+        return np.fmax(self.theirs[se], SMALLEST_YARDSTICK * simple)
 
-    @property
-    def _rounding_of_se(self) -> Floats:
+    def _rounding_of_se(self, key: str) -> Floats:
         """By what factor a standard error far below its yardstick is less precise than others."""
-        return np.fmax((self._yardsticks("se") / self.theirs["se"]) ** 2, 1.0)
+        return np.fmax((self._yardsticks(key) / self.theirs[_beside(key, "se")]) ** 2, 1.0)
 
     @cached_property
     def _observations(self) -> float:
@@ -196,6 +211,11 @@ class AnswerComparison:
             return 0.0
         rounding = rounding_error(data["X"], coef, data.get("offset"))
         return min(rounding / self._spread, LARGEST_ALLOWANCE)
+
+
+def _beside(key: str, other: str) -> str:
+    """The key of the `other` figure from the same covariance, corrected or not, as `key`."""
+    return CORRECTED + other if key.startswith(CORRECTED) else other
 
 
 def _check(label: str, value: float, r_value: float, difference: float, limit: float) -> Check:

@@ -1,6 +1,7 @@
 """What an audit asks of R for one fit."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
@@ -9,14 +10,23 @@ import numpy as np
 
 from pyrobcens.auditing.tolerances import LARGEST_ALLOWANCE, ROUNDING_ERRORS
 from pyrobcens.core.arrays import EPS, Floats, Ints
+from pyrobcens.errors import PyrobcensWarning
 from pyrobcens.results.base import Results
 
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
 Answer = Mapping[str, Any]
 # The keys whose values follow from the covariance.
-COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se")
+COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se", "df")
+# This marks the keys of figures that are corrected for a small sample.
+CORRECTED = "corrected_"
+# The keys of what a fit shows whether or not it is corrected. Others only help R to follow us.
+_ESTIMATE_KEYS = (
+    *("coef", "scale", "scale_coef", "initial_coef", "initial_scale"),
+    *("loglik", "objective", "weights", "rho", "rsquared"),
+)
 _EXACT_FIT_KEYS = ("coef", "scale", "objective")
 RANDOM_DRAWS = "They come from random draws."
+_NO_CORRECTION = "R does not recompute this correction."
 # Frequency weights become repeated rows, up to so many entries of the design matrix.
 _MOST_ENTRIES = 100_000_000
 
@@ -49,6 +59,10 @@ class Reference:
     several_roots: bool = False
     # For an R function that can cycle or crash: the seconds after which it counts as failed.
     hangs_after: float | None = None
+    # Whether R can recompute the fit's small-sample correction.
+    corrects: bool = False
+    # Whether the asymptotic figures are a refit's, because the fit shows corrected ones.
+    refitted: bool = False
     # Quantities of ours that R has no way to compute, with the reason.
     unchecked: Mapping[str, str] = field(default_factory=dict)
 
@@ -64,14 +78,42 @@ def reference_for(fit: Results) -> Reference:
     Raises `NoReference` if R has nothing to compare the fit with.
     """
     family = type(fit).__module__.rpartition(".")[0]
-    reference: Reference = import_module(f"{family}.reference").REFERENCES[fit.estimator](fit)
+    describe = import_module(f"{family}.reference").REFERENCES[fit.estimator]
+    reference: Reference = describe(fit)
     rounding = rounding_error(fit.design.X, fit.params.to_numpy(), fit.design.offset)
     scale = fit.scale / fit.design.typical_root_precision
     if "loglik" not in reference.ours and 0 < scale * LARGEST_ALLOWANCE < rounding:
         return _as_exact(reference)
     if "se" in reference.ours and fit.covariance.kind == "bootstrap":
         return without_covariance(reference, RANDOM_DRAWS)
+    if fit.design.sampling.small_sample and "standard errors" not in reference.unchecked:
+        return _with_both_inferences(fit, reference, describe)
     return reference
+
+
+def _with_both_inferences(
+    fit: Results, shown: Reference, describe: Callable[[Results], Reference]
+) -> Reference:
+    """Add the asymptotic figures, which R's packages have, from a refit without the correction.
+
+    The refit lends nothing else: the estimates and the corrected figures are those `shown`.
+    """
+    design = replace(fit.design, sampling=replace(fit.design.sampling, small_sample=False))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PyrobcensWarning)  # the fit itself has given them
+        asymptotic = describe(fit.refit(design))
+    ours = {key: value for key, value in shown.ours.items() if key not in COVARIANCE_KEYS}
+    ours |= asymptotic.ours
+    ours |= {key: shown.ours[key] for key in _ESTIMATE_KEYS if key in shown.ours}
+    options = {**shown.options, **asymptotic.options}
+    both = replace(shown, ours=ours, options=options, refitted=True)
+    if "se" not in shown.ours:
+        return both
+    if not shown.corrects:
+        unchecked = {**shown.unchecked, "corrected standard errors and tests": _NO_CORRECTION}
+        return replace(both, unchecked=unchecked)
+    corrected = {CORRECTED + key: shown.ours[key] for key in COVARIANCE_KEYS if key in shown.ours}
+    return replace(both, ours=ours | corrected, options=options | {"small_sample": True})
 
 
 def rounding_error(X: Floats, coef: Floats, offset: Floats | None) -> float:
@@ -103,6 +145,7 @@ def common_data(fit: Results) -> dict[str, Floats]:
         "offset": design.offset,
         "w": sampling.weights,
         "cluster": sampling.clusters,
+        "crossed": sampling.crossed,
     }
     return {name: np.asarray(values, float) for name, values in data.items() if values is not None}
 
@@ -115,6 +158,9 @@ def common_answer(fit: Results) -> dict[str, Any]:
         answer["cov"] = fit.cov_params().to_numpy()
         answer["p"] = fit.pvalues.to_numpy()
         answer["conf_low"], answer["conf_high"] = fit.conf_int().to_numpy().T
+        if fit.design.sampling.small_sample:
+            df = fit.covariance.degrees_of_freedom(fit.design.basis.jacobian)
+            answer["df"] = np.full(len(fit.params), df, float)
     return answer
 
 
@@ -122,7 +168,9 @@ def common_options(fit: Results) -> dict[str, Any]:
     return {
         "robust": fit.options.get("cov") == "robust",
         "frequency": fit.design.sampling.weight_type == "frequency",
+        "sampled": fit.design.sampling.weight_type == "sampling",
         "exact": fit.scale == 0,
+        "small_sample": False,  # until there are corrected figures to compare
     }
 
 

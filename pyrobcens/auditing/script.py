@@ -77,9 +77,9 @@ def _data_table(reference: Reference) -> pd.DataFrame:
 def _answer_table(reference: Reference) -> pd.DataFrame:
     records = []
     for quantity, values in reference.ours.items():
-        if quantity in ("cov", "weights"):
+        if quantity in ("cov", "corrected_cov", "weights"):
             continue
-        names = reference.scale_names if quantity.startswith("scale") else reference.names
+        names = reference.scale_names if "scale" in quantity else reference.names
         terms = [_FORMULA_START.sub("'", name) for name in names] if np.ndim(values) else [""]
         records += [(quantity, *pair) for pair in zip(terms, np.atleast_1d(values), strict=True)]
     return pd.DataFrame(records, columns=["quantity", "term", "value"])

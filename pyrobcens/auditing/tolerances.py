@@ -32,6 +32,7 @@ TOLERANCES = {
         "the coefficient's yardstick plus half the interval's width",
         "it carries the differences of both",
     ),
+    "degrees of freedom": Tolerance(1e-8, "R's value", "they are smooth in the leverages"),
     "fraction": Tolerance(1e-8, "one", "p-values, robustness weights and R2 lie between 0 and 1"),
     "log-likelihood": Tolerance(
         1e-8,

@@ -1,8 +1,9 @@
 # Shared by the adapters.
 #
 # `d` holds the data: the design matrix X, the response (y, or the bounds lower and upper), and
-# where they apply offset, cluster and w (weights). `o` holds the options. An answer is a list with
-# coef and, where they apply, scale, cov and others. Each adapter defines some of
+# where they apply offset, cluster, crossed (a second way of clustering) and w (weights). `o` holds
+# the options. An answer is a list with coef and, where they apply, scale, cov, corrected (see
+# small_sample.R) and others. Each adapter defines some of
 #   fit_NAME(d, o)                R's own answer, found without any help from ours;
 #   objective_NAME(d, o, answer)  the criterion at any answer, smaller being better;
 #   restart_NAME(d, o, ours)      R's answer when its iteration starts from ours. It must not
@@ -42,12 +43,30 @@ recorded <- function(name, ..., where = parent.frame()) {
   structure(eval(call, where), text = deparse1(call))
 }
 
+# Each row's cluster or, with two ways, its two clusters and the cell in which they meet.
+ways_of <- function(d) {
+  if (is.null(d$crossed)) return(list(cluster = d$cluster))
+  list(cluster = d$cluster, crossed = d$crossed, cell = d$cluster + (max(d$cluster) + 1) * d$crossed)
+}
+
+# A without its negative eigenvalues, which are taken relative to `metric`.
+positive_part <- function(A, metric) {
+  size <- sqrt(diag(metric)) + (diag(metric) == 0)
+  parts <- eigen(metric / outer(size, size), symmetric = TRUE)
+  kept <- parts$values > 1e-13 * parts$values[1]
+  power <- function(k) t(t(parts$vectors[, kept, drop = FALSE]) * parts$values[kept]^k)
+  inner <- eigen(crossprod(power(-0.5) / size, A %*% (power(-0.5) / size)), symmetric = TRUE)
+  axes <- size * power(0.5) %*% inner$vectors
+  axes %*% (pmax(inner$values, 0) * t(axes))
+}
+
 # Sum of the outer products of row scores, each already weighted. A frequency weight stands for
 # that many independent rows; any other weight multiplies one row's score.
 meat_of <- function(scores, d, o) {
   if (!is.null(d$cluster)) {
-    groups <- length(unique(d$cluster))
-    return(crossprod(rowsum(scores, d$cluster)) * groups / (groups - 1))
+    meats <- lapply(ways_of(d), function(way) crossprod(rowsum(scores, way)) / (1 - 1 / length(unique(way))))
+    if (is.null(d$crossed)) return(meats$cluster)
+    return(with(meats, positive_part(cluster + crossed - cell, cluster + crossed + cell)))
   }
   crossprod(if (isTRUE(o$frequency)) scores / sqrt(weights_of(d)) else scores)
 }
@@ -84,18 +103,26 @@ upper_median <- function(x, w, skipped = 0) {
 # The number of observations, of which a frequency weight makes several.
 observations <- function(d, o) if (o$frequency) sum(weights_of(d)) else nrow(d$X)
 
+# The standard errors, two-sided p-values and 95% limits that follow from a covariance.
+t_tests <- function(coef, cov, df, stretch = 1) {
+  errors <- sqrt(pmax(diag(cov), 0))
+  se <- errors[seq_along(coef)]
+  reach <- qt(0.975, df) * stretch * se
+  list(cov = cov, df = df, se = se, scale_se = errors[-seq_along(coef)], conf_low = coef - reach,
+       conf_high = coef + reach, p = 2 * pt(-abs(coef / se / stretch), df))
+}
+
 # Make a fit from a fixed seed, and add its tests and the objective at both answers.
 assessed <- function(fit, objective, d, o, ours, refusal = NULL) {
   set.seed(1)
   answer <- Filter(Negate(is.null), fit)
-  location <- seq_along(answer$coef)
-  if (!is.null(answer$cov)) {
-    se <- sqrt(pmax(diag(answer$cov), 0))
-    answer$se <- se[location]
-    answer$scale_se <- se[-location]
-    answer$conf_low <- answer$coef - qt(0.975, answer$df) * answer$se
-    answer$conf_high <- answer$coef + qt(0.975, answer$df) * answer$se
-    answer$p <- 2 * pt(-abs(answer$coef / answer$se), answer$df)
+  if (!is.null(answer$cov)) answer <- modifyList(answer, t_tests(answer$coef, answer$cov, answer$df))
+  if (!is.null(corrected <- answer$corrected)) {
+    df <- apply(diag(length(answer$coef)), 1, corrected$df)
+    tests <- t_tests(answer$coef, corrected$cov, df, corrected$stretch)
+    answer[paste0("corrected_", names(tests))] <- tests
+    answer$corrected <- NULL
+    answer$call <- c(answer$call, corrected$call)
   }
   if (all(is.finite(c(answer$coef, answer$initial_coef)))) {
     if (is.null(answer$spread)) answer$spread <- spread_of(d, answer)
@@ -174,10 +201,15 @@ rescaled <- function(fit, d, o, ours = NULL) {
   answer <- if (is.null(ours)) fit(d, o) else fit(d, o, convert(ours, forward, 1 / unit))
   answer <- convert(answer, function(b) unit * basis %*% b + origin, unit)
 
-  if (!is.null(answer$cov)) {
-    jacobian <- diag(nrow(answer$cov))
+  in_units <- function(cov) {
+    jacobian <- diag(nrow(cov))
     jacobian[1:p, 1:p] <- unit * basis
-    answer$cov <- jacobian %*% answer$cov %*% t(jacobian)
+    jacobian %*% cov %*% t(jacobian)
+  }
+  if (!is.null(answer$cov)) answer$cov <- in_units(answer$cov)
+  if (!is.null(corrected <- answer$corrected)) {
+    answer$corrected$cov <- in_units(corrected$cov)
+    answer$corrected$df <- function(gradient) corrected$df(drop(gradient %*% basis))
   }
   if (!is.null(answer$loglik))
     answer$loglik <- answer$loglik - sum(weights_of(d)[d$lower == d$upper]) * log(unit)

@@ -58,7 +58,8 @@ lmrob_cov <- function(fit, d, o, answer) {
 
   u0 <- residuals_at(d, answer$initial_coef) / fit$scale
   a <- drop(A %*% crossprod(d$X, psi(u, 1) * u)) / sum(chi(u0, 1) * u0)
-  plain <- meat_of(influence - outer(chi(u0, 0) - mean(chi(u0, 0)), a), d, o)
+  bread <- cbind(A, -a)
+  plain <- bread %*% meat_of(cbind(psi(u, 0) * d$X, chi(u0, 0) - mean(chi(u0, 0))), d, o) %*% t(bread)
   avar1 <- plain - length(u) * (control$bb^2 - mean(chi(u0, 0))^2) * outer(a, a)
   variances <- eigen(avar1 / sqrt(outer(diag(plain), diag(plain))), TRUE, only.values = TRUE)$values
   if (!is.null(d$cluster) || min(variances) < -1e-10) plain

@@ -26,7 +26,7 @@ call_survreg <- function(name, response, d, o, ...) {
   environment(formula) <- variables
   # survreg's scores have a wrong sign on interval rows, and it takes no weight as a frequency.
   intervals <- any(d$lower < d$upper & is.finite(d$upper) & d$lower > (if (o$log) 0 else -Inf))
-  own_sandwich <- o$robust && !intervals && (!o$frequency || !is.null(d$cluster))
+  own_sandwich <- o$robust && !intervals && is.null(d$crossed) && (!o$frequency || !is.null(d$cluster))
   fit <- recorded(name, formula, ..., weights = if (!is.null(d$w)) quote(w), dist = o$dist,
                   parms = o$df, scale = o$fixed_scale, robust = if (own_sandwich) TRUE,
                   cluster = if (!is.null(d$cluster) && own_sandwich) quote(group),

@@ -11,25 +11,27 @@ import pyrobcens as rc
 
 ANSWERS = Path(__file__).with_name("answers.json")
 STACK = "stack_loss ~ air_flow + water_temp + acid_conc"
+STARS = "light ~ temperature"
 AFFAIRS = "affairs ~ age + yearsmarried + religiousness + occupation + rating"
 
 
 def stackloss(estimator, **options):
-    return lambda: estimator(STACK, rc.datasets.stackloss(), **options)
+    return lambda: estimator(STACK, rc.datasets.stackloss(), small_sample=False, **options)
 
 
 def stars(estimator, **options):
-    return lambda: estimator("light ~ temperature", rc.datasets.stars(), **options)
+    return lambda: estimator(STARS, rc.datasets.stars(), small_sample=False, **options)
 
 
 def affairs(**options):
-    return lambda: rc.tobit(AFFAIRS, rc.datasets.affairs(), left=0, **options)
+    return lambda: rc.tobit(AFFAIRS, rc.datasets.affairs(), left=0, small_sample=False, **options)
 
 
 def banded_stackloss():
     data = rc.datasets.stackloss()
     low = 4 * np.floor(data["stack_loss"] / 4)
-    return rc.intreg("low + high ~ air_flow", data.assign(low=low, high=low + 4), cov="robust")
+    data = data.assign(low=low, high=low + 4)
+    return rc.intreg("low + high ~ air_flow", data, cov="robust", small_sample=False)
 
 
 FITS = {
