@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.distributions import Family, Gaussian, Logistic
 from pyrobcens.core.messages import between, in_rows, one_of
 from pyrobcens.data.design import Design, censoring_of
@@ -28,6 +28,7 @@ _OUTCOMES: dict[str, type[outcomes.Outcome]] = {
     "scale": outcomes.Scale,
 }
 _NEED_LIMITS = ("observed", "uncensored", "probability")
+_MEDIAN = 0.5
 
 
 def limit_options(
@@ -75,7 +76,7 @@ class Target:
         left, right = (v[:1] if len(v) and v.min() == v.max() else v for v in (left, right))
         # All that is observed of a truncated response lies between the limits.
         kind = "uncensored" if truncated and kind == "observed" else kind
-        return cls(family, kind, 0.5 if q is None else between("q", q, 0, 1), left, right)
+        return cls(family, kind, _MEDIAN if q is None else between("q", q, 0, 1), left, right)
 
     @property
     def is_linear(self) -> bool:
@@ -85,8 +86,8 @@ class Target:
 
     @property
     def uses_scale(self) -> bool:
-        is_centred = self.family.distribution.mean == 0 and not self.family.log
-        return not (self.kind == "linear" or (self.kind == "latent" and is_centred))
+        is_centre = {"latent": not self.family.log, "quantile": self.q == _MEDIAN}.get(self.kind)
+        return not (self.kind == "linear" or (is_centre and self.family.distribution.mean == 0))
 
     def __call__(self, eta: Floats, sigma: Floats) -> outcomes.Outcome:
         regular = np.isfinite(eta) & (sigma != 0)
@@ -102,6 +103,21 @@ class Target:
             limit_slope=slope + 0 * value,
         )
 
+    def take(self, rows: slice) -> Target:
+        left, right = (v if len(v) == 1 else v[rows] for v in (self.left, self.right))
+        return replace(self, left=left, right=right)
+
+    def values(self, eta: Floats, sigma: Floats) -> Floats:
+        """The prediction alone, which is infinite where a mean does not exist."""
+        if not (infinite := self._has_no_mean(sigma)).any():
+            return self(eta, sigma).value
+        return np.where(infinite, np.inf, self(eta, np.where(infinite, 0.0, sigma)).value)
+
+    def _has_no_mean(self, sigma: Floats) -> Bools:
+        is_mean = _OUTCOMES[self.kind] in (outcomes.Uncensored, outcomes.Observed)
+        heavy = self.family.log and isinstance(self.family.distribution, Logistic)
+        return (sigma >= 1) & (self.right == np.inf) if is_mean and heavy else np.zeros(1, bool)
+
     def _limit(self, eta: Floats) -> tuple[Floats, Floats]:
         """The prediction and its slope in eta where the error plays no part."""
         is_log = self.family.log and self.kind != "linear"
@@ -115,12 +131,9 @@ class Target:
         return observed, np.where(inside, latent if is_log else 1.0, 0.0)
 
     def _outcome(self, eta: Floats, sigma: Floats) -> outcomes.Outcome:
-        outcome = _OUTCOMES[self.kind]
-        is_mean = outcome in (outcomes.Uncensored, outcomes.Observed)
-        heavy = self.family.log and isinstance(self.family.distribution, Logistic)
-        if is_mean and heavy and np.any((sigma >= 1) & (self.right == np.inf)):
+        if self._has_no_mean(sigma).any():
             raise NoEstimateError(
                 "A loglogistic response has no finite mean when its scale is 1 or more, as here. "
                 "Ask for its median with kind='quantile', q=0.5."
             )
-        return outcome(self.family, eta, sigma, self.left, self.right, self.q)
+        return _OUTCOMES[self.kind](self.family, eta, sigma, self.left, self.right, self.q)

@@ -12,12 +12,18 @@ from pyrobcens.core.distributions import FAMILIES, Family, StudentT
 from pyrobcens.core.messages import between, one_of, quoted
 from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.identification import moved_columns
 from pyrobcens.inference.separation import Separation
-from pyrobcens.models.censored.maximum import in_user_units, maximum, sandwich
+from pyrobcens.models.censored.maximum import (
+    classical,
+    in_user_units,
+    log_scale_variance,
+    maximum,
+    sandwich,
+)
 from pyrobcens.models.censored.results import LikelihoodResults, has_independent_rows
 from pyrobcens.models.censored.solver import ScaleDrift
+from pyrobcens.results.pivots import mean_scale_columns
 from pyrobcens.results.separated import fit_separated
 
 Dist = Literal[
@@ -81,16 +87,11 @@ def fit_likelihood(
         advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
         return fit_separated(design, fit, partial(fit_likelihood, **options), advice)
 
-    covariance = (
-        Covariance("classical", "classical (observed information)", fit.inverse_information)
-        if cov == "classical"
-        else sandwich(design, family, fit)
-    )
+    covariance = (classical if cov == "classical" else sandwich)(design, family, fit)
     model, (coef, scale_coef) = design.scale_model, np.split(fit.params, [len(design.names)])
     log_scale = scale_coef
     if model is not None:
-        mean_row = np.average(model.X, 0, design.sampling.weights, keepdims=True)
-        log_scale = model.basis.columns(mean_row) @ scale_coef
+        log_scale = mean_scale_columns(design, design.sampling.weights) @ scale_coef
     distribution = (
         f"t({family.distribution.df:g})" if isinstance(family.distribution, StudentT) else dist
     )
@@ -105,5 +106,6 @@ def fit_likelihood(
         _covariance=covariance,
         family=family,
         _scale_coef=None if model is None else scale_coef,
+        _log_scale_variance=log_scale_variance(design, fit),
         llf=in_user_units(fit.loglik, design, family),
     )

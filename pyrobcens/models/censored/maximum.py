@@ -1,5 +1,6 @@
 """From a design to the maximum of its likelihood, which may lie at infinity."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,9 @@ from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.censored.conditioned import censored_rows, likelihood_of, row_model
 from pyrobcens.models.censored.existence import check_perfect_fit, with_clear_maximum
-from pyrobcens.models.censored.residuals import scores
+from pyrobcens.models.censored.residuals import scores, working_weights
 from pyrobcens.models.censored.solver import CensoredFit, fit_censored
+from pyrobcens.results.pivots import effective_observations, mean_scale_columns
 
 
 def maximum(design: Design, family: Family) -> CensoredFit | Separation:
@@ -30,15 +32,45 @@ def maximum(design: Design, family: Family) -> CensoredFit | Separation:
     return fit_censored(likelihood)
 
 
+def log_scale_variance(design: Design, fit: CensoredFit) -> float:
+    """The classical variance of the mean log scale, which is zero if that is fixed."""
+    p = len(design.names)
+    V = fit.inverse_information[p:, p:]
+    mean = mean_scale_columns(design, design.sampling.weights)[0, : len(V)]
+    return float(mean @ V @ mean)
+
+
+def classical(design: Design, family: Family, fit: CensoredFit) -> Covariance:
+    """The inverse observed information.
+
+    Without censoring, a Gaussian z statistic is exactly ``sqrt(N / (N - p))`` times t on N - p
+    degrees of freedom, for N = n. Other fits take an effective N.
+    """
+    V, sampling, p = fit.inverse_information, design.sampling, len(design.names)
+    covariance = Covariance("classical", "classical (observed information)", V)
+    if not sampling.small_sample or family.scale is not None:
+        return covariance
+    N = effective_observations(sampling.nobs, p, log_scale_variance(design, fit))
+    return replace(covariance, df=N - p, stretch=float(np.sqrt(N / (N - p))))
+
+
 def sandwich(design: Design, family: Family, fit: CensoredFit) -> Covariance:
     """The robust or cluster covariance (White 1982)."""
     if design.sampling.n_clusters == 1:
         return Covariance.none(
             "There are no standard errors: the rows that carry the fit are all in one cluster."
         )
-    of_block = partial(scores, row_model(design, family), fit.params)
-    rows = censored_rows(design, family)
-    return EstimatingEquations(rows, fit.inverse_information, of_block).covariance(design.sampling)
+    return _equations(design, family, fit).covariance(design.sampling)
+
+
+def _equations(design: Design, family: Family, fit: CensoredFit) -> EstimatingEquations:
+    model = row_model(design, family)
+    return EstimatingEquations(
+        censored_rows(design, family),
+        fit.inverse_information,
+        partial(scores, model, fit.params),
+        working_weights=partial(working_weights, model, fit.params),
+    )
 
 
 def in_user_units(loglik: float, design: Design, family: Family) -> float:

@@ -25,6 +25,14 @@ def scores(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
     return U.T
 
 
+def working_weights(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
+    """Minus the second derivative of each row's log-likelihood in eta, but not below zero."""
+    weights = np.zeros(len(block.y))
+    for rows, _, power, terms, sigma in _factors(model, params, block):
+        weights[rows] -= power * terms.ee / sigma**2
+    return np.maximum(weights, 0)
+
+
 def generalised_residuals(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
     """The score for the linear predictor times the squared scale."""
     residuals = np.zeros(len(block.y))

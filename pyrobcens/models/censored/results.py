@@ -26,6 +26,7 @@ from pyrobcens.models.censored.moment_tests import constant_variance_statistic, 
 from pyrobcens.models.censored.residuals import deviance_residuals, generalised_residuals
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.pivots import ScalePivot, effective_observations
 from pyrobcens.results.summary import Facts, number
 
 
@@ -45,6 +46,7 @@ class LikelihoodResults(CensoredResults):
     """
 
     llf: float
+    _log_scale_variance: float  # the classical one, whatever the covariance
 
     @property
     def n_params(self) -> int:
@@ -119,13 +121,11 @@ class LikelihoodResults(CensoredResults):
             smaller, larger = sorted((other, self), key=lambda fit: fit.n_params)
             _check_nested(smaller, larger)
             gain, df = larger.llf - smaller.llf, larger.n_params - smaller.n_params
-            return HypothesisTest("Likelihood-ratio test", "the smaller model holds", 2 * gain, df)
+            return larger._ratio_test("the smaller model holds", 2 * gain, df, smaller)
         if restricted is None:
             if design.basis.constant is None or p == 1:
                 raise DataError("This test needs a model with an intercept and at least one slope.")
-            return HypothesisTest(
-                "Likelihood-ratio test", "all slopes = 0", 2 * (self.llf - self.llnull), p - 1
-            )
+            return self._ratio_test("all slopes = 0", 2 * (self.llf - self.llnull), p - 1)
         R, r, null = restrictions(restricted, None, design.names, design.encoder.terms)
         distinct = np.unique(np.column_stack([R, r]), axis=0)
         R, r = distinct[:, :-1], distinct[:, -1]
@@ -134,7 +134,7 @@ class LikelihoodResults(CensoredResults):
                 "The restrictions must be independent, and leave some coefficient free."
             )
         gain = self.llf - profile.supremum(profile.restricted(design, R, r), self.family)
-        return HypothesisTest("Likelihood-ratio test", null, 2 * gain, len(R))
+        return self._ratio_test(null, 2 * gain, len(R))
 
     @one_blas_thread
     def residuals(
@@ -185,6 +185,26 @@ class LikelihoodResults(CensoredResults):
             test = self.lr_test() if self.covariance.kind == "classical" else self.wald_test()
             facts.append((test.name, test.outcome))
         return facts
+
+    def _ratio_test(
+        self, null: str, statistic: float, q: int, smaller: LikelihoodResults | None = None
+    ) -> HypothesisTest:
+        """The test of q restrictions, with its F form if a small sample needs one.
+
+        Without censoring, a Gaussian ratio L has ``(exp(L / N) - 1) (N - p) / q`` exactly F.
+        """
+        test = HypothesisTest("Likelihood-ratio test", null, statistic, q)
+        if not self.design.sampling.small_sample or self.family.scale is not None:
+            return test
+        fit, variance = self._remainder or self, self._log_scale_variance
+        p = len(fit._coef)
+        N = effective_observations(fit.nobs, p, variance)
+        if smaller is not None and smaller.family.scale is not None:
+            pivot = ScalePivot(np.sqrt([variance]), np.array([p / N]))
+            statistic += pivot.ratio_correction(smaller.scale / self.scale)
+            return replace(test, df_denom=N - p, as_f=max(statistic, 0) / q)
+        with np.errstate(over="ignore"):
+            return replace(test, df_denom=N - p, as_f=float(np.expm1(statistic / N) * (N - p) / q))
 
     @property
     def _params(self) -> Floats:

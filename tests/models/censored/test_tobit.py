@@ -115,7 +115,9 @@ def test_unit_intervals(sixty):
 
 def test_kinds_of_weight(sixty):
     fits = [
-        rc.tobit("y ~ x", sixty, left=0, weights=np.full(60, 5), weight_type=kind)
+        rc.tobit(
+            "y ~ x", sixty, left=0, weights=np.full(60, 5), weight_type=kind, small_sample=False
+        )
         for kind in ("frequency", "sampling")
     ]
     assert_printed([fit.bse["x"] for fit in fits], "0.0784866 0.1529563")
