@@ -27,24 +27,62 @@ from pyrobcens.models.robust_tobit.false_censoring import bordered
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE
 from pyrobcens.models.robust_tobit.scores import ScoreTerms
 from pyrobcens.models.robust_tobit.solver import FINAL
+from pyrobcens.results.censored import beyond_limit
 
 # A false share of fewer rows than this is on its boundary, where its equation does not bind.
 _LEAST_FALSE_ROWS = 0.5
+# With r residual degrees of freedom, simulated Gaussian samples rarely have a scale that is too
+# small by more than the factor 1 + 3 (p + 3) / r.
+_IMPLOSION_RATE, _IMPLOSION_COLUMNS = 3.0, 3.0
 
 
-def robust_tobit_covariance(rows: Rows, estimate: Estimate, sampling: Sampling) -> Covariance:
-    """The sandwich for (coefficients, log scale, any false share), times m / (m - p).
+def robust_tobit_covariance(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> Covariance:
+    """The sandwich for (coefficients, log scale, any false share), on at most m - p degrees.
 
-    m is the number of uncensored rows that keep their weight.
+    m is the number of uncensored rows that keep their weight. The asymptotic form carries
+    m / (m - p). The small-sample form allows for leverage and for `implosion`, and gives the log
+    scale no less than the variance that it has in least squares, ``1 / (2 (m - p))``.
     """
-    m = rows.sum(lambda block: block.total(uncensored_weights(block, estimate)))
-    equations = influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of)
-    return replace(
-        equations,
-        observations=float(m),
+    p, m = rows.shape[1], count_kept(rows, estimate)
+    covariance = replace(
+        influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of),
+        observations=m,
         hc1=True,
         working_weights=lambda block: working_weights(block, estimate),
     ).covariance(sampling)
+    if not sampling.small_sample:
+        return covariance
+    matrix = np.array(covariance.conditioned)
+    matrix[p, p] = max(matrix[p, p], 1 / (2 * (m - p)))
+    return replace(covariance, conditioned=matrix * implosion(rows, estimate, sampling))
+
+
+def implosion(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float:
+    """The factor by which the variance grows if the rows that were narrowly rejected are good.
+
+    A fit to few rows can shrink its scale onto some and reject the rest, which its own scores
+    cannot show. So the factor is ``1 + sum z^2 (w(z / c) - w(z)) / r``, where r is the sum of the
+    working weights less p, and c how much too small the scale may be. Gross outliers add nothing,
+    and as r grows neither do the others.
+    """
+    p, w, rows = rows.shape[1], FINAL.loss.weight, with_effective_size(rows, sampling)
+    r = max(rows.sum(lambda block: block.total(working_weights(block, estimate))) - p, 1.0)
+    c = 1 + _IMPLOSION_RATE * (p + _IMPLOSION_COLUMNS) / r
+
+    def squares(block: ArrayRows) -> float:
+        z = np.minimum(np.abs(beyond_limit(estimate.z(block), block[STATUS])), c * FINAL.rejection)
+        regained = z * z * (w(z / c) - w(z))
+        return float(block.total(regained * _trust(block, estimate)))
+
+    return 1 + rows.sum(squares) / r
+
+
+def with_effective_size(rows: ArrayRows, sampling: Sampling) -> ArrayRows:
+    """Sampling weights that sum to Kish's effective size, which small-sample safeguards go by."""
+    if sampling.weight_type != "sampling":
+        return rows
+    w = rows.weighted(1.0)
+    return replace(rows, weights=w * (w.sum() / (w @ w)))
 
 
 def influence(
@@ -82,11 +120,12 @@ def leverage_of(block: ArrayRows) -> Floats | None:
 
 def working_weights(block: ArrayRows, estimate: Estimate) -> Floats:
     """The information that each row holds on its fitted value, where an ordinary row has 1."""
-    z = estimate.z(block)
-    W = FINAL.working_weight(z, block[STATUS])
-    if estimate.false_share:
-        W *= estimate.truly_censored(z, block)
-    return weighted(W, leverage_of(block))
+    return FINAL.working_weight(estimate.z(block), block[STATUS]) * _trust(block, estimate)
+
+
+def count_kept(rows: Rows, estimate: Estimate) -> float:
+    """m: how many uncensored rows keep their weight."""
+    return float(rows.sum(lambda block: block.total(uncensored_weights(block, estimate))))
 
 
 def uncensored_weights(block: ArrayRows, estimate: Estimate) -> Floats:
@@ -98,8 +137,10 @@ def robustness_weights(block: ArrayRows, estimate: Estimate) -> Floats:
     """``w(z)``, or its expectation given that the row is censored, and truly so."""
     z = estimate.z(block)
     censored = FINAL.weight(z, block[STATUS]).clip(0, 1)
-    if estimate.false_share:
-        censored *= estimate.truly_censored(z, block)
-    return weighted(
-        np.where(is_uncensored(block), FINAL.loss.weight(z), censored), leverage_of(block)
-    )
+    return np.where(is_uncensored(block), FINAL.loss.weight(z), censored) * _trust(block, estimate)
+
+
+def _trust(block: ArrayRows, estimate: Estimate) -> Floats | float:
+    """Any leverage weight, times the chance that the row is not censored at random."""
+    tau = estimate.truly_censored(estimate.z(block), block) if estimate.false_share else 1.0
+    return tau * block.columns.get(LEVERAGE, 1.0)

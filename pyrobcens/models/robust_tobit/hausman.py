@@ -4,20 +4,33 @@ The two fits differ only through the few residuals beyond two scales. A sample's
 that variance is erratic, so it is taken from the Gaussian model, which is the null hypothesis.
 """
 
-from dataclasses import replace
 from math import log, sqrt
 
 import numpy as np
 from scipy.special import ndtr
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.linalg import inverse_root, weighted
+from pyrobcens.core.linalg import inverse_root, total, weighted
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.censoring.response import Status
+from pyrobcens.errors import NoEstimateError
+from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored.limits import RowLimits
-from pyrobcens.models.robust_tobit.covariance import influence, leverage_of, uncensored_weights
-from pyrobcens.models.robust_tobit.equations import STATUS, Estimate, row_terms
+from pyrobcens.models.robust_tobit.covariance import (
+    count_kept,
+    implosion,
+    influence,
+    leverage_of,
+    with_effective_size,
+)
+from pyrobcens.models.robust_tobit.equations import (
+    STATUS,
+    Estimate,
+    count_uncensored,
+    is_uncensored,
+    row_terms,
+)
 from pyrobcens.models.robust_tobit.scores import ScoreTerms, Statuses, inverse_mills_ratio
 from pyrobcens.models.robust_tobit.solver import FINAL
 
@@ -31,6 +44,29 @@ _CLIP_MARGIN = 0.5
 _LEAST_VARIANCE = 1e-10
 # The values of z over which expectations are summed. A censored row beyond them has no score.
 _GRID = np.linspace(-8, 8, 3201)
+# With fewer uncensored rows than this for each coefficient, the robust fit can pass through half
+# of them, so that it differs from Tobit whatever the errors are.
+_LEAST_ROWS_PER_COLUMN = 2
+
+
+def hausman_test(
+    rows: ArrayRows, estimate: Estimate, statistic: float, sampling: Sampling
+) -> HypothesisTest:
+    """The test with this statistic. A small sample allows for `implosion`, and uses F(p, m - p)."""
+    name, p = "Hausman test of Tobit against robust Tobit", rows.shape[1]
+    null = "the errors are Gaussian with one variance, and there are no outliers"
+    if not sampling.small_sample:
+        return HypothesisTest(name, null, statistic, p)
+    effective = with_effective_size(rows, sampling)
+    if (uncensored := count_uncensored(effective)) < _LEAST_ROWS_PER_COLUMN * p:
+        worth = f" (worth {uncensored:.3g} by their weights)" * (effective is not rows)
+        count = total(is_uncensored(rows), sampling.frequencies)
+        raise NoEstimateError(
+            f"There is no valid Hausman test with {count:,.10g} uncensored rows{worth} for {p} "
+            f"coefficients: it needs {_LEAST_ROWS_PER_COLUMN} for each. Use fewer columns."
+        )
+    f = statistic / (p * implosion(rows, estimate, sampling))
+    return HypothesisTest(name, null, statistic, p, max(count_kept(effective, estimate) - p, 1), f)
 
 
 def hausman_statistic(
@@ -40,23 +76,26 @@ def hausman_statistic(
     tobit_coef: Floats,
     sampling: Sampling,
     limits: RowLimits,
-) -> float | None:
+) -> float:
     """The Wald statistic of Tobit's coefficients less the robust ones, whose `covariance` is given.
 
     Residuals are clipped where Gaussian samples of this size end: otherwise one gross outlier would
-    inflate the variance as much as the difference. None if `covariance` is singular.
+    inflate the variance as much as the difference.
     """
     p, clip = len(tobit_coef), sqrt(2 * log(sampling.nobs)) + _CLIP_MARGIN
     T = inverse_root(covariance[:p, :p])
     if T is None:
-        return None
+        raise NoEstimateError(
+            "The Hausman test does not exist here: the fit's covariance is singular, as it is "
+            "with a one-row level or with fewer clusters than coefficients."
+        )
     tobit = influence(rows, estimate, lambda b: tobit_terms(estimate.z(b), b[STATUS], clip))
     robust = influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of)
     difference = tobit - robust
     bread = T.T @ difference.bread[:p]
     model = bread @ _expected_meat(rows, estimate, clip, sampling, limits) @ bread.T
-    own = bread @ difference.meat(replace(sampling, clusters=None)) @ bread.T
-    share = _OWN_ROWS / (_OWN_ROWS + rows.total(uncensored_weights(rows, estimate)))
+    own = bread @ difference.meat(sampling.clustered_by()) @ bread.T
+    share = _OWN_ROWS / (_OWN_ROWS + count_kept(rows, estimate))
     variance = (1 - share) * model + share * own
     if sampling.clusters is not None:  # add whatever the dependence within clusters adds
         excess, axes = np.linalg.eigh(bread @ difference.meat(sampling) @ bread.T - own)

@@ -5,23 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.exact_fit import exact_standardized
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
-from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.errors import ConvergenceError, DataError, NoEstimateError
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored.conditioned import conditioned_limits
 from pyrobcens.models.censored.fitting import fit_likelihood
 from pyrobcens.models.robust_tobit.covariance import robustness_weights
 from pyrobcens.models.robust_tobit.equations import STATUS
-from pyrobcens.models.robust_tobit.hausman import hausman_statistic
+from pyrobcens.models.robust_tobit.hausman import hausman_statistic, hausman_test
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE
 from pyrobcens.models.robust_tobit.solver import RobustTobitFit
 from pyrobcens.results.censored import CensoredResults, beyond_limit
-from pyrobcens.results.outliers import OutlierResults
+from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 from pyrobcens.results.summary import Facts, number
 
 
@@ -54,32 +56,36 @@ class RobustTobitResults(CensoredResults, OutlierResults):
 
     @one_blas_thread
     def hausman_test(self) -> HypothesisTest:
-        """Do outliers drive the Tobit fit? Compare its coefficients with these.
+        """Compare Tobit's coefficients with these, to test Tobit's model.
 
-        A small p-value says that they differ by more than Gaussian errors would explain. Heavy
-        tails or an uneven variance can cause that too.
+        The null is that the errors are Gaussian with one variance, and that there are no outliers.
+        So heavy tails or an uneven variance make it reject too, even where they bias neither fit.
+
+        Raises
+        ------
+        NoEstimateError
+            With under two uncensored rows for each coefficient, or if Tobit cannot be fitted.
         """
         if self._remainder:
             return self._remainder.hausman_test()
         self.covariance.require()
-        matrix = self.covariance.leading(len(self._coef))
         if self.options["false_censoring"]:
             raise DataError("The Hausman test is for a fit without false_censoring.")
-        tobit = fit_likelihood(
-            self.design, estimator="tobit", cov="classical", dist=self.options["dist"]
-        )
-        limits, sampling = conditioned_limits(self.design, self.family), self.design.sampling
-        statistic = hausman_statistic(
-            self._rows(), self._solution.estimate, matrix, tobit._coef, sampling, limits
-        )
-        if statistic is None:
-            raise NoEstimateError(
-                "The Hausman test does not exist here: the fit's covariance is singular, as it is "
-                "with a one-row level or with fewer clusters than coefficients."
+        try:
+            tobit = fit_likelihood(
+                self.design, estimator="tobit", cov="classical", dist=self.options["dist"]
             )
-        null = "outliers do not bias the Tobit coefficients"
-        name = "Hausman test of Tobit against robust Tobit"
-        return HypothesisTest(name, null, statistic, len(self._coef))
+        except ConvergenceError:
+            raise NoEstimateError(
+                "There is no Hausman test, because Tobit itself cannot be fitted to these data. "
+                "Codes for missing values can cause that: look at the rows whose "
+                "robustness_weights are 0."
+            ) from None
+        rows, estimate, sampling = self._rows(), self._solution.estimate, self.design.sampling
+        matrix = self.covariance.leading(len(self._coef))
+        limits = conditioned_limits(self.design, self.family)
+        statistic = hausman_statistic(rows, estimate, matrix, tobit._coef, sampling, limits)
+        return hausman_test(rows, estimate, statistic, sampling)
 
     def _rows(self) -> ArrayRows:
         rows, weights = latent_rows(self.design, self.family.log), self._leverage_weights
@@ -99,6 +105,23 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         else:
             z = exact_standardized(self._rows(), self._coef)
         return beyond_limit(z, censoring_of(self.design).status)
+
+    def _outlier_chances(self) -> Floats:
+        """A row can pass the cut-off on one side only if its limit on that side lies beyond it."""
+        if self._remainder:
+            return self._with_separated(self._remainder._outlier_chances(), 0.0)
+        rows, estimate = self._rows(), self._solution.estimate
+        eta, y, status = rows.X @ estimate.coef, rows.y, rows[STATUS]
+        floors, ceilings = conditioned_limits(self.design, self.family).likely(
+            y, y, status < 0, status > 0, rows.weighted(np.ones(len(y)))
+        )
+        low, high = ((np.array(limits) - eta) / estimate.scale for limits in (floors, ceilings))
+        chances = np.zeros(len(y))
+        for side, own, other in ((Status.LEFT, -low, -high), (Status.RIGHT, high, low)):
+            tail = ndtr(-np.maximum(other, OUTLIER_CUTOFF)).mean(axis=0)
+            false = self.false_share * (status == side).any()
+            chances += (own > OUTLIER_CUTOFF).mean(axis=0) * (false + (1 - self.false_share) * tail)
+        return chances
 
     def _robustness_weights(self) -> Floats:
         if self._remainder:

@@ -16,7 +16,11 @@ from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import check_levels, undetermined
 from pyrobcens.inference.separation import find_separation
-from pyrobcens.models.robust_tobit.covariance import robust_tobit_covariance, uncensored_weights
+from pyrobcens.models.robust_tobit.covariance import (
+    robust_tobit_covariance,
+    uncensored_weights,
+    with_effective_size,
+)
 from pyrobcens.models.robust_tobit.equations import STATUS, count_uncensored, is_uncensored
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE, guard_weights, near_weights
 from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_rows
@@ -127,7 +131,7 @@ def fit_robust_tobit_design(design: Design, **options: Any) -> RobustTobitResult
     if false_censoring and bool(counts["left"]) == bool(counts["right"]):
         raise DataError("false_censoring needs censored rows on one side, and on one side only.")
     rows = latent_rows(design, family.log)
-    effective, near = _with_effective_size(rows, design), near_weights(rows, design)
+    effective, near = with_effective_size(rows, design.sampling), near_weights(rows, design)
     plain = effective if near is None else replace(effective, weights=effective.weighted(near))
     # The start comes from the uncensored rows, so they alone must determine every coefficient.
     names = undetermined(design, rows.X, plain.weighted(is_uncensored(rows).astype(float)))
@@ -169,14 +173,6 @@ def fit_robust_tobit_design(design: Design, **options: Any) -> RobustTobitResult
         _leverage_weights=leverage,
         _remarks=notes,
     )
-
-
-def _with_effective_size(rows: ArrayRows, design: Design) -> ArrayRows:
-    """Sampling weights that sum to Kish's effective size, which small-sample safeguards go by."""
-    if design.sampling.weight_type != "sampling":
-        return rows
-    w = rows.weighted(1.0)
-    return replace(rows, weights=w * (w.sum() / (w @ w)))
 
 
 def _check_uncensored_rows(rows: ArrayRows, undetermined_names: str) -> None:
