@@ -50,7 +50,7 @@ class Covariance:
 
     Notes
     -----
-    A standard error that is only rounding error gives no test and no interval: both are NaN.
+    A standard error that is only rounding error is NaN, as are its test and interval.
     """
 
     kind: CovarianceKind
@@ -111,7 +111,15 @@ class Covariance:
         return gradients @ self.leading(gradients.shape[1]) @ gradients.T
 
     def standard_errors(self, gradients: Floats) -> Floats:
-        return delta_errors(self._known(gradients), self.leading(gradients.shape[1]))
+        errors = delta_errors(self._known(gradients), self.leading(gradients.shape[1]))
+        return np.where(self.only_rounding(gradients, errors), np.nan, errors)
+
+    def only_rounding(self, gradients: Floats, errors: Floats | None = None) -> Bools:
+        """Which errors are below the estimate's last digit, or all that a cancellation has left."""
+        matrix = self.leading(gradients.shape[1])
+        errors = delta_errors(gradients, matrix) if errors is None else errors
+        own_errors = np.sqrt(np.abs(matrix.diagonal()))
+        return errors < np.abs(gradients) @ (self._least_error + _CANCELLED * own_errors)
 
     def degrees_of_freedom(self, gradients: Floats) -> float | Floats:
         """Those of t, for all the quantities or for each."""
@@ -125,7 +133,7 @@ class Covariance:
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         """Estimates with their standard errors, tests against zero and intervals."""
         errors = np.where(np.isfinite(estimates), self.standard_errors(gradients), np.nan)
-        usable = np.where(self._is_rounding(gradients, errors), np.nan, errors)
+        usable = np.where(errors > 0, errors, np.nan)  # a constant has no test
         statistics, df = estimates / usable, self.degrees_of_freedom(gradients)
         reach = critical_value(alpha, df) * self.stretch * usable
         columns = [estimates, errors, statistics, two_sided_p(statistics / self.stretch, df)]
@@ -138,19 +146,19 @@ class Covariance:
     def wald_statistic(self, difference: Floats, gradients: Floats) -> float:
         """The chi-square statistic of quantities that are `difference` from their null values."""
         self.require()
-        if np.isnan(errors := self.standard_errors(gradients)).any():
+        if np.isnan(self.of(gradients)).any():
             raise NoEstimateError(
                 "There is no Wald test of this hypothesis: it involves a coefficient that is "
                 "infinite or has no standard error. Test the others, or differences that are "
                 "finite, or use lr_test() if the fit has one."
             )
-        if gradients.any(axis=1).all() and self._is_rounding(gradients, errors).any():
+        if self.only_rounding(gradients).any():
             return np.nan
         matrix = self.leading(gradients.shape[1])
         statistic = wald_statistic(difference, gradients, matrix)
         span = np.linalg.qr(gradients.T)[0]
         axes = (span @ np.linalg.eigh(span.T @ matrix @ span)[1]).T
-        return np.nan if self._is_rounding(axes, delta_errors(axes, matrix)).any() else statistic
+        return np.nan if self.only_rounding(axes).any() else statistic
 
     def as_f(self, statistic: float, gradients: Floats) -> tuple[float, float]:
         """A Wald statistic as F, and F's second degrees of freedom. For one quantity it is t^2.
@@ -170,11 +178,6 @@ class Covariance:
         along = np.abs(gradients @ self._unknown[: gradients.shape[1]]).max(axis=1)
         is_unknown = along > _ORTHOGONAL * np.linalg.norm(gradients, axis=1)
         return np.where(is_unknown[:, None], np.nan, gradients)
-
-    def _is_rounding(self, gradients: Floats, errors: Floats) -> Bools:
-        """Which errors are below the estimate's last digit, or all that a cancellation has left."""
-        own_errors = np.sqrt(np.abs(self.leading(gradients.shape[1]).diagonal()))
-        return errors <= np.abs(gradients) @ (self._least_error + _CANCELLED * own_errors)
 
 
 def residual_df(observations: float, p: int, clusters: int = 0) -> float:

@@ -214,6 +214,11 @@ class Results(Tabular):
         if has_errors and sampling.small_sample:
             facts.append(("Small sample", self._reference_distribution()))
         notes = self._notes() + ([] if has_errors else [covariance.description])
+        if (rounding := covariance.only_rounding(design.basis.jacobian)).any():
+            notes.append(
+                f"No standard error for {quoted(self._names[rounding])}: the rows or clusters "
+                "behind such a coefficient are fitted exactly, and say nothing of its variance."
+            )
         if design.collinear:
             notes.append(f"Left out as collinear: {quoted(design.collinear)}.")
         statistic = "z" if covariance.df == np.inf else "t"

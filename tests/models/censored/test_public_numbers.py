@@ -76,7 +76,10 @@ def test_effects_over_a_frame_keep_the_weights(data, by_name):
 
 def test_an_error_that_is_only_rounding_gives_no_test(data):
     fit = rc.ols("ys ~ g", data, cluster="g")
-    assert fit.tidy()[["statistic", "p_value", "conf_low", "conf_high"]].isna().all(axis=None)
+    assert fit.tidy().drop(columns="estimate").isna().all(axis=None)
+    assert fit.bse.isna().all()
+    assert fit.predict(data, interval="confidence").conf_low.isna().all()
+    assert "No standard error for 'Intercept'" in str(fit.summary())
     assert fit.tvalues.isna().all()
     assert np.isnan(fit.wald_test("g[T.b]").pvalue)
 
