@@ -1,6 +1,7 @@
-"""Robust Tobit beside its rivals, on clean and contaminated data. It takes a few minutes.
+"""The errors of robust Tobit and its rivals, on clean and contaminated data.
 
-Name some of the parts to run only those: ``python -m studies.robust_tobit clean failures``.
+It takes a few minutes. Name some of the parts to run only those:
+``python -m studies.robust_tobit clean failures``.
 """
 
 import sys
@@ -93,10 +94,9 @@ class Model:
 
 @dataclass(frozen=True)
 class Record:
-    """One estimator's squared errors and coverage. A sample without an estimate is NaN."""
+    """One estimator's squared errors. A sample without an estimate is NaN."""
 
     squares: Floats
-    covered: Floats
     fits: list[Any]
 
     @property
@@ -104,20 +104,11 @@ class Record:
         missing = int(np.isnan(self.squares).sum())
         return f"{np.nanmean(self.squares) ** 0.5:.2f}" + f" ({missing} refused)" * bool(missing)
 
-    @property
-    def coverage(self) -> str:
-        return f"{np.nanmean(self.covered):.3f}"
-
-    @property
-    def rejections(self) -> str:
-        """The share of samples in which the Hausman test rejects at 5%."""
-        return f"{np.mean([fit.hausman_test().pvalue < 0.05 for fit in self.fits]):.2f}"
-
 
 def run(
     estimator: Callable[..., Any], model: Model, outliers: Outliers, count: int, **options: Any
 ) -> Record:
-    squares, covered, fits = np.full(count, np.nan), np.full(count, np.nan), []
+    squares, fits = np.full(count, np.nan), []
     for i, (arguments, truth) in enumerate(model.samples(outliers, count)):
         try:
             fit = estimator(**arguments, **options)
@@ -125,10 +116,7 @@ def run(
             continue
         fits.append(fit)
         squares[i] = np.square(fit.params - truth).sum()
-        if estimator is rc.robust_tobit or "draws" in options:
-            low, high = fit.conf_int().to_numpy().T
-            covered[i] = np.mean((low < truth) & (truth < high))
-    return Record(squares, covered, fits)
+    return Record(squares, fits)
 
 
 MAIN = Model(200, 3, 0.4)
@@ -136,22 +124,19 @@ SAMPLES, CLEAN_SAMPLES = 100, 1000
 
 
 def outliers() -> Iterator[list[Any]]:
-    yield ["Outliers", "Tobit", "Tobit with t errors", "CLAD", "Robust", "Coverage", "Test rejects"]
+    yield ["Outliers", "Tobit", "Tobit with t errors", "CLAD", "Robust"]
     for bad in (CLEAN, V4, V6, V15, L35, L55, L1020, CL):
-        robust = run(rc.robust_tobit, MAIN, bad, SAMPLES)
         yield [
             bad.description,
             run(rc.tobit, MAIN, bad, SAMPLES).error,
             run(rc.tobit, MAIN, bad, SAMPLES, dist="t").error,
             run(rc.clad, MAIN, bad, SAMPLES).error,
-            robust.error,
-            robust.coverage,
-            robust.rejections,
+            run(rc.robust_tobit, MAIN, bad, SAMPLES).error,
         ]
 
 
 def clean() -> Iterator[list[Any]]:
-    yield ["Rows", "Coefficients", "Censored", "Design", "Efficiency", "Coverage", "Test rejects"]
+    yield ["Rows", "Coefficients", "Censored", "Design", "Efficiency"]
     for model in (
         Model(50, 3, 0.4),
         MAIN,
@@ -163,11 +148,11 @@ def clean() -> Iterator[list[Any]]:
         robust, tobit = (run(f, model, CLEAN, CLEAN_SAMPLES) for f in (rc.robust_tobit, rc.tobit))
         design = [model.n, model.p, f"{model.r:.0%}", model.twist]
         efficiency = f"{np.nanmean(tobit.squares) / np.nanmean(robust.squares):.2f}"
-        yield [*design, efficiency, robust.coverage, robust.rejections]
+        yield [*design, efficiency]
 
 
 def failures() -> Iterator[list[Any]]:
-    yield ["Case", "Tobit", "CLAD", "Robust", "Coverage"]
+    yield ["Case", "Tobit", "CLAD", "Robust"]
     thin = Model(200, 6, 0.6)
     for model, bad, remark in (
         (MAIN, replace(L35, share=0.2), ""),
@@ -180,26 +165,19 @@ def failures() -> Iterator[list[Any]]:
         tobit, robust = (run(f, model, bad, SAMPLES) for f in (rc.tobit, rc.robust_tobit))
         clad = "" if model.twist == "two row limits" else run(rc.clad, model, bad, SAMPLES).error
         case = bad.description * bool(bad.share) + remark
-        yield [case, tobit.error, clad, robust.error, robust.coverage]
+        yield [case, tobit.error, clad, robust.error]
 
 
 def false_censoring() -> Iterator[list[Any]]:
-    yield ["Outliers", "Tobit", "Robust", "With the option", "Its coverage", "Mean share found"]
+    yield ["Outliers", "Tobit", "Robust", "With the option", "Mean share found"]
     for bad in (CLEAN, replace(C, share=0.1), C, CL):
         tobit, default = (run(f, MAIN, bad, SAMPLES).error for f in (rc.tobit, rc.robust_tobit))
         option = run(rc.robust_tobit, MAIN, bad, SAMPLES, false_censoring=True)
         share = np.mean([fit.false_share for fit in option.fits])
-        yield [bad.description, tobit, default, option.error, option.coverage, f"{share:.2f}"]
+        yield [bad.description, tobit, default, option.error, f"{share:.2f}"]
 
 
-def clad() -> Iterator[list[Any]]:
-    yield ["n, p, r", "Error", "Coverage of CLAD's intervals"]
-    for model in (Model(200, 3, 0.4), Model(200, 3, 0.4, "uneven variance")):
-        record = run(rc.clad, model, CLEAN, 80, draws=50)
-        yield [model, record.error, record.coverage]
-
-
-PARTS = (outliers, clean, failures, false_censoring, clad)
+PARTS = (outliers, clean, failures, false_censoring)
 
 if __name__ == "__main__":
     # Fits that have broken down draw warnings.

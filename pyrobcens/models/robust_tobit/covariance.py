@@ -34,27 +34,26 @@ _LEAST_FALSE_ROWS = 0.5
 # With r residual degrees of freedom, simulated Gaussian samples rarely have a scale that is too
 # small by more than the factor 1 + 3 (p + 3) / r.
 _IMPLOSION_RATE, _IMPLOSION_COLUMNS = 3.0, 3.0
+# In simulation a coefficient takes this much more from the robust scale than from Tobit's.
+_COST_OF_A_COEFFICIENT = 1.2
 
 
 def robust_tobit_covariance(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> Covariance:
     """The sandwich for (coefficients, log scale, any false share), on at most m - p degrees.
 
     m is the number of uncensored rows that keep their weight. The asymptotic form carries
-    m / (m - p). The small-sample form allows for leverage and for `implosion`, and gives the log
-    scale no less than the variance that it has in least squares, ``1 / (2 (m - p))``.
+    m / (m - p), and the small-sample form allows for leverage and for `implosion`.
     """
-    p, m = rows.shape[1], count_kept(rows, estimate)
     covariance = replace(
         influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of),
-        observations=m,
+        observations=count_kept(rows, estimate),
         hc1=True,
         working_weights=lambda block: working_weights(block, estimate),
     ).covariance(sampling)
     if not sampling.small_sample:
         return covariance
-    matrix = np.array(covariance.conditioned)
-    matrix[p, p] = max(matrix[p, p], 1 / (2 * (m - p)))
-    return replace(covariance, conditioned=matrix * implosion(rows, estimate, sampling))
+    factor = implosion(rows, estimate, sampling)
+    return replace(covariance, conditioned=factor * np.asarray(covariance.conditioned))
 
 
 def implosion(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float:
@@ -66,7 +65,7 @@ def implosion(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float:
     and as r grows neither do the others.
     """
     p, w, rows = rows.shape[1], FINAL.loss.weight, with_effective_size(rows, sampling)
-    r = max(rows.sum(lambda block: block.total(working_weights(block, estimate))) - p, 1.0)
+    r = max(_information(rows, estimate) - p, 1.0)
     c = 1 + _IMPLOSION_RATE * (p + _IMPLOSION_COLUMNS) / r
 
     def squares(block: ArrayRows) -> float:
@@ -75,6 +74,15 @@ def implosion(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float:
         return float(block.total(regained * _trust(block, estimate)))
 
     return 1 + rows.sum(squares) / r
+
+
+def used_share(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float:
+    """The share by which fitting the coefficients shrinks the estimate of ``sigma^2``.
+
+    In least squares it is p / n. Here n lies midway between m and the sum of the working weights.
+    """
+    rows, cost = with_effective_size(rows, sampling), _COST_OF_A_COEFFICIENT * rows.shape[1]
+    return cost / max((count_kept(rows, estimate) + _information(rows, estimate)) / 2, cost + 1)
 
 
 def with_effective_size(rows: ArrayRows, sampling: Sampling) -> ArrayRows:
@@ -138,6 +146,10 @@ def robustness_weights(block: ArrayRows, estimate: Estimate) -> Floats:
     z = estimate.z(block)
     censored = FINAL.weight(z, block[STATUS]).clip(0, 1)
     return np.where(is_uncensored(block), FINAL.loss.weight(z), censored) * _trust(block, estimate)
+
+
+def _information(rows: Rows, estimate: Estimate) -> float:
+    return float(rows.sum(lambda block: block.total(working_weights(block, estimate))))
 
 
 def _trust(block: ArrayRows, estimate: Estimate) -> Floats | float:

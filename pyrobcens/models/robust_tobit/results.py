@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -17,7 +18,7 @@ from pyrobcens.errors import ConvergenceError, DataError, NoEstimateError
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored.conditioned import conditioned_limits
 from pyrobcens.models.censored.fitting import fit_likelihood
-from pyrobcens.models.robust_tobit.covariance import robustness_weights
+from pyrobcens.models.robust_tobit.covariance import robustness_weights, used_share
 from pyrobcens.models.robust_tobit.equations import STATUS
 from pyrobcens.models.robust_tobit.hausman import hausman_statistic, hausman_test
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE
@@ -25,6 +26,10 @@ from pyrobcens.models.robust_tobit.solver import RobustTobitFit
 from pyrobcens.results.censored import CensoredResults, beyond_limit
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 from pyrobcens.results.summary import Facts, number
+
+# The scale shrinks by the root of the share that the coefficients leave, but most residuals shrink
+# with it. In simulation the cut-off falls by about this power of that share.
+_CUTOFF_POWER = 1 / 3
 
 
 def latent_rows(design: Design, log: bool) -> ArrayRows:
@@ -91,6 +96,11 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         rows, weights = latent_rows(self.design, self.family.log), self._leverage_weights
         return rows if weights is None else rows.with_columns(**{LEVERAGE: weights})
 
+    @cached_property
+    def _used_share(self) -> float:
+        fit = self._remainder or self
+        return used_share(fit._rows(), fit._solution.estimate, fit.design.sampling)
+
     def _with_separated(self, remaining: Floats, value: float) -> Floats:
         assert self._separation is not None
         values = np.full(len(self.design.y), value)
@@ -116,9 +126,10 @@ class RobustTobitResults(CensoredResults, OutlierResults):
             y, y, status < 0, status > 0, rows.weighted(np.ones(len(y)))
         )
         low, high = ((np.array(limits) - eta) / estimate.scale for limits in (floors, ceilings))
-        chances = np.zeros(len(y))
+        used = self._used_share if self.design.sampling.small_sample else 0.0
+        cutoff, chances = OUTLIER_CUTOFF * (1 - used) ** _CUTOFF_POWER, np.zeros(len(y))
         for side, own, other in ((Status.LEFT, -low, -high), (Status.RIGHT, high, low)):
-            tail = ndtr(-np.maximum(other, OUTLIER_CUTOFF)).mean(axis=0)
+            tail = ndtr(-np.maximum(other, cutoff)).mean(axis=0)
             false = self.false_share * (status == side).any()
             chances += (own > OUTLIER_CUTOFF).mean(axis=0) * (false + (1 - self.false_share) * tail)
         return chances
