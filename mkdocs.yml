@@ -59,6 +59,7 @@ nav:
       - scikit-learn: sklearn.md
       - Auditing a fit against R: auditing.md
   - Methods:
+      - Tests and intervals: inference.md
       - Censored regression: censored-methods.md
       - Robust regression: robust-methods.md
       - The search: search.md
@@ -69,5 +70,4 @@ nav:
       - Hard cases: hard-cases.md
       - Speed: speed.md
   - API reference: api.md
-  - Development: development.md
   - Development: development.md

@@ -11,6 +11,7 @@ from tabulate import tabulate
 from benchmarks import censored, features, fits, scaling
 from benchmarks.contenders import CONTESTS
 from benchmarks.data import KINDS
+from benchmarks.digest import digest
 from reference_r.bridge import R
 
 
@@ -41,6 +42,8 @@ def main() -> None:
         if part in ("fits", "scaling"):
             done.sort(key=lambda row: list(CONTESTS).index(row[0]))
         print("\n" + tabulate(done, header, "github", disable_numparse=True), flush=True)
+        if part == "fits":
+            print("\n" + tabulate(digest(done), "keys", "github"), flush=True)
 
 
 if __name__ == "__main__":
