@@ -100,6 +100,8 @@ def test_operators_and_methods(d, term, value):
         ("y ~ sqrt(p, x)", "too many arguments"),
         ("y ~ I(x - x[1])", "count rows differently"),
         ("y ~ lag(x)", "no function 'lag'"),
+        ("Surv(y, x > 0) ~ x", "right_censored="),
+        ("y ~ x + cluster(x)", "Pass cluster="),
         ("y ~ mean(x)", "one value for each row"),
         ("y ~ ns(pmax(x, 0), 5)", "tied at one end"),
         ("y ~ x | g", "absorbed and random effects"),

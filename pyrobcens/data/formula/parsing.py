@@ -25,6 +25,14 @@ _FACTOR_MAKERS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel"
 _LABEL_READERS = (*_FACTOR_MAKERS, "interaction", "as.character", "as.numeric", "as.integer")
 # A count of terms may include repeats, so one near the limit is left to the check on the columns.
 _MOST_TERMS = 4 * MAX_COLUMNS
+# What R writes in a formula, and is an option here.
+_INSTEAD = {
+    "Surv": "Write the response alone, and give tobit right_censored= or left_censored=; "
+    "or give intreg 'low + high ~ x'.",
+    "strata": "For a scale in each group, pass scale_formula='~ C(group)'.",
+    "cluster": "Pass cluster='name'.",
+}
+_OTHER_FUNCTIONS = "NumPy's are there as np.name; compute anything else as a column first."
 
 
 class Expression(NamedTuple):
@@ -103,10 +111,8 @@ def parse(
 def _expression(node: Node, parser: Parser, columns: tuple[str, ...]) -> Expression:
     for part in node.walk():
         if part.head == "call" and part.value not in FUNCTIONS:
-            raise DataError(
-                f"Formulas have no function {part.value!r}. NumPy's are there as np.name; "
-                "compute anything else as a column first."
-            )
+            advice = _INSTEAD.get(part.value, _OTHER_FUNCTIONS)
+            raise DataError(f"Formulas have no function {part.value!r}. {advice}")
         known = CONSTANTS if part.head == "name" and part is not node else parser.columns
         if part.head in ("name", "column") and part.value not in known:
             raise no_such_column(part.value, columns)
