@@ -16,12 +16,13 @@ from pyrobcens.auditing.reference import (
 from pyrobcens.auditing.tolerances import (
     DISTINCT_OPTIMA,
     LARGEST_ALLOWANCE,
+    NEGLIGIBLE_ERROR,
     ROUNDING_REACH,
     SMALLEST_YARDSTICK,
     TOLERANCES,
 )
 from pyrobcens.auditing.verdicts import Check, Verdict
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
 
 # Each key of an answer: its label and its tolerance. "{}" makes a check for each coefficient; any
 # other array is shown by its worst entry.
@@ -36,6 +37,7 @@ QUANTITIES = {
     "conf_low": ("lower 95% limit (worst)", "confidence limit"),
     "conf_high": ("upper 95% limit (worst)", "confidence limit"),
     "loglik": ("log-likelihood", "log-likelihood"),
+    "far_loglik": ("log-likelihood, separated rows included", "log-likelihood"),
     "initial_coef": ("initial fit's coefficient (worst)", "coefficient"),
     "initial_scale": ("initial fit's scale", "scale"),
     "weights": ("robustness weight (worst)", "fraction"),
@@ -110,7 +112,9 @@ class AnswerComparison:
         limits = self._limits(key)
         for j, text in labels.items():
             check = _check(text, *(x.flat[j] for x in (values, r_values, differences, limits)))
-            if check.verdict == Verdict.DIFFERS and np.isnan(check.r):
+            if key == _beside(key, "se") and self._only_rounding(key)[j]:
+                check = replace(check, note="The fit gives none, and R's is only rounding error.")
+            elif check.verdict == Verdict.DIFFERS and np.isnan(check.r):
                 check = replace(check, verdict=Verdict.UNCONFIRMED, note="R gave no value.")
             elif check.verdict == Verdict.DIFFERS and self._doubted(key):
                 check = replace(check, verdict=Verdict.UNCONFIRMED, note=self.theirs["doubt"][0])
@@ -147,7 +151,23 @@ class AnswerComparison:
             # With a variance of zero, the statistic is rounding error's to decide.
             if key == _beside(key, "p"):
                 same |= self.theirs[_beside(key, "se")] == 0
+            if key.removeprefix(CORRECTED) in COVARIANCE_KEYS and "scale" not in key:
+                void = np.pad(
+                    self._only_rounding(key), (0, len(values) - len(self.reference.names))
+                )
+                same |= void if values.ndim == 1 else void | void[:, None]
             return np.where(same, 0.0, np.abs(values - r_values) / unit)
+
+    def _only_rounding(self, key: str) -> Bools:
+        """The coefficients for which we give no standard error, and R finds a variance of zero."""
+        ours, theirs = self._values(_beside(key, "se"))
+        missing = np.isnan(ours)
+        if not (missing.any() and "coef" in self.theirs):
+            return np.zeros(len(ours), bool)
+        inverse = np.linalg.inv(np.linalg.qr(self.reference.data["X"], "r"))
+        return missing & (
+            theirs <= NEGLIGIBLE_ERROR * self._spread * np.linalg.norm(inverse, axis=1)
+        )
 
     def _unit(self, key: str, values: Floats, r_values: Floats) -> Floats | float:
         """What a difference is relative to: see `TOLERANCES`."""

@@ -22,7 +22,7 @@ CORRECTED = "corrected_"
 # The keys of what a fit shows whether or not it is corrected. Others only help R to follow us.
 _ESTIMATE_KEYS = (
     *("coef", "scale", "scale_coef", "initial_coef", "initial_scale"),
-    *("loglik", "objective", "weights", "rho", "rsquared"),
+    *("loglik", "far_loglik", "objective", "weights", "rho", "rsquared"),
 )
 _EXACT_FIT_KEYS = ("coef", "scale", "objective")
 RANDOM_DRAWS = "They come from random draws."
@@ -39,8 +39,8 @@ class NoReference(Exception):
 class Reference:
     """The R functions that redo a fit, their input, and our answer in the form of theirs.
 
-    `fit`, `restart`, `objective` and `refusal` name functions in the adapters. Nothing that comes
-    from the user's text is ever written into R code.
+    `fit`, `restart`, `objective`, `refusal` and `within` name functions in the adapters. Nothing
+    that comes from the user's text is ever written into R code.
     """
 
     title: str
@@ -48,6 +48,7 @@ class Reference:
     restart: str | None = None
     objective: str | None = None
     refusal: str | None = None
+    within: str | None = None  # it chooses the rows on which the others are run
     data: Mapping[str, Floats]
     options: Mapping[str, Any]
     ours: Answer
@@ -63,6 +64,7 @@ class Reference:
     corrects: bool = False
     # Whether the asymptotic figures are a refit's, because the fit shows corrected ones.
     refitted: bool = False
+    notes: tuple[str, ...] = ()
     # Quantities of ours that R has no way to compute, with the reason.
     unchecked: Mapping[str, str] = field(default_factory=dict)
 
@@ -108,7 +110,8 @@ def _with_both_inferences(
     options = {**shown.options, **asymptotic.options}
     both = replace(shown, ours=ours, options=options, refitted=True)
     if "se" not in shown.ours:
-        return both
+        withheld = (fit.covariance.description,) if "se" in ours and fit.scale else ()
+        return replace(both, notes=withheld)
     if not shown.corrects:
         unchecked = {**shown.unchecked, "corrected standard errors and tests": _NO_CORRECTION}
         return replace(both, unchecked=unchecked)

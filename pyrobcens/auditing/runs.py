@@ -51,6 +51,8 @@ def run_in_r(
     """Evaluate `call`, such as ``fit_lm(d, o)``, and assess its answer."""
     refusal = f", {reference.refusal}" if reference.refusal else ""
     code = f"assessed({call}, {reference.objective or 'NULL'}, d, o, ours{refusal})"
+    if reference.within:
+        code = f"{reference.within}(function(d) {code}, d, o)"
     values = {"d": reference.data, "o": reference.options, "ours": reference.ours}
     limit = None if restarted else reference.hangs_after
     may_hang = limit is not None and (timeout is None or limit < timeout)

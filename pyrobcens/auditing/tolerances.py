@@ -58,6 +58,9 @@ ROUNDING_REACH = 1000
 # A sandwich variance can be zero, as for a level with one row. So a standard error counts as a
 # yardstick only down to this share of that of least squares.
 SMALLEST_YARDSTICK = 1e-3
+# A variance that cancels to zero keeps the rounding error of its terms, whose root is under this
+# share of the standard error of least squares.
+NEGLIGIBLE_ERROR = 1e-5
 # Two answers with one objective are distinct optima, not one that R stopped short of, if their
 # coefficients differ by this much: a tie to 1e-10 in a smooth objective leaves far less room.
 DISTINCT_OPTIMA = 1e-2

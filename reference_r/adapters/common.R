@@ -189,7 +189,7 @@ rescaled <- function(fit, d, o, ours = NULL) {
   constant <- if (!is.null(d$S)) qr.solve(d$S, rep(1, nrow(d$S)))
 
   convert <- function(answer, coefficients, factor) {
-    for (name in intersect(c("coef", "initial_coef", "coef_below", "coef_above"), names(answer)))
+    for (name in grep("^(initial_)?coef$|_(below|above)$", names(answer), value = TRUE))
       answer[[name]] <- drop(coefficients(answer[[name]]))
     for (name in intersect(c("scale", "initial_scale", "spread", "sparsity"), names(answer)))
       answer[[name]] <- answer[[name]] * factor
@@ -217,4 +217,4 @@ rescaled <- function(fit, d, o, ours = NULL) {
 }
 
 # Degrees of freedom of a t test, which with clusters come from their number.
-test_df <- function(d, df) if (is.null(d$cluster)) df else length(unique(d$cluster)) - 1
+test_df <- function(d, df) if (is.null(d$cluster)) df else min(lengths(lapply(ways_of(d), unique))) - 1

@@ -90,7 +90,7 @@ truncated_derivatives <- function(d, coef, sigma) {
   cbind(u(t), -second[, 1], v(t), -2 * v(t) - second[, 2], -2 * u(t) - second[, 3])
 }
 
-# Weighted row scores, and the information in (coef, scale_coef).
+# Weighted row scores, the information in (coef, scale_coef), and each row's part in that on x'b.
 likelihood_derivatives <- function(d, o, coef, sigma) {
   rows <- weights_of(d) * (if (o$truncated) truncated_derivatives(d, coef, sigma)
                            else numerical_derivatives(d, o, coef, sigma))
@@ -102,7 +102,22 @@ likelihood_derivatives <- function(d, o, coef, sigma) {
     scores <- cbind(scores, rows[, 3] * d$S)
     hessian <- rbind(cbind(hessian, cross), cbind(t(cross), crossprod(d$S, rows[, 4] * d$S)))
   }
-  list(scores = scores, information = -hessian)
+  list(scores = scores, information = -hessian, working = pmax(-rows[, 2], 0) / weights_of(d) / sigma^2)
+}
+
+# From the inverse information: the corrected sandwich or, for classical errors, the t distribution
+# that is exact for N uncensored Gaussian rows. N is midway between n and 1 / (2 Var log scale).
+corrected_likelihood <- function(d, o, answer, inverse) {
+  n <- observations(d, o)
+  p <- ncol(d$X)
+  if (o$robust) {
+    here <- likelihood_derivatives(d, o, answer$coef, scales_of(d, o, answer))
+    return(corrected_sandwich(here$scores, inverse, here$working, d, o, n - p))
+  }
+  if (!is.null(o$fixed_scale)) return(referred_to_t(inverse, Inf))
+  mean_row <- c(numeric(p), apply(d$S, 2, weighted.mean, weights_of(d)))
+  N <- max((n + min(n, 0.5 / sum(mean_row * inverse %*% mean_row))) / 2, p + 1)
+  referred_to_t(inverse, N - p, sqrt(N / (N - p)))
 }
 
 # The coefficients of the log-scale model S, which by default is a constant.
@@ -158,6 +173,7 @@ restart_likelihood <- function(d, o, ours) {
     if (.Machine$double.eps * inflation * (1 + beyond^2) > 1e-10)
       answer$doubt <- "The information is too nearly singular to invert to eight digits."
   }
+  if (o$small_sample) answer$corrected <- corrected_likelihood(d, o, answer, cov)
   if (o$robust) cov <- cov %*% meat_of(here$scores, d, o) %*% cov
   with_scale(d, o, c(answer, list(
     cov = cov, loglik = -objective(theta), converged = size < 1e-7,

@@ -38,10 +38,20 @@ fit_lmrob <- function(d, o, init = NULL) {
   u <- residuals_at(whitened(d), answer$coef) / fit$scale
   # R2 is that of the response, even where the fit was made to residuals.
   if (!is.null(d$response)) fit$fitted.values <- (fit$y <- d$response) - fit$residuals
+  answer$cov <- lmrob_cov(fit, whitened(d), o, answer)
+  if (o$small_sample)
+    answer$corrected <- corrected_m(whitened(d), o, answer, robustbase_psi(control$psi, control$tuning.psi),
+                                    if (is.null(o$setting)) scale_equation(r / fit$scale, control))
   c(answer, list(
-    cov = lmrob_cov(fit, whitened(d), o, answer), weights = unname(fit$rweights),
+    weights = unname(fit$rweights),
     rho = sum(robustbase::Mpsi(u, control$tuning.psi, control$psi, -1)),
     rsquared = if (!is.null(o$rsquared)) summary(fit)$r.squared, df = test_df(d, fit$df.residual)))
+}
+
+# The terms of the S-scale's equation at its standardised residuals, and their sum's derivative.
+scale_equation <- function(u0, control) {
+  chi <- function(deriv) robustbase::Mchi(u0, control$tuning.chi, control$psi, deriv)
+  list(chi = chi(0), growth = sum(chi(1) * u0))
 }
 
 # lmrob's own covariance where it has ours. Otherwise (clusters, a breakdown point other than 50%,
@@ -50,17 +60,16 @@ lmrob_cov <- function(fit, d, o, answer) {
   if (!o$robust) return(unclass(fit$cov)[, , drop = FALSE])
   control <- fit$control
   psi <- function(u, deriv) robustbase::Mpsi(u, control$tuning.psi, control$psi, deriv)
-  chi <- function(u, deriv) robustbase::Mchi(u, control$tuning.chi, control$psi, deriv)
   u <- residuals_at(d, answer$coef) / fit$scale
   A <- fit$scale * solve(crossprod(d$X, psi(u, 1) * d$X))
-  influence <- (psi(u, 0) * d$X) %*% A
-  if (!is.null(o$setting)) return(meat_of(influence, d, o))
+  scores <- psi(u, 0) * d$X
+  if (!is.null(o$setting)) return(meat_of(scores %*% A, d, o))
 
-  u0 <- residuals_at(d, answer$initial_coef) / fit$scale
-  a <- drop(A %*% crossprod(d$X, psi(u, 1) * u)) / sum(chi(u0, 1) * u0)
+  s_fit <- scale_equation(residuals_at(d, answer$initial_coef) / fit$scale, control)
+  a <- drop(A %*% crossprod(d$X, psi(u, 1) * u)) / s_fit$growth
   bread <- cbind(A, -a)
-  plain <- bread %*% meat_of(cbind(psi(u, 0) * d$X, chi(u0, 0) - mean(chi(u0, 0))), d, o) %*% t(bread)
-  avar1 <- plain - length(u) * (control$bb^2 - mean(chi(u0, 0))^2) * outer(a, a)
+  plain <- bread %*% meat_of(cbind(scores, s_fit$chi - mean(s_fit$chi)), d, o) %*% t(bread)
+  avar1 <- plain - length(u) * (control$bb^2 - mean(s_fit$chi)^2) * outer(a, a)
   variances <- eigen(avar1 / sqrt(outer(diag(plain), diag(plain))), TRUE, only.values = TRUE)$values
   if (!is.null(d$cluster) || min(variances) < -1e-10) plain
   else if (control$bb == 0.5) unclass(fit$cov)[, , drop = FALSE]

@@ -17,10 +17,12 @@ fit_ltsreg <- function(d, o) {
   answer <- if (o$exact || ncol(d$X) == o$constant || o$constant != has_intercept(plain$X))
       from_raw_lts(plain, o, raw)
     else if (!o$reweight) list(coef = raw, scale = fit$raw.scale)
-    else list(coef = coef(fit), scale = fit$scale, initial_coef = raw, initial_scale = fit$raw.scale,
-              cov = summary(fit)$sigma^2 * summary(fit)$cov.unscaled,
-              df = sum(fit$lts.wt) - length(raw))
-  if (o$robust && !o$exact) answer[c("cov", "df")] <- from_raw_lts(plain, o, raw)[c("cov", "df")]
+    else c(list(coef = coef(fit), scale = fit$scale, initial_coef = raw, initial_scale = fit$raw.scale),
+           classical_lts(summary(fit)$sigma^2 * summary(fit)$cov.unscaled, sum(fit$lts.wt) - length(raw), o))
+  if (o$robust && !o$exact) {
+    sandwich <- from_raw_lts(plain, o, raw)
+    for (name in c("cov", "df", "corrected")) answer[[name]] <- sandwich[[name]]
+  }
   # ltsReg takes a very good fit for an exact one.
   c(answer, list(converged = o$exact || fit$raw.scale > 0, call = attr(fit, "text")))
 }
@@ -63,7 +65,11 @@ from_raw_lts <- function(d, o, raw) {
   inliers <- within(refit$coefficients, final)
   df <- sum(inliers) - length(raw)
   variance <- sum(residuals_at(d, refit$coefficients)[inliers]^2) / df
-  c(answer, list(cov = variance * solve(crossprod(d$X[inliers, , drop = FALSE])), df = df))
+  c(answer, classical_lts(variance * solve(crossprod(d$X[inliers, , drop = FALSE])), df, o))
+}
+
+classical_lts <- function(cov, df, o) {
+  list(cov = cov, df = df, corrected = if (o$small_sample) referred_to_t(cov, df))
 }
 
 # What turns the root mean square of the smallest `share` of Gaussian errors into sigma.
@@ -87,6 +93,10 @@ reweighted_lts_cov <- function(d, o, answer, kept) {
   share <- min(within * o$h / m, 1)
   inherited <- 2 * k * dnorm(k) * lts_consistency(share)^2 / share
   bread <- solve(crossprod(d$X[kept, , drop = FALSE]))
-  meat <- meat_of((kept + inherited * closest) * r * d$X, d, o)
-  list(cov = m / df * bread %*% meat %*% bread, df = test_df(d, df))
+  scores <- (kept + inherited * closest) * r * d$X
+  corrected <- if (!o$small_sample) NULL
+    else if (is_ample(d, o, kept)) corrected_sandwich(scores, bread, kept, d, o, df)
+    else anchored(d, o, answer$coef, answer$initial_coef, answer$initial_scale,
+                  robustbase_psi("bisquare", robustbase::.Mpsi.tuning.default("bisquare")))
+  list(cov = m / df * bread %*% meat_of(scores, d, o) %*% bread, df = test_df(d, df), corrected = corrected)
 }

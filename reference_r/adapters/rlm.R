@@ -6,9 +6,7 @@ rlm_psi <- function(o) {
                 hampel = MASS::psi.hampel)
   # Without constants, MASS supplies its own defaults.
   if (!is.null(own)) return(function(u, deriv = 0) do.call(own, c(list(u), o$tuning, deriv = deriv)))
-  function(u, deriv = 0) {
-    if (deriv == 0) robustbase::Mwgt(u, o$tuning, o$psi) else robustbase::Mpsi(u, o$tuning, o$psi, 1)
-  }
+  robustbase_psi(o$psi, o$tuning)
 }
 
 case_weights <- function(d) weights_of(d) * (if (is.null(d$mallows)) 1 else d$mallows)
@@ -43,9 +41,7 @@ fit_rlm <- function(d, o, start = NULL, acc = 1e-14) {
   answer <- list(coef = coef(fit), scale = fit$s, converged = converged,
                  call = paste(attr(fit, "text"), "with the", o$psi, "psi"))
   if (o$exact) return(answer)
-  answer <- finish_m(d, o, answer)
-  if (!o$robust && is.null(w)) answer$cov <- vcov(fit)
-  answer
+  finish_m(d, o, answer, if (!o$robust && is.null(w)) vcov(fit))
 }
 
 # A root can repel rlm's iteration, so the test must pass before rounding error has time to grow.
@@ -67,23 +63,12 @@ restart_fixed_m <- function(d, o, ours) {
 }
 
 iterate_fixed_m <- function(d, o, start) {
-  psi <- rlm_psi(o)
-  coef <- start
-  r <- residuals_at(d, coef)
+  r <- residuals_at(d, start)
   # LAV passes through p rows, whose zero residuals say nothing about the scale.
   v <- case_weights(d)
   scale <- upper_median(abs(r), v, ncol(d$X) / observations(d, o) * sum(v)) / qnorm(0.75)
-  change <- 0
-  if (!o$exact) for (iteration in 1:20000) {
-    step <- lm.wfit(d$X, r, case_weights(d) * psi(r / scale))$coefficients
-    step[is.na(step)] <- 0
-    coef <- coef + step
-    r <- r - drop(d$X %*% step)
-    change <- median(abs(d$X %*% step)) / scale + max(abs(d$X %*% step) / pmax(abs(r), scale))
-    if (change < 1e-13) break
-  }
-  answer <- list(coef = coef, initial_coef = start, scale = scale,
-                 converged = change < 1e-13,
+  fit <- if (o$exact) list(coef = start, converged = TRUE) else m_step(d, rlm_psi(o), start, scale)
+  answer <- list(coef = fit$coef, initial_coef = start, scale = scale, converged = fit$converged,
                  call = paste("quantreg::rq.wfit, then lm.wfit iterated with the", o$psi, "psi"))
   if (o$exact) answer else finish_m(d, o, answer)
 }
@@ -93,8 +78,8 @@ objective_fixed_m <- function(d, o, answer) {
   sum(case_weights(d) * abs(residuals_at(d, searched(answer))))
 }
 
-# The robustness weights, and the sandwich or Huber's (1981) covariance.
-finish_m <- function(d, o, answer) {
+# The robustness weights, and unless rlm gave `cov`, the sandwich or Huber's (1981) covariance.
+finish_m <- function(d, o, answer, cov = NULL) {
   psi <- rlm_psi(o)
   u <- residuals_at(d, answer$coef) / answer$scale
   w <- weights_of(d)
@@ -105,7 +90,7 @@ finish_m <- function(d, o, answer) {
   if (o$robust) {
     bread <- answer$scale * solve(crossprod(d$X, v * slope * d$X))
     cov <- bread %*% meat_of(v * u * psi(u) * d$X, d, o) %*% bread
-  } else {
+  } else if (is.null(cov)) {
     m <- sum(w * slope) / n
     K <- 1 + p / (n - 1) * sum(w * (slope - m)^2) / n / m^2
     bread <- solve(crossprod(d$X, v * d$X))
@@ -113,5 +98,7 @@ finish_m <- function(d, o, answer) {
       bread %*% crossprod(d$X, v^2 / w * d$X) %*% bread
   }
   rho <- sum(v * robustbase::Mpsi(u, o$constants, o$psi, -1))
-  c(answer, list(cov = cov, weights = psi(u), rho = rho, df = test_df(d, n - p)))
+  answer <- c(answer, list(cov = cov, weights = psi(u), rho = rho, df = test_df(d, n - p)))
+  if (o$small_sample) answer$corrected <- corrected_m(d, o, answer, psi)
+  answer
 }

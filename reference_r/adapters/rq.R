@@ -80,7 +80,8 @@ finish_rq <- function(d, o, answer, call, ours = NULL) {
     answer$cov <- quantile_cov(modifyList(d, list(w = w)), o, r, ours)
     call <- paste0(call, ", then the formula of summary(se = ", deparse(o$se), ")")
   }
-  if (is.null(ours) && isTRUE(o$se != "ker"))
+  if (o$small_sample) answer$corrected <- corrected_quantile(modifyList(d, list(w = w)), o, r, ours)
+  if (is.null(ours) && (isTRUE(o$se != "ker") || o$small_sample && o$form == "nid"))
     answer$doubt <- "The density of the errors rests on quantile fits that need not be unique."
   c(answer, list(converged = TRUE, call = call, df = test_df(d, n - p)))
 }
@@ -89,32 +90,53 @@ finish_rq <- function(d, o, answer, call, ours = NULL) {
 # very many rows, or a choice among equally good quantile fits.
 quantile_cov <- function(d, o, r, ours) {
   tau <- o$tau
-  h <- quantreg::bandwidth.rq(tau, sum(d$w))
-  while (h >= min(tau, 1 - tau)) h <- h / 2
+  h <- bandwidth(tau, sum(d$w))
   density <- switch(o$se, nid = spacing_density(d, o, h, ours), ker = kernel_density(r, d$w, tau, h),
                     iid = 1 / sparsity(d, r, h, ours$sparsity))
   bread <- solve(crossprod(d$X, d$w * density * d$X), tol = 0)
-  # Within clusters the signs count, and a zero residual, which has none, counts as independent.
-  alone <- is.null(d$cluster) | r == 0
-  meat <- tau * (1 - tau) * meat_of(d$w * alone * d$X, modifyList(d, list(cluster = NULL)), o)
-  if (!is.null(d$cluster)) meat <- meat + meat_of(d$w * (!alone) * (tau - (r < 0)) * d$X, d, o)
+  meat <- independent_meat(d, o, r)
+  if (!is.null(d$cluster)) meat <- meat + meat_of(signed_scores(d, o, r), d, o)
   bread %*% meat %*% bread
 }
 
+# Within clusters the signs count, and a zero residual, which has none, counts as independent.
+signed_scores <- function(d, o, r) d$w * (r != 0) * (o$tau - (r < 0)) * d$X
+
+independent_meat <- function(d, o, r) {
+  alone <- is.null(d$cluster) | r == 0
+  o$tau * (1 - o$tau) * meat_of(d$w * alone * d$X, modifyList(d, list(cluster = NULL)), o)
+}
+
+bandwidth <- function(tau, n) {
+  h <- quantreg::bandwidth.rq(tau, n)
+  while (h >= min(tau, 1 - tau)) h <- h / 2
+  h
+}
+
+# The distance between the fits at tau - h and tau + h, which are ours if those are optimal.
+spacings <- function(d, tau, h, below, above, guard = 0) {
+  below <- if_optimal(d, tau - h, below)
+  above <- if_optimal(d, tau + h, above)
+  spacing <- drop(d$X %*% (above - below)) - guard
+  spacing * (spacing > 8 * rounding_of(d, abs(above) + abs(below)))
+}
+
 spacing_density <- function(d, o, h, ours) {
-  below <- if_optimal(d, o$tau - h, ours$coef_below)
-  above <- if_optimal(d, o$tau + h, ours$coef_above)
-  spacing <- drop(d$X %*% (above - below)) - (if (o$keep_unit) 2^-26 else 0)
-  ifelse(spacing > 8 * rounding_of(d, abs(above) + abs(below)), 2 * h / spacing, 0)
+  spacing <- spacings(d, o$tau, h, ours$coef_below, ours$coef_above, if (o$keep_unit) 2^-26 else 0)
+  ifelse(spacing > 0, 2 * h / spacing, 0)
 }
 
 # The values at `ranks`, from zero, when each is repeated as often as its weight says.
 ranked <- function(x, w, ranks) x[findInterval(ranks + 0.5, head(cumsum(w), -1), left.open = TRUE) + 1]
 
+repeated_quantiles <- function(x, w, shares) {
+  ranks <- shares * (sum(w) - 1)
+  at <- function(ranks) ranked(sort(x), w[order(x)], ranks)
+  at(floor(ranks)) + ranks %% 1 * (at(floor(ranks) + 1) - at(floor(ranks)))
+}
+
 kernel_density <- function(r, w, tau, h) {
-  ranks <- c(0.25, 0.75) * (sum(w) - 1)
-  at <- function(ranks) ranked(sort(r), w[order(r)], ranks)
-  quartiles <- at(floor(ranks)) + ranks %% 1 * (at(floor(ranks) + 1) - at(floor(ranks)))
+  quartiles <- repeated_quantiles(r, w, c(0.25, 0.75))
   deviation <- sqrt(sum(w * (r - weighted.mean(r, w))^2) / (sum(w) - 1))
   dnorm(r, sd = (qnorm(tau + h) - qnorm(tau - h)) * min(deviation, diff(quartiles) / 1.34))
 }

@@ -5,8 +5,8 @@
 # A unit (a row or a cluster) is saturated in a direction in which it has more of the information.
 saturated_share <- 0.999
 # Units of less leverage are pooled, unless they are clusters and there are only a few.
-influential_row <- 0.01
-influential_cluster <- 0.03
+influential_row <- 0.00997
+influential_cluster <- 0.02993
 few_clusters <- 100
 # Beyond this many units times columns squared, pairs of units are replaced by their bound.
 most_products <- 1e6
@@ -52,7 +52,7 @@ row_units <- function(scores, Z, d, o) {
   h <- rowSums(Z^2)
   influential <- which(h > influential_row)
   list(meat = crossprod(scores * leverage_factor(h) / sqrt(repeats)), p = ncol(Z), leverage = h,
-       weight = weights_of(d) / repeats, repeats = repeats, influential = influential,
+       weight = weights_of(d) / repeats, repeats = repeats * (h > 0), influential = influential,
        shares = lapply(influential, function(i) svd(Z[i, , drop = FALSE], nu = 0)))
 }
 

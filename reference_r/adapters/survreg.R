@@ -44,6 +44,10 @@ call_survreg <- function(name, response, d, o, ...) {
     jacobian[-seq_len(ncol(d$X)), -seq_len(ncol(d$X))] <- to_model
   }
   cov <- jacobian %*% fit$var %*% t(jacobian)
+  if (o$small_sample) {
+    inverse <- if (own_sandwich) jacobian %*% fit$naive.var %*% t(jacobian) else cov
+    answer$corrected <- corrected_likelihood(d, o, answer, inverse)
+  }
   if (own_sandwich && !is.null(d$cluster)) {
     groups <- length(unique(d$cluster))
     cov <- cov * groups / (groups - 1)

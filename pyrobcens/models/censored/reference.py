@@ -8,6 +8,7 @@ import numpy as np
 from pyrobcens.auditing.reference import Reference, common_answer, common_data, common_options
 from pyrobcens.core.arrays import Floats
 from pyrobcens.data.censoring.response import Limit
+from pyrobcens.inference.separation import Separation, linear_programme
 from pyrobcens.models.censored.results import LikelihoodResults
 
 # The law of the error in each distribution of log y. R's side states it apart from ours.
@@ -17,11 +18,23 @@ _LOG_LAWS = {
     "weibull": "extreme",
     "exponential": "extreme",
 }
+# The columns of a fit's table, by their keys in an answer.
+_COLUMNS = {
+    "coef": "estimate",
+    "se": "std_error",
+    "p": "p_value",
+    "conf_low": "conf_low",
+    "conf_high": "conf_high",
+}
 
 
 def censored(fit: LikelihoodResults) -> Reference:
-    if fit._remainder is not None:
-        return _of_remaining_rows(fit, fit._remainder)
+    if fit._remainder is None or fit._separation is None:
+        return _of_all_rows(fit)
+    return _of_remaining_rows(fit, fit._remainder, fit._separation)
+
+
+def _of_all_rows(fit: LikelihoodResults) -> Reference:
     design, censoring, dist = fit.design, fit.design.censoring, fit.options["dist"]
     assert censoring is not None
     model, lower, upper = design.scale_model, censoring.lower, censoring.upper
@@ -53,6 +66,7 @@ def censored(fit: LikelihoodResults) -> Reference:
         fit=adapter,
         restart="restart_likelihood",
         objective="objective_likelihood",
+        corrects=True,
         data=data,
         options=options,
         ours=_answer(fit, free_scale=options["fixed_scale"] is None),
@@ -61,21 +75,37 @@ def censored(fit: LikelihoodResults) -> Reference:
     )
 
 
-def _of_remaining_rows(fit: LikelihoodResults, remainder: LikelihoodResults) -> Reference:
+def _of_remaining_rows(
+    fit: LikelihoodResults, remainder: LikelihoodResults, separation: Separation
+) -> Reference:
     """R refits the rows that are not separated. What the fit shows as finite must agree with it."""
-    reference, names = censored(remainder), list(remainder.design.names)
+    reference, names = _of_all_rows(remainder), list(remainder.design.names)
     shown, ours = fit._wald_table().loc[names], dict(reference.ours)
     finite = np.isfinite(shown["estimate"].to_numpy())
-    for key, column in (("coef", "estimate"), ("se", "std_error"), ("p", "p_value")):
+    for key, column in _COLUMNS.items():
         if key in ours:
             ours[key] = np.where(finite, shown[column], ours[key])
+    location, *scale = separation.free
+    data = dict(_of_all_rows(fit).data)
+    data |= {"full": data["X"], "X": data["X"][:, location.kept]}
+    if scale:
+        data["S"] = data["S"][:, scale[0].kept]
+    data.pop("stratum", None)
+    if "stratum" in reference.data:
+        data["stratum"] = np.zeros(len(separation.rows))
+        data["stratum"][~separation.rows] = reference.data["stratum"]
+    rays = location.rays
+    outwards = linear_programme(rays.sum(axis=0), rays, -np.ones(len(rays)), None)
     reason = (
         "R stops at arbitrary large values for these, so it refitted the rows that are not "
-        "separated, and was compared on those. Which rows those are was taken from this fit."
+        "separated, and verified that all rows reach that likelihood in the limit."
     )
     return replace(
         reference,
-        ours=ours | {"scale": fit.scale, "loglik": fit.llf},
+        within="on_remaining_rows",
+        data=data,
+        options={**reference.options, "direction": location.directions @ outwards},
+        ours=ours | {"scale": fit.scale, "loglik": fit.llf, "far_loglik": fit.llf},
         unchecked={**reference.unchecked, "coefficients that are not finite": reason},
     )
 

@@ -10,7 +10,7 @@ from pyrobcens.auditing.reference import (
 )
 from pyrobcens.core.losses.options import mm_loss, s_loss
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
-from pyrobcens.models.m.reference import robust_answer, unless_default
+from pyrobcens.models.m.reference import anchor_tuning, robust_answer, unless_default
 
 
 def high_breakdown(fit: HighBreakdownResults) -> Reference:
@@ -22,6 +22,7 @@ def high_breakdown(fit: HighBreakdownResults) -> Reference:
         "psi": loss.name,
         "tuning_chi": unless_default(initial.loss, s_loss(loss.name)[0]),
         "tuning_psi": unless_default(loss, mm_loss(loss.name)),
+        "anchor_tuning": anchor_tuning(loss),
         "restart_on_residuals": fit.scale > 0,
         "b": fit.options["breakdown"],
     }

@@ -18,6 +18,8 @@ from pyrobcens.core.losses.options import m_loss
 from pyrobcens.models.m.results import GMResults, MResults
 from pyrobcens.models.quantile.lav_solver import fit_lav
 
+_ANCHOR_EFFICIENCY = 0.95
+
 
 def m(fit: MResults) -> Reference:
     loss, fixed = fit.loss, fit.options["scale_rule"] == "fixed"
@@ -31,6 +33,7 @@ def m(fit: MResults) -> Reference:
     options = common_options(fit) | {
         "psi": loss.name,
         "constants": loss.constants,
+        "anchor_tuning": anchor_tuning(loss),
         "tuning": unless_default(loss, m_loss(loss.name)) if in_mass else loss.constants,
     }
     unchecked = {}
@@ -65,6 +68,11 @@ def _lav_start(fit: MResults) -> Floats:
     if isinstance(fit, GMResults):
         rows = replace(rows, weights=weighted(fit.leverage_weights.to_numpy(), rows.weights))
     return fit.design.basis.coefficients(fit_lav(rows).coef)
+
+
+def anchor_tuning(loss: Loss) -> tuple[float, ...]:
+    """The constants of the wide loss on which an inefficient fit's inference is anchored."""
+    return loss.with_efficiency(_ANCHOR_EFFICIENCY).constants
 
 
 def unless_default(loss: Loss, default: Loss) -> tuple[float, ...] | None:
