@@ -107,12 +107,16 @@ class LinearResults(Results):
         """Half the width of an interval for a new row's error."""
         if not self.design.sampling.small_sample:
             return float(critical_value(alpha, self.covariance.df) * self.scale)
-        return float(critical_value(alpha, self.df_resid) * self._error_scale)
+        return float(critical_value(alpha, self._error_df) * self._error_scale)
 
     @property
     def _error_scale(self) -> float:
         """The scale of a new row's error, without the bias that `scale` has in a small sample."""
         return self.scale
+
+    @property
+    def _error_df(self) -> float:
+        return self.df_resid
 
     @property
     def _error_centre(self) -> float:

@@ -146,6 +146,7 @@ def fit_mm(
     scale = initial.scale / design.residual_unit
     if setting:
         estimate = design_adapted_estimate(rows, loss, initial._coef, scale)
+        estimate = replace(estimate, has_design_scale=True)
         fields = fitted(design, estimate, cov, design_adapted_covariance)
     else:
         equation = ScaleEquation(initial_loss, breakdown, initial._coef)

@@ -9,12 +9,7 @@ from pyrobcens.core.rows import Rows
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.models.high_breakdown.hausman import (
-    hausman_statistic,
-    influence_of_difference,
-    least_squares_influence,
-)
-from pyrobcens.models.m.covariance import influence
+from pyrobcens.models.high_breakdown.hausman import hausman_test
 from pyrobcens.models.m.estimate import MEstimate, ScaleEquation
 from pyrobcens.models.m.results import MResults
 
@@ -38,22 +33,20 @@ class HighBreakdownResults(MResults):
 
         An S fit's slopes are compared with those of least squares, and an MM fit's with those of
         its S fit. So for an MM fit, ``fit.initial.hausman_test()`` tests least squares.
+
+        Outliers are not the only cause of a small p-value. The slopes also differ if the model is
+        curved, or the errors are skewed and of uneven variance; and S is erratic if the errors are
+        flat-topped or have two modes. With few rows the test has little power.
         """
         self.covariance.require()
         design, rows = self.design, self.design.rows()
         if not self._slopes:
             raise DataError("The Hausman test compares slopes, and the model has none.")
-        if self.initial is None:
-            coef, other = least_squares_influence(rows)
-            name, null = "S against least squares", "outliers do not bias least squares"
-        else:
-            coef, other = self.initial._coef, influence(self.initial._estimate(rows))
-            name, null = "MM against S", "outliers bias the MM slopes no more than the S slopes"
+        estimate = self._estimate(rows)
         contrasts = design.basis.jacobian[[design.names.index(name) for name in self._slopes]]
-        difference = self._coef - coef
-        stacked = influence_of_difference(influence(self._estimate(rows)), other, difference)
-        statistic = hausman_statistic(difference, stacked, contrasts, design.sampling)
-        return HypothesisTest(f"Hausman test of {name}", null, statistic, len(contrasts))
+        if self.initial is None:
+            return hausman_test(estimate, None, contrasts, design.sampling)
+        return hausman_test(self.initial._estimate(rows), estimate, contrasts, design.sampling)
 
     def _estimate(self, rows: Rows) -> MEstimate:
         estimate, first = super()._estimate(rows), self.initial or self

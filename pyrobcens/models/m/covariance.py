@@ -6,6 +6,7 @@ Throughout, ``u = r / s``, ``w = psi(u) / u``, and means and sums carry the case
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,10 @@ from pyrobcens.models.m.estimate import MALLOWS, MEstimate
 _NEGATIVE = 1e-12
 # The loss is flat along an axis that has less than this share of reweighting's curvature.
 _FLAT = 1e-8
+# Between these leverages, a row's slope psi' goes over from its own to the expected one.
+_SHRUNK_FROM, _SHRUNK_FULLY = 0.03, 0.2
+# The shrunk curvature along any axis is at least this share of the expected.
+_LEAST_CURVATURE = 0.25
 
 
 class UndeterminedError(Exception):
@@ -33,29 +38,31 @@ class UndeterminedError(Exception):
         self.directions = directions
 
 
-def influence(estimate: MEstimate) -> EstimatingEquations:
+def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
     """``A psi(u) x - a (chi(u0) - mean chi)``: Croux, Dhaene and Hoorelbeke (2003).
 
     ``A = s (sum psi'(u) x x')^-1``. The second term, ``a = A sum psi'(u) u x / sum chi'(u0) u0``,
     allows for the error in an S-scale, whose residuals are ``s u0``. Other scales count as known.
     """
     rows, loss, s, equation = estimate.rows, estimate.loss, estimate.scale, estimate.scale_equation
-
-    def slopes(block: ArrayRows) -> Floats:
-        return estimate.with_mallows(block, loss.psi_prime(estimate.standardized(block)))
+    equations = partial(
+        EstimatingEquations, rows, observations=rows.count, working_weights=estimate.working_weights
+    )
 
     def psi(block: ArrayRows) -> Floats:
         return estimate.with_mallows(block, loss.psi(estimate.standardized(block)))
 
     if equation is None:
-        A = s * _inverse_hessian(estimate, slopes, rows.sum(lambda b: b.gram(slopes(b))))
-        return EstimatingEquations(rows, A, lambda b: (b.X.T * psi(b)).T, rows.count)
+        hessian = rows.sum(lambda b: b.gram(estimate.slopes(b)))
+        shrunk = _shrunk_derivatives(estimate, hessian, sampling)
+        inverse = shrunk[0] if shrunk else _inverse_hessian(estimate, hessian)
+        return equations(s * inverse, lambda b: (b.X.T * psi(b)).T)
 
     def u0(block: ArrayRows) -> Floats:
         return block.residuals(equation.coef - estimate.coef) * (1 / s)
 
     def derivatives(block: ArrayRows) -> tuple[Floats, Floats, float]:
-        slope, (_, growth) = slopes(block), equation.loss.chi_terms(u0(block))
+        slope, (_, growth) = estimate.slopes(block), equation.loss.chi_terms(u0(block))
         return block.gram(slope), block.cross(slope * block.y) / s, block.total(growth)
 
     def scores(block: ArrayRows) -> Floats:
@@ -65,15 +72,15 @@ def influence(estimate: MEstimate) -> EstimatingEquations:
         return result.T
 
     hessian, drift, growth = rows.sum(derivatives)
-    A = s * _inverse_hessian(estimate, slopes, hessian)
+    shrunk = _shrunk_derivatives(estimate, hessian, sampling)
+    inverse, drift = shrunk or (_inverse_hessian(estimate, hessian), drift)
     # With no row on the slope of chi, the scale does not respond to any one of them.
-    bread = np.column_stack([A, -A @ drift / (growth or np.inf)])
-    return EstimatingEquations(rows, bread, scores, rows.count)
+    return equations(s * np.column_stack([inverse, -inverse @ drift / (growth or np.inf)]), scores)
 
 
-def robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
-    """The sandwich of `influence`, which for an S-scale is lmrob's Avar1."""
-    parts, equation, rows = influence(estimate), estimate.scale_equation, estimate.rows
+def asymptotic_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
+    """The plain sandwich of `influence`, which for an S-scale is lmrob's Avar1."""
+    parts, equation, rows = influence(estimate, sampling), estimate.scale_equation, estimate.rows
     result = parts.covariance(sampling)
     if equation is None or sampling.clusters is not None or result.conditioned is None:
         return result
@@ -94,7 +101,7 @@ def huber_covariance(estimate: MEstimate) -> Covariance:
     """
     rows, n = estimate.rows, estimate.rows.count
     if isinstance(estimate.loss, BoundedLoss):
-        full_whitener(rows, lambda b: estimate.with_mallows(b, estimate.weights(b)))
+        full_whitener(rows, estimate.working_weights)
     if estimate.has_mallows_weights:
         T = whitener(rows, lambda b: b[MALLOWS])
         shape = T @ T.T @ rows.sum(lambda b: b.gram(b[MALLOWS] ** 2)) @ T @ T.T
@@ -112,6 +119,17 @@ def weighted_covariance(estimate: MEstimate) -> Covariance:
 def classical_covariance(estimate: MEstimate, unit_matrix: Floats) -> Covariance:
     df = estimate.rows.count - len(unit_matrix)
     return Covariance("classical", "classical", estimate.scale**2 * unit_matrix, df)
+
+
+def widened(covariance: Covariance, estimate: MEstimate) -> Covariance:
+    """A classical covariance, referred to ``t((n - p) / 2)``: a robust scale is the noisier.
+
+    With few rows for each coefficient the scale is also too small, and a redescending fit then
+    loses more efficiency than Huber's K allows. Its t is stretched by ``sqrt(n / (n - p))``.
+    """
+    stretch = (estimate.rows.count / covariance.df) ** 0.5
+    is_bounded = isinstance(estimate.loss, BoundedLoss)
+    return replace(covariance, df=covariance.df / 2, stretch=stretch if is_bounded else 1.0)
 
 
 def weighted_shape(estimate: MEstimate) -> Floats:
@@ -137,14 +155,25 @@ def full_whitener(rows: Rows, weights: RowFunction) -> Floats:
     return T
 
 
+def per_unit(block: ArrayRows, leverages: Floats, sampling: Sampling) -> Floats:
+    """The leverages of observations: a sampling weight multiplies one, and a frequency does not."""
+    return block.weighted(leverages) if sampling.weight_type == "sampling" else leverages
+
+
+def huber_factor(estimate: MEstimate, variance_factor: float = 1.0) -> float:
+    """Huber's (1973) ``K = 1 + (p/n) var psi' / (mean psi')^2``, for the noise in the Hessian."""
+    slope, share = estimate.loss.psi_prime, len(estimate.coef) / estimate.rows.count
+    m = positive_slope(estimate.mean(slope))
+    return float(1 + share * variance_factor * estimate.mean(lambda u: (slope(u) - m) ** 2) / m**2)
+
+
 def _huber_variance(estimate: MEstimate, variance_factor: float) -> float:
     n, p, loss = estimate.rows.count, len(estimate.coef), estimate.loss
-    m = positive_slope(estimate.mean(loss.psi_prime))
-    K = 1 + p / n * variance_factor * estimate.mean(lambda u: (loss.psi_prime(u) - m) ** 2) / m**2
-    return float((K / m) ** 2 * estimate.mean(lambda u: loss.psi(u) ** 2) * n / (n - p))
+    factor = huber_factor(estimate, variance_factor) / estimate.mean(loss.psi_prime)
+    return float(factor**2 * estimate.mean(lambda u: loss.psi(u) ** 2) * n / (n - p))
 
 
-def _inverse_hessian(estimate: MEstimate, slopes: RowFunction, hessian: Floats) -> Floats:
+def _inverse_hessian(estimate: MEstimate, hessian: Floats) -> Floats:
     """Invert ``sum psi' x x'``, with the secant w for the slope psi' wherever that is flat.
 
     Huber's loss is flat in the coefficient of a level whose rows all lie on its straight parts.
@@ -153,6 +182,46 @@ def _inverse_hessian(estimate: MEstimate, slopes: RowFunction, hessian: Floats) 
     if root is not None:
         return root @ root.T
     T = full_whitener(estimate.rows, lambda b: estimate.with_mallows(b, estimate.weights(b)))
-    relative = estimate.rows.sum(lambda b: gram(b.X @ T, b.weighted(slopes(b))))
+    relative = estimate.rows.sum(lambda b: gram(b.X @ T, b.weighted(estimate.slopes(b))))
     curvatures, axes = np.linalg.eigh(relative)
     return (T @ axes) / np.where(curvatures > _FLAT, curvatures, 1.0) @ (T @ axes).T
+
+
+def _shrunk_derivatives(
+    estimate: MEstimate, hessian: Floats, sampling: Sampling
+) -> tuple[Floats, Floats] | None:
+    """The inverse Hessian and ``sum psi' u x`` for a small sample; None if no row is influential.
+
+    A row that pulls the fit to itself has a psi' near 1 whatever its error, and a few such rows
+    make both sums erratic. So its psi' is moved towards ``w sum psi' / sum w``, and its ``psi' u``
+    likewise.
+    """
+    if not sampling.small_sample:
+        return None
+    rows = estimate.rows
+    # Since psi' <= w <= 1, this bounds every leverage, at a fraction of their cost.
+    longest = rows.max(lambda b: per_unit(b, np.einsum("ij,ij->i", b.X, b.X), sampling))
+    if longest <= _SHRUNK_FROM * np.linalg.eigvalsh(hessian)[0]:
+        return None
+    T = full_whitener(rows, estimate.working_weights)
+
+    def sums(block: ArrayRows) -> tuple[Floats, ...]:
+        d, slope, Z = estimate.working_weights(block), estimate.slopes(block), block.X @ T
+        # With d for its root, as in a leverage, the rows of negative psi' would escape.
+        h = per_unit(block, np.sqrt(d) * np.einsum("ij,ij->i", Z, Z), sampling)
+        share, u = np.interp(h, [_SHRUNK_FROM, _SHRUNK_FULLY], [0, 1]), estimate.standardized(block)
+        own, moved, at = (1 - share) * slope, share * d, np.flatnonzero(share)
+        return (
+            gram(Z, block.weighted(own)),
+            gram(Z[at], block.weighted(moved)[at]),
+            block.cross(np.array([own * u, moved])),
+            block.total(np.array([slope, slope * u, d])),
+        )
+
+    own, moved, (own_drift, moved_drift), totals = rows.sum(sums)
+    slope, drift = totals[:2] / totals[2]
+    if slope <= 0 or not moved.any():
+        return None
+    curvatures, axes = np.linalg.eigh(own + slope * moved)
+    root = T @ axes / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE * slope))
+    return root @ root.T, own_drift + drift * moved_drift

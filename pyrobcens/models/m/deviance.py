@@ -5,6 +5,7 @@ import numpy as np
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.models.m.covariance import huber_factor
 from pyrobcens.models.m.estimate import MEstimate, in_memory
 from pyrobcens.models.m.solver import fit_m
 
@@ -40,3 +41,12 @@ def deviance_statistic(
     rise = min(map(restricted_loss, (gentlest, start))) - estimate.objective()
     factor = estimate.mean(loss.psi_prime) / estimate.mean(lambda u: loss.psi(u) ** 2)
     return float(2 * factor * max(rise, 0.0))
+
+
+def deviance_f(estimate: MEstimate, statistic: float, q: int) -> tuple[float, float]:
+    """F's second degrees of freedom, and ``D (n - p) / (n q K)``, with Huber's K.
+
+    The degrees of freedom are halved, as in `covariance.widened`.
+    """
+    n, p = estimate.rows.count, len(estimate.coef)
+    return (n - p) / 2, statistic * (n - p) / (n * q * huber_factor(estimate))

@@ -18,6 +18,8 @@ from pyrobcens.models.quantile.lav_solver import fit_lav
 #: The column of an estimate's rows that holds a GM fit's leverage weights.
 MALLOWS = "mallows"
 _MEDIAN_BREAKDOWN = 0.5
+# Huber's working weights stop here, so that the size of a gross outlier changes no standard error.
+_LEAST_CONVEX_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class MEstimate:
     scale: float
     scale_equation: ScaleEquation | None = None
     has_mallows_weights: bool = False
+    has_design_scale: bool = False  # which allows for each row's leverage already
 
     @classmethod
     def at(cls, rows: Rows, loss: Loss, coef: Floats, scale: float) -> MEstimate:
@@ -54,6 +57,16 @@ class MEstimate:
     def weights(self, block: ArrayRows) -> Floats:
         """The robustness weights ``psi(u) / u``."""
         return self.loss.weight(self.standardized(block))
+
+    def working_weights(self, block: ArrayRows) -> Floats:
+        """``v w``, from which leverages follow."""
+        w = self.weights(block)
+        is_bounded = isinstance(self.loss, BoundedLoss)
+        return self.with_mallows(block, w if is_bounded else np.maximum(w, _LEAST_CONVEX_WEIGHT))
+
+    def slopes(self, block: ArrayRows) -> Floats:
+        """``v psi'(u)``."""
+        return self.with_mallows(block, self.loss.psi_prime(self.standardized(block)))
 
     def mean(self, function: Callable[[Floats], Any]) -> Any:
         """The mean of ``function(u)``, along its last axis."""

@@ -14,7 +14,13 @@ from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.identification import check_levels
-from pyrobcens.models.m.covariance import UndeterminedError, robust_covariance
+from pyrobcens.models.m.anchor import anchor_of, anchored_covariance, is_ample, is_efficient
+from pyrobcens.models.m.covariance import (
+    UndeterminedError,
+    asymptotic_covariance,
+    influence,
+    widened,
+)
 from pyrobcens.models.m.estimate import MEstimate, in_memory
 from pyrobcens.results.exact_fit import report_exact_fit
 
@@ -70,9 +76,11 @@ def covariance_of(
 ) -> Covariance:
     """The covariance that `cov` asks for. It also finds coefficients that the fit left free."""
     try:
-        if cov == "classical":
-            return classical(estimate)
-        return robust_covariance(estimate, sampling or design.sampling)
+        if cov != "classical":
+            return _robust_covariance(estimate, sampling or design.sampling)
+        covariance = classical(estimate)
+        is_widened = design.sampling.small_sample and not estimate.has_design_scale
+        return widened(covariance, estimate) if is_widened else covariance
     except UndeterminedError as error:
         J = design.basis.jacobian
         cosines = np.linalg.norm(J @ error.directions, axis=1) / np.linalg.norm(J, axis=1)
@@ -81,6 +89,14 @@ def covariance_of(
             f"The rows that could determine {names} were all rejected as outliers. Merge rare "
             "levels, drop those terms, or raise the efficiency."
         ) from None
+
+
+def _robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
+    if not sampling.small_sample:
+        return asymptotic_covariance(estimate, sampling)
+    if is_efficient(estimate) or is_ample(estimate.rows, estimate.working_weights, sampling):
+        return influence(estimate, sampling).covariance(sampling)
+    return anchored_covariance(estimate.coef, anchor_of(estimate), sampling)
 
 
 def name_and_constants(loss: Loss) -> str:

@@ -17,7 +17,8 @@ from pyrobcens.core.scales import NORMAL_QUARTILE, median
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.models.m.deviance import deviance_statistic
+from pyrobcens.models.m.anchor import anchor_of, error_scale, is_efficient
+from pyrobcens.models.m.deviance import deviance_f, deviance_statistic
 from pyrobcens.models.m.estimate import MEstimate
 from pyrobcens.models.m.solver import fit_m
 from pyrobcens.results.hypotheses import restrictions
@@ -86,7 +87,9 @@ class MResults(RobustResults):
         """Test linear restrictions by how much the loss rises under them (Ronchetti 1982).
 
         It is the robust counterpart of a likelihood-ratio test, and assumes independent errors
-        of equal scale. The arguments are those of `wald_test`.
+        of equal scale. The arguments are those of `wald_test`. With `small_sample`, the statistic
+        is referred to F, and a loss of under 80% efficiency, as an S fit's is, gives way to one of
+        95%.
         """
         design = self.design
         if self.estimator in ("gm", "rreg"):
@@ -101,10 +104,27 @@ class MResults(RobustResults):
         # The Wald test refuses restrictions that depend on each other.
         self.wald_test(R, r)
         excess, J = R @ self.params.to_numpy() - r, design.basis.jacobian
+        estimate, name = self._estimate(design.rows()), "Robust deviance test"
+        if (small_sample := design.sampling.small_sample) and not is_efficient(estimate):
+            estimate, name = anchor_of(estimate), f"{name}, with a loss of 95% efficiency"
+            excess += R @ J @ (estimate.coef - self._coef)
         # lmrob starts from the other coefficients as they are: the least move in the user's units.
         unmoved = np.linalg.solve(J, np.linalg.lstsq(R, excess)[0])
-        statistic = deviance_statistic(self._estimate(design.rows()), R @ J, excess, unmoved)
-        return HypothesisTest("Robust deviance test", null, statistic, len(R))
+        statistic = deviance_statistic(estimate, R @ J, excess, unmoved)
+        if not small_sample:
+            return HypothesisTest(name, null, statistic, len(R))
+        return HypothesisTest(
+            name, null, statistic, len(R), *deviance_f(estimate, statistic, len(R))
+        )
+
+    @property
+    def _error_df(self) -> float:
+        return self.df_resid / 2  # a robust scale is the noisier
+
+    @cached_property
+    def _error_scale(self) -> float:
+        anchor = anchor_of(self._estimate(self.design.rows()))
+        return error_scale(anchor) * self.design.residual_unit
 
     @property
     def _slopes(self) -> list[str]:

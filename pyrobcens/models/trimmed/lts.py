@@ -19,6 +19,7 @@ from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.models.m.anchor import anchored_covariance, is_ample
 from pyrobcens.models.trimmed.corrections import (
     central_quantile,
     consistency_factor,
@@ -185,15 +186,23 @@ def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
         if count > p and squares > count * rows.rounding(coef) ** 2:
             break
     scale = sqrt(squares / (count - 1)) * _correction(design, h, count, reweighted=True)
+    marked, sampling = rows.with_columns(kept=kept), design.sampling
     if raw.options["cov"] == "classical":
         covariance = _classical_covariance(rows, coef, scale)
+    elif sampling.small_sample and not is_ample(marked, lambda b: b["kept"], sampling):
+        covariance = anchored_covariance(coef, raw._anchor(rows), sampling)
     else:
         inherited = inherited_influence(cut, squares / (count - p), h / count)
-        scored = rows.with_columns(score=(kept + inherited * closest) * residuals)
+        scored = marked.with_columns(score=(kept + inherited * closest) * residuals)
         equations = EstimatingEquations(
-            scored, root @ root.T, lambda b: (b.X.T * b["score"]).T, count, hc1=True
+            scored,
+            root @ root.T,
+            lambda b: (b.X.T * b["score"]).T,
+            count,
+            hc1=True,
+            working_weights=lambda b: b["kept"],
         )
-        covariance = equations.covariance(design.sampling)
+        covariance = equations.covariance(sampling)
     return replace(
         raw,
         _coef=coef,

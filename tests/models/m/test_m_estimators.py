@@ -70,7 +70,7 @@ def assert_printed(values, printed):
 
 
 def test_rreg_reproduces_stata_on_stackloss():
-    fit = rc.rreg(STACKLOSS, rc.datasets.stackloss())
+    fit = rc.rreg(STACKLOSS, rc.datasets.stackloss(), small_sample=False)
     assert_printed(fit.params, [-41.6703, 0.8526511, 0.8733594, -0.1224349])
     assert_printed(fit.bse, [10.79559, 0.1223835, 0.3339811, 0.1418364])
     assert_printed(fit.huber_changes, [0.48402478, 0.07083248, 0.03630349])
@@ -79,7 +79,7 @@ def test_rreg_reproduces_stata_on_stackloss():
 
 
 def test_rreg_reproduces_stata_on_auto(shared_data):
-    fit = rc.rreg("mpg ~ weight + foreign", shared_data("stata_auto.csv"))
+    fit = rc.rreg("mpg ~ weight + foreign", shared_data("stata_auto.csv"), small_sample=False)
     assert_printed(fit.params, [40.64022, -0.0063976, -3.182639])
     assert_printed(fit.bse, [1.263841, 0.0003718, 0.627964])
     assert (fit.robustness_weights > 0).sum() == 71
@@ -88,7 +88,7 @@ def test_rreg_reproduces_stata_on_auto(shared_data):
 
 def test_rreg_reproduces_stata_on_crime(shared_data):
     formula = "crime ~ pctmetro + pcths + poverty + single"
-    fit = rc.rreg(formula, shared_data("ucla_crime.csv"), tolerance=0.001)
+    fit = rc.rreg(formula, shared_data("ucla_crime.csv"), tolerance=0.001, small_sample=False)
     assert_printed(fit.params, [-1071.87, 7.008278, -2.049362, 15.49762, 99.83795])
     assert_printed(fit.bse, [641.3146, 1.182934, 6.96946, 10.16624, 19.01549])
     assert (fit.nobs, len(fit.huber_changes), len(fit.biweight_changes)) == (50, 4, 4)

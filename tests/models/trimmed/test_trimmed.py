@@ -137,8 +137,9 @@ def test_reweighted_errors_allow_for_the_choice_of_rows():
 def test_clusters_of_copies_add_no_precision():
     X, y = contaminated(3, 2000, share=0)
     rows = np.arange(2000).repeat(4)
-    copies = rc.lts(X=X[rows], y=y[rows], reweight=True, cluster=rows)
-    np.testing.assert_allclose(copies.bse, rc.lts(X=X, y=y, reweight=True).bse, rtol=0.05)
+    options = {"reweight": True, "small_sample": False}
+    copies = rc.lts(X=X[rows], y=y[rows], cluster=rows, **options)
+    np.testing.assert_allclose(copies.bse, rc.lts(X=X, y=y, **options).bse, rtol=0.05)
 
 
 def test_thirty_percent_of_bad_leverage_in_twenty_columns(case):
