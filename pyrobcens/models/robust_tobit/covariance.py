@@ -29,6 +29,8 @@ from pyrobcens.models.robust_tobit.scores import ScoreTerms
 from pyrobcens.models.robust_tobit.solver import FINAL
 from pyrobcens.results.censored import beyond_limit
 
+# The column of the rows that holds their working weights.
+_WORKING = "working"
 # A false share of fewer rows than this is on its boundary, where its equation does not bind.
 _LEAST_FALSE_ROWS = 0.5
 # With r residual degrees of freedom, simulated Gaussian samples rarely have a scale that is too
@@ -42,17 +44,20 @@ def robust_tobit_covariance(rows: ArrayRows, estimate: Estimate, sampling: Sampl
     """The sandwich for (coefficients, log scale, any false share), on at most m - p degrees.
 
     m is the number of uncensored rows that keep their weight. The asymptotic form carries
-    m / (m - p), and the small-sample form allows for leverage and for `implosion`.
+    m / (m - p). The small-sample form allows for leverage and for `implosion`. Leverage gives about
+    N / (N - p), for N the sum of the working weights, and that is raised to m / (m - p).
     """
+    p, m = rows.shape[1], count_kept(rows, estimate)
+    rows = with_working_weights(rows, estimate) if sampling.small_sample else rows
     covariance = replace(
         influence(rows, estimate, lambda b: row_terms(FINAL, b, estimate), leverage_of),
-        observations=count_kept(rows, estimate),
+        observations=m,
         hc1=True,
-        working_weights=lambda block: working_weights(block, estimate),
+        working_weights=lambda block: block[_WORKING],
     ).covariance(sampling)
     if not sampling.small_sample:
         return covariance
-    factor = implosion(rows, estimate, sampling)
+    factor = implosion(rows, estimate, sampling) * (1 - p / _information(rows)) / (1 - p / m)
     return replace(covariance, conditioned=factor * np.asarray(covariance.conditioned))
 
 
@@ -64,8 +69,9 @@ def implosion(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float:
     working weights less p, and c how much too small the scale may be. Gross outliers add nothing,
     and as r grows neither do the others.
     """
-    p, w, rows = rows.shape[1], FINAL.loss.weight, with_effective_size(rows, sampling)
-    r = max(_information(rows, estimate) - p, 1.0)
+    p, w = rows.shape[1], FINAL.loss.weight
+    rows = with_working_weights(with_effective_size(rows, sampling), estimate)
+    r = max(_information(rows) - p, 1.0)
     c = 1 + _IMPLOSION_RATE * (p + _IMPLOSION_COLUMNS) / r
 
     def squares(block: ArrayRows) -> float:
@@ -81,8 +87,9 @@ def used_share(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float
 
     In least squares it is p / n. Here n lies midway between m and the sum of the working weights.
     """
-    rows, cost = with_effective_size(rows, sampling), _COST_OF_A_COEFFICIENT * rows.shape[1]
-    return cost / max((count_kept(rows, estimate) + _information(rows, estimate)) / 2, cost + 1)
+    rows = with_working_weights(with_effective_size(rows, sampling), estimate)
+    cost = _COST_OF_A_COEFFICIENT * rows.shape[1]
+    return cost / max((count_kept(rows, estimate) + _information(rows)) / 2, cost + 1)
 
 
 def with_effective_size(rows: ArrayRows, sampling: Sampling) -> ArrayRows:
@@ -126,9 +133,13 @@ def leverage_of(block: ArrayRows) -> Floats | None:
     return block.columns.get(LEVERAGE)
 
 
-def working_weights(block: ArrayRows, estimate: Estimate) -> Floats:
-    """The information that each row holds on its fitted value, where an ordinary row has 1."""
-    return FINAL.working_weight(estimate.z(block), block[STATUS]) * _trust(block, estimate)
+def with_working_weights(rows: ArrayRows, estimate: Estimate) -> ArrayRows:
+    """The rows, with the information that each holds on its fitted value. An ordinary row has 1."""
+
+    def weights(block: ArrayRows) -> Floats:
+        return FINAL.working_weight(estimate.z(block), block[STATUS]) * _trust(block, estimate)
+
+    return rows if _WORKING in rows.columns else rows.assign(**{_WORKING: weights})
 
 
 def count_kept(rows: Rows, estimate: Estimate) -> float:
@@ -148,8 +159,8 @@ def robustness_weights(block: ArrayRows, estimate: Estimate) -> Floats:
     return np.where(is_uncensored(block), FINAL.loss.weight(z), censored) * _trust(block, estimate)
 
 
-def _information(rows: Rows, estimate: Estimate) -> float:
-    return float(rows.sum(lambda block: block.total(working_weights(block, estimate))))
+def _information(rows: Rows) -> float:
+    return float(rows.sum(lambda block: block.total(block[_WORKING])))
 
 
 def _trust(block: ArrayRows, estimate: Estimate) -> Floats | float:

@@ -15,6 +15,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import NoEstimateError
+from pyrobcens.inference.covariance import residual_df
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored.limits import RowLimits
 from pyrobcens.models.robust_tobit.covariance import (
@@ -52,7 +53,10 @@ _LEAST_ROWS_PER_COLUMN = 2
 def hausman_test(
     rows: ArrayRows, estimate: Estimate, statistic: float, sampling: Sampling
 ) -> HypothesisTest:
-    """The test with this statistic. A small sample allows for `implosion`, and uses F(p, m - p)."""
+    """The test with this statistic.
+
+    A small sample allows for `implosion`, and uses F on p and m - p or, with G clusters, G - 1.
+    """
     name, p = "Hausman test of Tobit against robust Tobit", rows.shape[1]
     null = "the errors are Gaussian with one variance, and there are no outliers"
     if not sampling.small_sample:
@@ -66,7 +70,9 @@ def hausman_test(
             f"coefficients: it needs {_LEAST_ROWS_PER_COLUMN} for each. Use fewer columns."
         )
     f = statistic / (p * implosion(rows, estimate, sampling))
-    return HypothesisTest(name, null, statistic, p, max(count_kept(effective, estimate) - p, 1), f)
+    m = count_kept(effective, estimate)
+    df = min(m - p, residual_df(m, p, sampling.n_clusters))
+    return HypothesisTest(name, null, statistic, p, max(df, 1.0), f)
 
 
 def hausman_statistic(
