@@ -25,7 +25,7 @@ def working_weight(z, censored):
 
 def test_the_corrected_covariance_and_hausman_test_are_their_formulas():
     frame, p = simulate(40), 3
-    frame.loc[frame.y.nlargest(8).index[-2:], "y"] += [4.5, 30]
+    frame.loc[frame.y.nlargest(8).index[-2:], "y"] += [1.5, 30]
     fit, plain = (
         rc.robust_tobit("y ~ a + b", frame, left=0, leverage_guard=False, small_sample=small)
         for small in (True, False)
