@@ -26,7 +26,8 @@ m_step <- function(d, psi, coef, scale) {
 
 # Each observation's share of the information sum w working x x'.
 leverages_of <- function(d, o, working) {
-  hat(qr(sqrt(weights_of(d) * working) * d$X, tol = 0)) / (if (o$frequency) weights_of(d) else 1)
+  Z <- sqrt(weights_of(d) * working) * d$X
+  colSums(forwardsolve(t(qr.R(qr(Z, tol = 0))), t(Z))^2) / (if (o$frequency) weights_of(d) else 1)
 }
 
 # Whether there are so many rows, all of slight leverage, that an inefficient fit needs no anchor.
@@ -43,16 +44,35 @@ m_working_weights <- function(d, o, psi, u) {
 corrected_m <- function(d, o, answer, psi, s_fit = NULL) {
   n <- observations(d, o)
   p <- ncol(d$X)
-  if (!o$robust) return(referred_to_t(answer$cov, (n - p) / 2, sqrt(n / (n - p))))
+  if (!o$robust && !is.null(o$setting)) return(referred_to_t(answer$cov, n - p))
+  if (!o$robust) return(referred_to_t(answer$cov, (n - p) / 2, if (o$psi == "huber") 1 else sqrt(n / (n - p))))
   working <- m_working_weights(d, o, psi, residuals_at(d, answer$coef) / answer$scale)
   if (gaussian_efficiency(psi) >= 0.799 || is_ample(d, o, working))
     return(m_sandwich(d, o, answer$coef, answer$scale, psi, s_fit))
-  anchored(d, o, answer$coef, answer$coef, answer$scale, robustbase_psi(o$psi, o$anchor_tuning), s_fit)
+  anchored(d, o, answer$coef, answer$coef, answer$scale, robustbase_psi(o$psi, o$anchor_tuning), s_fit,
+           rescalings = if (is.null(s_fit)) 2 else 0)
+}
+
+default_bisquare <- function(u, deriv = 0) {
+  robustbase_psi("bisquare", robustbase::.Mpsi.tuning.default("bisquare"))(u, deriv)
+}
+
+# The root of sum w r^2 / (kappa (1 - p / n) sum w), where kappa makes it consistent.
+error_scale <- function(d, coef, scale) {
+  gaussian <- function(k) integrate(function(z) z^k * default_bisquare(z) * dnorm(z), 0,
+                                    robustbase::.Mpsi.tuning.default("bisquare"), rel.tol = 1e-13)$value
+  r <- residuals_at(d, coef)
+  v <- case_weights(d)
+  sqrt(weighted.mean(r^2, v * default_bisquare(r / scale)) / (gaussian(2) / gaussian(0)) / (1 - ncol(d$X) / sum(v)))
 }
 
 # V + dd', where V is the covariance of an M step from `start`, and d leads from that to `coef`.
-anchored <- function(d, o, coef, start, scale, psi, s_fit = NULL) {
+anchored <- function(d, o, coef, start, scale, psi, s_fit = NULL, rescalings = 0) {
   anchor <- m_step(d, psi, start, scale)$coef
+  for (again in seq_len(rescalings)) {
+    scale <- error_scale(d, anchor, scale)
+    anchor <- m_step(d, psi, anchor, scale)$coef
+  }
   corrected <- m_sandwich(d, o, anchor, scale, psi, s_fit)
   modifyList(corrected, list(cov = corrected$cov + tcrossprod(coef - anchor)))
 }
@@ -61,24 +81,26 @@ m_sandwich <- function(d, o, coef, scale, psi, s_fit) {
   u <- residuals_at(d, coef) / scale
   working <- m_working_weights(d, o, psi, u)
   slopes <- case_weights(d) * psi(u, deriv = 1)
-  bread <- scale * shrunk_inverse(d, o, slopes, working)
+  information <- weights_of(d) * working
+  # As its pull on the fit grows, a row's part in each derivative goes over to its expected value.
+  pull <- ifelse(working > 0, leverages_of(d, o, working) / sqrt(working), 0)
+  share <- approx(c(0.03, 0.2), 0:1, pull, rule = 2)$y
+  shrunk <- function(x) (1 - share) * x + share * information * sum(x) / sum(information)
+  least <- if (any(share > 0)) sum(slopes) / sum(information) / 4 else -Inf
+  bread <- scale * floored_inverse(d$X, shrunk(slopes), information, least)
   scores <- case_weights(d) * u * psi(u) * d$X
   if (!is.null(s_fit)) {
-    bread <- cbind(bread, -bread %*% crossprod(d$X, slopes * u) / s_fit$growth)
+    bread <- cbind(bread, -bread %*% crossprod(d$X, shrunk(slopes * u)) / s_fit$growth)
     scores <- cbind(scores, s_fit$chi - mean(s_fit$chi))
   }
   corrected_sandwich(scores, bread, working, d, o, observations(d, o) - ncol(d$X))
 }
 
-# The inverse of sum psi' x x'. Between leverages of 0.03 and 0.2 a row's slope goes over to its
-# expected value, and then no axis keeps less than a quarter of its expected curvature.
-shrunk_inverse <- function(d, o, slopes, working) {
-  share <- approx(c(0.03, 0.2), 0:1, leverages_of(d, o, working), rule = 2)$y
-  information <- weights_of(d) * working
-  to_white <- backsolve(qr.R(qr(sqrt(information) * d$X, tol = 0)), diag(ncol(d$X)))
-  k <- sum(slopes) / sum(information)
-  Z <- d$X %*% to_white
-  parts <- eigen(crossprod(Z, ((1 - share) * slopes + share * k * information) * Z), symmetric = TRUE)
+# The inverse of sum slope x x', with no eigenvalue below `least` relative to sum information x x'.
+floored_inverse <- function(X, slopes, information, least) {
+  to_white <- backsolve(qr.R(qr(sqrt(information) * X, tol = 0)), diag(ncol(X)))
+  Z <- X %*% to_white
+  parts <- eigen(crossprod(Z, slopes * Z), symmetric = TRUE)
   axes <- to_white %*% parts$vectors
-  axes %*% (t(axes) / pmax(parts$values, if (any(share > 0)) k / 4 else -Inf))
+  axes %*% (t(axes) / pmax(parts$values, least))
 }

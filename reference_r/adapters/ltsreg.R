@@ -96,7 +96,6 @@ reweighted_lts_cov <- function(d, o, answer, kept) {
   scores <- (kept + inherited * closest) * r * d$X
   corrected <- if (!o$small_sample) NULL
     else if (is_ample(d, o, kept)) corrected_sandwich(scores, bread, kept, d, o, df)
-    else anchored(d, o, answer$coef, answer$initial_coef, answer$initial_scale,
-                  robustbase_psi("bisquare", robustbase::.Mpsi.tuning.default("bisquare")))
+    else anchored(d, o, answer$coef, answer$initial_coef, answer$initial_scale, default_bisquare)
   list(cov = m / df * bread %*% meat_of(scores, d, o) %*% bread, df = test_df(d, df), corrected = corrected)
 }
