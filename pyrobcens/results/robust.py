@@ -57,5 +57,16 @@ class RobustResults(LinearResults, OutlierResults):
             return self.loss.weight(self._standardized())
         return (np.abs(self._standardized()) <= OUTLIER_CUTOFF).astype(float)
 
+    def _outlier_chances(self) -> Floats | float:
+        return super()._outlier_chances() + self._chance_excess * len(self._coef) / self.nobs
+
+    @property
+    def _chance_excess(self) -> float:
+        """The further outliers, for each coefficient, that overfitting finds in Gaussian data.
+
+        Each estimator's figure is from simulation, with 20 to 200 rows and p/n up to 0.25.
+        """
+        return 0.0
+
     def _facts(self) -> Facts:
         return [*self._details, ("Scale", number(self.scale)), self._outlier_fact()]

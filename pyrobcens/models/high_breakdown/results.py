@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.core.rows import Rows
 from pyrobcens.core.threads import one_blas_thread
@@ -12,6 +14,9 @@ from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.high_breakdown.hausman import hausman_test
 from pyrobcens.models.m.estimate import MEstimate, ScaleEquation
 from pyrobcens.models.m.results import MResults
+
+# By Gaussian efficiency, at 50% breakdown. It falls as the square of the breakdown point.
+_CHANCE_EXCESS = {0.287: 0.33, 0.85: 0.16, 0.95: 0.055, 1.0: 0.0}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -47,6 +52,15 @@ class HighBreakdownResults(MResults):
         if self.initial is None:
             return hausman_test(estimate, None, contrasts, design.sampling)
         return hausman_test(self.initial._estimate(rows), estimate, contrasts, design.sampling)
+
+    @property
+    def _chance_excess(self) -> float:
+        if self.options.get("setting"):
+            return 0.0
+        at_half = np.interp(
+            self.loss.efficiency, list(_CHANCE_EXCESS), list(_CHANCE_EXCESS.values())
+        )
+        return float(at_half * (2 * self.breakdown) ** 2)
 
     def _estimate(self, rows: Rows) -> MEstimate:
         estimate, first = super()._estimate(rows), self.initial or self

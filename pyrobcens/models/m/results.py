@@ -118,6 +118,10 @@ class MResults(RobustResults):
         )
 
     @property
+    def _chance_excess(self) -> float:
+        return 0.04 if self.options.get("scale_rule") == "fixed" else 0.13
+
+    @property
     def _error_df(self) -> float:
         return self.df_resid / 2  # a robust scale is the noisier
 

@@ -17,6 +17,10 @@ class TrimmedResults(RobustResults):
     """A fit to the h rows that it suits best: the result of `lts` or `lms`."""
 
     @property
+    def _chance_excess(self) -> float:
+        return 0.12 if self.initial else 0.35
+
+    @property
     def _error_df(self) -> float:
         return self.df_resid / 2  # a robust scale is the noisier
 
@@ -38,3 +42,7 @@ class LmsResults(TrimmedResults):
         "The bootstrap is not valid for LMS, which converges at the cube root of n to a "
         "non-Gaussian limit. Use `mm`, which resists outliers as well and has standard errors."
     )
+
+    @property
+    def _chance_excess(self) -> float:
+        return 1.9
