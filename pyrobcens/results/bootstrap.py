@@ -14,14 +14,23 @@ from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.messages import between, checked_seed, in_rows, quoted
 from pyrobcens.core.progress import Progress
 from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.build import cluster_ways
 from pyrobcens.data.columns import read_column
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import PerRow, from_frame
 from pyrobcens.errors import DataError, DataWarning, PyrobcensError, muted, warn
 from pyrobcens.inference.covariance import Covariance, residual_df
+from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.inference.satterthwaite import Satterthwaite
 from pyrobcens.inference.separation import conditioned_changes
 from pyrobcens.results.base import Results
-from pyrobcens.results.resampling import refitted_parameters, resample, single_cluster_directions
+from pyrobcens.results.outliers import OutlierResults
+from pyrobcens.results.resampling import (
+    refitted_parameters,
+    resample,
+    single_cluster_directions,
+    single_row_directions,
+)
 
 DRAWS = 200
 # Failed draws are not a random part of all draws, so more than this share may bias the rest.
@@ -31,6 +40,9 @@ _MOST_DRAWS = 1_000_000
 _NEGLIGIBLE = 1e-7
 # A solver's error is at most so many rounding errors of a residual.
 _SOLVER_ERROR = 100
+# At least this share of a robust fit's draws are taken to be sound, and all are held within so many
+# times their reach. Gaussian draws lose at most 2% of their standard deviation by that.
+_SOUND_DRAWS, _RADIUS = 0.75, 2.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,7 +88,7 @@ def checked_draws(draws: int) -> int:
 def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovariance:
     """Refit `draws` times, to rows or, if the fit has any, to clusters."""
     design, rng, p = fit.design, np.random.default_rng(seed), len(fit._coef)
-    G, J, estimates = design.sampling.n_clusters, design.basis.jacobian, fit.params.to_numpy()
+    sampling, J, estimates = design.sampling, design.basis.jacobian, fit.params.to_numpy()
     unseen = single_cluster_directions(design)
     is_seen = np.linalg.norm(J @ unseen, axis=1) < _NEGLIGIBLE * np.linalg.norm(J, axis=1)
     needed = is_seen & np.isfinite(estimates)
@@ -92,15 +104,59 @@ def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovari
     values = np.reshape(found, (len(found), -1 if found else p))
     shown = np.where(needed, values[:, :p], np.where(is_seen, estimates, np.nan))
     record = partial(BootstrapCovariance, names=design.names, values=shown, reasons=tuple(reasons))
+    missed = _missed_error(fit)
+    if not missed.exists:
+        return record("none", missed.description)
     if trouble := _too_many_failures(reasons, draws) or _too_many_ties(fit, shown):
         return record("none", f"There are no standard errors, because {trouble}")
     moves = _conditioned(fit, values - values[0])
     moves[:, :p] -= (unseen @ np.linalg.lstsq(unseen, moves[:, :p].T)[0]).T
+    if sampling.small_sample and isinstance(fit, OutlierResults):
+        moves = _winsorised(moves, design)
+    G = sampling.n_clusters
     matrix = np.atleast_2d(np.cov(moves, rowvar=False)) * (G / (G - 1) if G else 1)
-    units = f"{G:,} clusters, times G/(G-1)" if G else "rows"
+    matrix[:p, :p] += missed.leading(p)
+    units = f"{sampling.describe_clusters()}, times G/(G-1)" if G else "rows"
     description = f"bootstrap ({draws:,} draws of {units}; {len(reasons):,} failed)"
-    df = residual_df(design.sampling.nobs, p, G)
-    return record("bootstrap", description, matrix, df).without(unseen)
+    covariance = record("bootstrap", description, matrix, residual_df(sampling.nobs, p, G))
+    if sampling.small_sample:
+        covariance = replace(
+            covariance.without(single_row_directions(design)),
+            df=min(covariance.df, len(found) - 1),
+            satterthwaite=_satterthwaite(design),
+        )
+    return covariance.without(unseen)
+
+
+def _missed_error(fit: Results) -> Covariance:
+    """What a fit's ``_unseen_by_draws`` adds to the draws' error, or why they are no guide."""
+    if fit.design.sampling.small_sample and hasattr(fit, "_unseen_by_draws"):
+        missed: Covariance = fit._unseen_by_draws()
+        return missed
+    return Covariance("bootstrap", "", np.zeros((len(fit._coef),) * 2))
+
+
+def _satterthwaite(design: Design) -> tuple[Satterthwaite, ...]:
+    """The draws' variance is as noisy as a sandwich on the same rows or clusters."""
+    equations = EstimatingEquations(design.rows(), np.eye(len(design.names)), lambda b: b.X)
+    return equations.corrected_meat(design.sampling)[1]
+
+
+def _winsorised(moves: Floats, design: Design) -> Floats:
+    """The draws about their centre, with those in which a robust fit broke down drawn in.
+
+    A draw's distance is that of its fitted values, so it does not depend on the parametrisation.
+    """
+    p, gram = len(design.names), design.rows().gram()
+
+    def distances(centred: Floats) -> Floats:
+        return np.sqrt(np.maximum(np.vecdot(centred[:, :p] @ gram, centred[:, :p]), 0))
+
+    from_mean = distances(moves - moves.mean(axis=0))
+    moves = moves - moves[from_mean <= np.quantile(from_mean, _SOUND_DRAWS)].mean(axis=0)
+    distance = distances(moves)
+    radius = _RADIUS * np.quantile(distance, _SOUND_DRAWS)
+    return moves * (radius / np.maximum(distance, radius))[:, None] if radius else moves
 
 
 def _too_many_failures(reasons: list[str], draws: int) -> str:
@@ -154,9 +210,10 @@ def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int
     fit : result of any estimator but `lms`
     draws : int
         The number of resamples. 200 gives a standard error to about 5%.
-    cluster : Series or array, optional
+    cluster : Series or array, or two of them, optional
         Groups of rows to draw together; by default those of the fit, if it has any. A Series is
-        matched by its index, and an array has a value for each row that the fit used.
+        matched by its index, and an array has a value for each row that the fit used. Two ways of
+        clustering are a list of two, or a frame of two columns.
     seed : int
         The seed of the draws.
 
@@ -177,7 +234,8 @@ def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int
     if fit._bootstrap_refusal:
         raise DataError(fit._bootstrap_refusal)
     if cluster is not None:  # so that the result offers no test that needs independent rows
-        sampling = replace(fit.design.sampling, clusters=_codes(fit.design, cluster))
+        ways = (_codes(fit.design, way) for way in cluster_ways(cluster))
+        sampling = fit.design.sampling.clustered_by(*ways)
         fit = replace(fit, design=replace(fit.design, sampling=sampling))
     covariance = bootstrap_covariance(fit, checked_draws(draws), checked_seed(seed))
     covariance.require()

@@ -10,7 +10,7 @@ from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import leverages
 from pyrobcens.core.messages import quoted
-from pyrobcens.core.sampling import Sampling
+from pyrobcens.core.sampling import CROSSED, Sampling
 from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.results.base import Results
@@ -21,10 +21,18 @@ _WHOLE = 1 - 1e-9
 
 
 def resample(design: Design, rng: np.random.Generator) -> Design:
-    """One draw, as independent rows, without any columns that it cannot identify."""
+    """One draw, as independent rows, without any columns that it cannot identify.
+
+    Two ways of clustering are drawn apart, and a row is repeated by the product of its two counts:
+    Owen's (2007) pigeonhole bootstrap. No draw pays for a small-sample correction.
+    """
     sampling, n = design.sampling, design.sampling.rows
     if sampling.clusters is not None:
         counts = _counts(sampling.n_clusters, rng)[sampling.clusters]
+        if sampling.crossed is not None:
+            counts *= _counts(sampling.cluster_counts[CROSSED], rng)[sampling.crossed]
+        if not counts.any():
+            raise NoEstimateError("No row lies in the clusters that were drawn.")
     elif sampling.frequencies is not None:
         # The observations are drawn, not the rows that tally them.
         counts = rng.multinomial(round(sampling.nobs), sampling.frequencies / sampling.nobs)
@@ -33,7 +41,7 @@ def resample(design: Design, rng: np.random.Generator) -> Design:
         return replace(design.take(rows, drop_lost=True), sampling=tallies)
     else:
         counts = _counts(n, rng)
-    independent = replace(design, sampling=replace(sampling, clusters=None))
+    independent = replace(design, sampling=replace(sampling.clustered_by(), small_sample=False))
     return independent.take(np.repeat(np.arange(n), counts), drop_lost=True)
 
 
@@ -63,9 +71,10 @@ def single_cluster_directions(design: Design) -> Floats:
 
     A cluster's own dummy is one. Its rows come and go together, so no draw varies along it.
     """
-    clusters, p = design.sampling.clusters, len(design.names)
-    found = [np.zeros((p, 0))]
-    if clusters is not None:
+    found = [np.zeros((len(design.names), 0))]
+    for clusters in (design.sampling.clusters, design.sampling.crossed):
+        if clusters is None:
+            continue
         rows = design.rows_of(design.y)
         T = whitener(rows)
         traces = np.bincount(clusters, rows.weighted(leverages(rows.X, T)))
@@ -75,6 +84,18 @@ def single_cluster_directions(design: Design) -> Floats:
             axes, sizes, _ = np.linalg.svd(white, full_matrices=False)
             found.append(T @ axes[:, sizes > _WHOLE])
     return np.hstack(found)
+
+
+def single_row_directions(design: Design) -> Floats:
+    """The conditioned directions, as columns, that move one observation alone, as its dummy does.
+
+    Every draw that has it fits it exactly, so the draws show nothing of its error.
+    """
+    rows = design.rows()
+    T = whitener(rows)
+    h = leverages(rows.X, T)
+    alone = (h if design.sampling.frequencies is not None else rows.weighted(h)) > _WHOLE
+    return T @ (rows.X[alone] @ T).T
 
 
 def _counts(units: int, rng: np.random.Generator) -> Ints:

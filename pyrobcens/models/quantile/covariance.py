@@ -5,20 +5,27 @@ the density of each row's error at its quantile.
 """
 
 from dataclasses import replace
-from math import ceil, exp, pi, sqrt
+from math import sqrt
 
 import numpy as np
-from scipy.special import ndtri
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import ROUNDING
 from pyrobcens.core.exact_fit import exact_residuals
 from pyrobcens.core.linalg import inverse_root
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import ArrayRows, RowFunction
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.inference.covariance import Covariance, CovarianceKind
 from pyrobcens.inference.equations import EstimatingEquations
-from pyrobcens.models.quantile.lav_solver import fit_lav
+from pyrobcens.models.quantile.density import (
+    bandwidth,
+    common_density,
+    corrected_bandwidth,
+    from_kernel,
+    from_shrunken_spacings,
+    from_spacings,
+    pooled_spacing,
+)
+from pyrobcens.models.quantile.small_sample import QuantileSample
 
 _NAMES = {
     "nid": "nid (Hendricks-Koenker sandwich)",
@@ -29,22 +36,12 @@ _NAMES = {
 # to agree with it, unless the scale is so small that it would matter.
 GUARD = 2.0**-26
 LEAST_GUARDED_SCALE = 1e6 * GUARD
-# Two fits meet at a row if they are within this many times their rounding error.
-_MEETING = 8
 # Ties can pin both of those fits to one value, or a whole step apart. Densities from their spacing
 # that are this many times above or below the kernel's are an artefact of that.
 _FAR_APART = 10.0
-# Hall and Sheather's bandwidth is the best for intervals of a given coverage, here 95%.
-_CRITICAL_VALUE = float(ndtri(0.975))
-# The interquartile range of the standard normal, rounded as in Silverman's (1986) rule.
-_NORMAL_IQR = 1.34
-# Beyond this many widths the Gaussian kernel would underflow.
-_KERNEL_REACH = 37.0
-# A slope below this share of the residuals that it was fitted to is that of tied values.
-_FLAT = 1e-9
 
 
-def quantile_covariance(
+def asymptotic_covariance(
     rows: ArrayRows,
     coef: Floats,
     quantile: float,
@@ -52,7 +49,7 @@ def quantile_covariance(
     kind: str,
     guard: float = 0.0,
 ) -> Covariance:
-    """The covariance of a `kind` in `_NAMES`, or "robust": nid, or kernel where that fails.
+    """The asymptotic covariance of a `kind` in `_NAMES`, or "robust": nid, else kernel.
 
     `guard` is taken off the spacing of the two quantile fits behind the nid form.
     """
@@ -60,45 +57,94 @@ def quantile_covariance(
     weights = rows.weighted(np.ones(len(residuals)))
     form: CovarianceKind
     if kind == "iid":
-        form, F = "iid", _common_density(residuals, weights, len(coef), h) * rows.gram()
+        form, F = "iid", common_density(residuals, weights, len(coef), h) * rows.gram()
     elif kind == "kernel":
-        form, F = "kernel", rows.gram(_from_kernel(residuals, weights, quantile, h))
+        form, F = "kernel", rows.gram(from_kernel(residuals, weights, quantile, h))
     else:
-        form, F = "nid", rows.gram(_from_spacings(rows, quantile, h, guard))
+        form, F = "nid", rows.gram(from_spacings(rows, quantile, h, guard))
         singular = inverse_root(F) is None
         if kind == "robust" and (singular or _is_tied(rows)):
-            smooth = rows.gram(_from_kernel(residuals, weights, quantile, h))
+            smooth = rows.gram(from_kernel(residuals, weights, quantile, h))
             form, F = ("kernel", smooth) if singular or _far_apart(F, smooth) else (form, F)
+    return _sandwich(form, rows.with_columns(residual=residuals), quantile, F, sampling)
+
+
+def corrected_covariance(
+    rows: ArrayRows, coef: Floats, quantile: float, sampling: Sampling, kind: str
+) -> Covariance:
+    """The covariance of a `kind` in `_NAMES`, or nid for "robust", fit for a small sample.
+
+    What is noisy is the density, which rests on the 2h (n - p) residuals within the bandwidth.
+    That is the number of degrees of freedom.
+    """
+    sample = QuantileSample(rows, coef, quantile, sampling)
+    if sample.trouble:
+        return Covariance.none(sample.trouble)
+    h, residuals = corrected_bandwidth(sample), sample.residuals
+    form: CovarianceKind
+    if kind == "kernel":
+        weights = rows.weighted(np.ones(len(residuals)))
+        form, density = "kernel", from_kernel(residuals, weights, quantile, h)
+    elif not (pooled := pooled_spacing(sample, h)):
+        form, density = "iid" if kind == "iid" else "nid", np.zeros(len(residuals))
+    elif kind == "iid":
+        form, density = "iid", np.full(len(residuals), 2 * h / pooled)
+    else:
+        form, density = "nid", from_shrunken_spacings(sample, h, pooled)
+    rows = rows.with_columns(residual=residuals, density=density)
+    covariance = _sandwich(form, rows, quantile, rows.gram(density), sampling, sample.score_error())
+    df = max(2 * h * (sample.size - len(coef)), 1.0)
+    return replace(covariance, df=min(covariance.df, df))
+
+
+def unseen_by_draws(sample: QuantileSample) -> Covariance:
+    """What a bootstrap misses of a quantile's error: its bias, and the steps of a tied response."""
+    if sample.trouble:
+        return Covariance.none(sample.trouble)
+    h = corrected_bandwidth(sample)
+    bread = pooled_spacing(sample, h) / (2 * h) * np.linalg.pinv(sample.rows.gram(), hermitian=True)
+    return Covariance("iid", _NAMES["iid"], bread @ sample.score_error() @ bread)
+
+
+def _sandwich(
+    form: CovarianceKind,
+    rows: ArrayRows,
+    q: float,
+    F: Floats,
+    sampling: Sampling,
+    score_error: Floats | float = 0.0,
+) -> Covariance:
+    """Independent scores have the known variance q (1 - q), which no leverage hides.
+
+    Clusters need the scores themselves. A zero residual has no sign to give its score, so it
+    counts as independent in any case.
+    """
     root = inverse_root(F)
     if root is None:
         return Covariance.none(
             f"There are no {form} standard errors, because ties or too few rows leave the density "
             "of the errors at this quantile unknown. Use rc.bootstrap(fit).",
         )
-    covariance = _sandwich(rows, residuals, quantile, root @ root.T, sampling)
-    clustered = "" if sampling.clusters is None else f", {covariance.description}"
-    return replace(covariance, kind=form, description=_NAMES[form] + clustered)
+    bread, clustered = root @ root.T, sampling.clusters is not None
 
-
-def _sandwich(
-    rows: ArrayRows, residuals: Floats, q: float, bread: Floats, sampling: Sampling
-) -> Covariance:
-    """Independent scores have the known variance q (1 - q). Clusters need the scores themselves.
-
-    A zero residual has no sign to give its score, so it counts as independent in any case.
-    """
-
-    def of(psi: Floats, sampling: Sampling) -> Covariance:
+    def of(psi: RowFunction, sampling: Sampling) -> Covariance:
         return EstimatingEquations(
-            rows.with_columns(psi=psi), bread, lambda b: (b.X.T * b["psi"]).T, sampling.nobs
+            rows,
+            bread,
+            lambda b: (b.X.T * psi(b)).T,
+            sampling.nobs,
+            working_weights=lambda b: b["density"],
         ).covariance(sampling)
 
-    deviation = sqrt(q * (1 - q))
-    if sampling.clusters is None:
-        return of(np.full(len(residuals), deviation), sampling)
-    signed = of(q * (residuals > 0) - (1 - q) * (residuals < 0), sampling)
-    zeros = of(deviation * (residuals == 0), replace(sampling, clusters=None))
-    return replace(signed, conditioned=signed.leading(len(bread)) + zeros.leading(len(bread)))
+    deviation, independent = sqrt(q * (1 - q)), replace(sampling.clustered_by(), small_sample=False)
+    covariance = of(lambda b: deviation * (b["residual"] == 0 if clustered else 1), independent)
+    matrix, description = covariance.leading(len(F)), _NAMES[form]
+    if clustered:
+        covariance = of(lambda b: (b["residual"] != 0) * (q - (b["residual"] < 0)), sampling)
+        matrix = matrix + covariance.leading(len(F))
+        description += f", {covariance.description}"
+    matrix = matrix + np.dot(bread, score_error) @ bread
+    return replace(covariance, kind=form, description=description, conditioned=matrix)
 
 
 def _is_tied(rows: ArrayRows) -> bool:
@@ -111,57 +157,3 @@ def _far_apart(first: Floats, second: Floats) -> bool:
     T = inverse_root(second)
     ratios = np.ones(1) if T is None else np.linalg.eigvalsh(T.T @ first @ T)
     return bool(ratios.min() < 1 / _FAR_APART or ratios.max() > _FAR_APART)
-
-
-def bandwidth(quantile: float, n: float) -> float:
-    """Hall and Sheather's (1988) bandwidth, halved until it fits on both sides of the quantile."""
-    z = float(ndtri(quantile))
-    shape = 1.5 * exp(-z * z) / (2 * pi) / (2 * z * z + 1)
-    h = (_CRITICAL_VALUE**2 * shape / n) ** (1 / 3)
-    while h >= min(quantile, 1 - quantile):
-        h /= 2
-    return h
-
-
-def _from_spacings(rows: ArrayRows, quantile: float, h: float, guard: float) -> Floats:
-    """``2h`` over the distance between the fits at ``quantile +- h``; 0 where they cross."""
-    low, high = fit_lav(rows, quantile - h).coef, fit_lav(rows, quantile + h).coef
-    spacing = rows.X @ (high - low) - guard
-    terms = np.abs(rows.X) @ (np.abs(high) + np.abs(low))
-    apart = spacing > _MEETING * (rows.rounding(high) + ROUNDING * terms)
-    return np.divide(2 * h, spacing, out=np.zeros(len(spacing)), where=apart)
-
-
-def _from_kernel(residuals: Floats, weights: Floats, quantile: float, h: float) -> Floats:
-    """A Gaussian kernel at each residual."""
-    n, order = weights.sum(), np.argsort(residuals)
-    ranks = np.array([0.25, 0.75]) * (n - 1)
-    below, above = (
-        _ranked(residuals[order], weights[order], np.floor(ranks) + up) for up in (0, 1)
-    )
-    low, high = below + (ranks % 1) * (above - below)
-    deviation = sqrt(np.square(residuals - residuals @ weights / n) @ weights / (n - 1))
-    width = (ndtri(quantile + h) - ndtri(quantile - h)) * min(deviation, (high - low) / _NORMAL_IQR)
-    if not width:
-        return np.zeros(len(residuals))
-    z = np.minimum(np.abs(residuals) / width, _KERNEL_REACH)
-    return np.exp(-z * z / 2) / (sqrt(2 * pi) * width)
-
-
-def _common_density(residuals: Floats, weights: Floats, p: int, h: float) -> float:
-    """One over the slope of the residuals' quantile function, from those nearest zero."""
-    n, order = weights.sum(), np.argsort(np.abs(residuals), kind="stable")
-    ranks = weights @ (residuals == 0) + np.arange(max(p + 1, ceil(n * h)) + 1)
-    ranks = ranks[ranks < n]
-    if len(ranks) < 2:
-        return 0.0
-    nearest = np.sort(_ranked(residuals[order], weights[order], ranks))
-    line = np.array([np.ones(len(ranks)), np.linspace(-1, 1, len(ranks))]).T
-    size = np.abs(nearest).max()
-    slope = size * fit_lav(ArrayRows(line, nearest / size)).coef[1] * 2 * (n - p) / (len(ranks) - 1)
-    return 1 / slope if slope > _FLAT * size else 0.0
-
-
-def _ranked(values: Floats, weights: Floats, ranks: Floats) -> Floats:
-    """The values at `ranks`, from zero, when each is repeated as often as its weight says."""
-    return values[np.searchsorted(np.cumsum(weights)[:-1], ranks + 0.5)]

@@ -17,7 +17,12 @@ from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.models.quantile.covariance import GUARD, LEAST_GUARDED_SCALE, quantile_covariance
+from pyrobcens.models.quantile.covariance import (
+    GUARD,
+    LEAST_GUARDED_SCALE,
+    asymptotic_covariance,
+    corrected_covariance,
+)
 from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.models.quantile.results import LavResults
 from pyrobcens.results.exact_fit import report_exact_fit
@@ -52,8 +57,9 @@ def lav(
     quantile : float
         The quantile of the response to fit, between 0 and 1.
     cov : {"robust", "nid", "kernel", "iid", "classical"}, optional
-        The forms of ``quantreg::summary.rq``. The default, "robust", is nid, or kernel where ties
-        or rare levels make nid singular or absurd. "classical" is iid. Computed on first use.
+        The forms of ``quantreg::summary.rq``, exactly so with ``small_sample=False``. The default,
+        "robust", is nid, and "classical" is iid. Computed on first use. With `small_sample`, heavy
+        ties or too few rows beyond the quantile leave no standard errors.
 
     Examples
     --------
@@ -110,5 +116,7 @@ def _scale(rows: ArrayRows, residuals: Floats, quantile: float) -> float:
 
 def _covariance(fit: LavResults) -> Covariance:
     design, quantile, kind = fit.design, fit.options["quantile"], fit.options["cov"]
+    if design.sampling.small_sample:
+        return corrected_covariance(design.rows(), fit._coef, quantile, design.sampling, kind)
     guard = GUARD / design.residual_unit if fit.scale > LEAST_GUARDED_SCALE else 0.0
-    return quantile_covariance(design.rows(), fit._coef, quantile, design.sampling, kind, guard)
+    return asymptotic_covariance(design.rows(), fit._coef, quantile, design.sampling, kind, guard)

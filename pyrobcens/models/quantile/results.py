@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.separation import conditioned_changes
 from pyrobcens.models.quantile.clad_design import check_identified, objective_of
 from pyrobcens.models.quantile.clad_solver import refit_clad
+from pyrobcens.models.quantile.covariance import unseen_by_draws
+from pyrobcens.models.quantile.small_sample import QuantileSample
 from pyrobcens.results.censored import beyond_limit, censoring_fact
+from pyrobcens.results.outliers import OUTLIER_CUTOFF
 from pyrobcens.results.robust import RobustResults
 from pyrobcens.results.summary import Facts, number
 
@@ -51,6 +55,10 @@ class LavResults(QuantileResults):
     """
 
     unique: bool
+
+    def _unseen_by_draws(self) -> Covariance:
+        design, q = self.design, self.options["quantile"]
+        return unseen_by_draws(QuantileSample(design.rows(), self._coef, q, design.sampling))
 
     def _notes(self) -> list[str]:
         note = "The solution is not unique: other coefficients reach the same objective."
@@ -96,6 +104,24 @@ class CladResults(QuantileResults):
         )
         check_identified(design, objective, coef)
         return replace(self, design=design, _coef=coef)
+
+    def _unseen_by_draws(self) -> Covariance:
+        design, q = self.design, self.options["quantile"]
+        objective = objective_of(design, q)
+        rows = objective.rows.take(np.flatnonzero(objective.informative(self._coef)))
+        return unseen_by_draws(QuantileSample(rows, self._coef, q, design.sampling))
+
+    def _outlier_chances(self) -> Floats:
+        """A large error shows only if the response can lie that far out on its side."""
+        censoring = censoring_of(self.design)
+        left, right = (
+            self._deviation(np.asarray(limit.values)) / self.scale - self._error_centre
+            for limit in (censoring.left, censoring.right)
+        )
+        below = (left < -OUTLIER_CUTOFF) * ndtr(np.minimum(right, -OUTLIER_CUTOFF))
+        above = (right > OUTLIER_CUTOFF) * ndtr(np.minimum(-left, -OUTLIER_CUTOFF))
+        chances: Floats = below + above
+        return chances
 
     def _standardized(self) -> Floats:
         return beyond_limit(super()._standardized(), censoring_of(self.design).status)
