@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,13 @@ _SOLVER_ERROR = 100
 # At least this share of a robust fit's draws are taken to be sound, and all are held within so many
 # times their reach. Gaussian draws lose at most 2% of their standard deviation by that.
 _SOUND_DRAWS, _RADIUS = 0.75, 2.0
+
+
+@runtime_checkable
+class QuantileFit(Protocol):
+    """A fit that moves in jumps, so that its draws need not show all of its error."""
+
+    def _unseen_by_draws(self) -> Covariance: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,7 +118,9 @@ def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovari
         return record("none", f"There are no standard errors, because {trouble}")
     moves = _conditioned(fit, values - values[0])
     moves[:, :p] -= (unseen @ np.linalg.lstsq(unseen, moves[:, :p].T)[0]).T
-    if sampling.small_sample and isinstance(fit, OutlierResults):
+    # A quantile's far draws are no accident: they show how few rows pin it down.
+    breaks_down = isinstance(fit, OutlierResults) and not isinstance(fit, QuantileFit)
+    if sampling.small_sample and breaks_down:
         moves = _winsorised(moves, design)
     G = sampling.n_clusters
     matrix = np.atleast_2d(np.cov(moves, rowvar=False)) * (G / (G - 1) if G else 1)
@@ -129,10 +138,9 @@ def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovari
 
 
 def _missed_error(fit: Results) -> Covariance:
-    """What a fit's ``_unseen_by_draws`` adds to the draws' error, or why they are no guide."""
-    if fit.design.sampling.small_sample and hasattr(fit, "_unseen_by_draws"):
-        missed: Covariance = fit._unseen_by_draws()
-        return missed
+    """The error that no draw shows, or why the draws are no guide."""
+    if fit.design.sampling.small_sample and isinstance(fit, QuantileFit):
+        return fit._unseen_by_draws()
     return Covariance("bootstrap", "", np.zeros((len(fit._coef),) * 2))
 
 

@@ -13,7 +13,7 @@ from tests.every_estimator import every, simulate
 
 @every(but=["lms"])
 def test_every_estimator_keeps_its_estimates_and_gains_errors(estimator):
-    fit = estimator("a + b", simulate(0, 80))
+    fit = estimator("a + b", simulate(0, 80), small_sample=False)
     drawn = pickle.loads(pickle.dumps(rc.bootstrap(fit, 8)))
     assert type(drawn) is type(fit)
     assert drawn.params.equals(fit.params)

@@ -51,10 +51,7 @@ class QuantileSample:
     @cached_property
     def tied(self) -> float:
         """The share of the observations that lie on the fit, beyond the p that any fit meets."""
-        rows = self.rows
-        on_fit = total(self.on_fit, None if self._is_sampled else rows.weights)
-        excess = max(on_fit - rows.shape[1], 0)
-        return excess and excess / on_fit * float(rows.total(self.on_fit)) / rows.count
+        return self._excess_share(self.on_fit)
 
     @cached_property
     def leverages(self) -> Floats:
@@ -74,9 +71,8 @@ class QuantileSample:
                 f"observations that bear on the {q:g} quantile are expected beyond it, and this "
                 f"model needs {needed}. {advice} more rows{fewer}."
             )
-        errors_per_step = self.tied * sqrt(n / (p * q * (1 - q)))
-        if self.tied > _HEAVY_TIES * q * (1 - q) and errors_per_step > _ERRORS_PER_STEP:
-            share = self.rows.total(self.on_fit) / self.rows.count
+        heavy = max(_HEAVY_TIES * q * (1 - q), _ERRORS_PER_STEP * sqrt(p * q * (1 - q) / n))
+        if (share := self._nearly_tied(heavy)) > heavy:
             return (
                 f"There are no standard errors, because the fit sits on tied responses "
                 f"({share:.0%} of them) and moves only in jumps. For counts or ratings, model the "
@@ -97,6 +93,27 @@ class QuantileSample:
             return np.outer(bias, bias)
         alike = np.divide(1, h, out=np.zeros(len(h)), where=h > 0)
         return np.outer(bias, bias) + _STEP_VARIANCE * self.tied**2 * rows.gram(alike)
+
+    def _nearly_tied(self, least: float) -> float:
+        """The `tied` share, counting responses that the fit meets elsewhere and here rounds to.
+
+        A regressor of little effect tilts a fit off its ties, but not out of their hold. A share
+        of at most `least` need not be exact.
+        """
+        rows = self.rows
+        met = np.isin(rows.y, np.unique(rows.y[self.on_fit]))
+        if self._excess_share(met) <= least:
+            return self.tied
+        values = np.unique(rows.y)
+        nearest = values[np.searchsorted((values[1:] + values[:-1]) / 2, rows.y - self.residuals)]
+        return self._excess_share(met & (nearest == rows.y))
+
+    def _excess_share(self, marked: Bools) -> float:
+        """The share of the observations that are `marked`, less p of them."""
+        rows = self.rows
+        count = total(marked, None if self._is_sampled else rows.weights)
+        excess = max(count - rows.shape[1], 0)
+        return excess and excess / count * float(rows.total(marked)) / rows.count
 
     @property
     def _is_sampled(self) -> bool:
