@@ -51,7 +51,7 @@ def check_levels(design: Design, residuals: Floats, scale: float) -> tuple[str, 
     if thin:
         notes.append(
             f"Fewer than {_FEW_ROWS} rows carry the fit where {listed(thin)}. Such a level's "
-            "coefficient is not robust, and a sandwich understates its error."
+            "coefficient is not robust."
         )
     return tuple(notes)
 
