@@ -14,7 +14,6 @@ from scipy import special
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family
 from pyrobcens.core.messages import between, one_of
-from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
@@ -22,16 +21,12 @@ from pyrobcens.data.formula.names import name_index
 from pyrobcens.data.newdata import EncodedRows, rows_for
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, NoEstimateError
+from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.base import Results
 from pyrobcens.results.linear import Interval, interval_table
 from pyrobcens.results.margins import effects, evaluation_rows
-from pyrobcens.results.pivots import (
-    ScalePivot,
-    contour_limits,
-    effective_observations,
-    mean_scale_columns,
-    spread_of_leverage,
-)
+from pyrobcens.results.pivots import contour_limits
+from pyrobcens.results.scale import EstimatedScale, effective_observations, mean_scale_columns
 from pyrobcens.results.summary import Facts, number
 from pyrobcens.results.targets import Kind, Target, limit_options
 
@@ -101,17 +96,15 @@ class CensoredResults(Results):
         model, gradients = self.design.scale_model, self._jacobian[len(self._coef) :]
         if model is not None:
             estimates = self._at_limits(self._log_scale_params, np.eye(len(gradients)), 1)
-            shift = model.basis.jacobian @ self._scale_bias if self._has_scale_pivot else 0.0
-            names = name_index(model.names)
-            table = self.covariance.table(estimates + shift, gradients, names, alpha)
-            plain = table.statistic - shift / table.std_error
-            return table.assign(estimate=estimates, statistic=plain)
+            if self._estimated_scale:
+                return self._estimated_scale.table(estimates, name_index(model.names), alpha)
+            return self.covariance.table(estimates, gradients, name_index(model.names), alpha)
         if not len(gradients):  # a fixed scale has no error
             gradients = np.full((1, len(self._coef)), np.nan)
         table, scale = self.covariance.table(np.zeros(1), gradients, ["sigma"], alpha), self.scale
         low, high = np.exp(table.conf_low), np.exp(table.conf_high)
-        if self._has_scale_pivot and low.notna().all():
-            low, high = self._scale_pivot(np.ones((1, 1)), alpha).limits(alpha)
+        if self._estimated_scale and low.notna().all():
+            low, high = self._estimated_scale.pivot(np.ones((1, 1)), alpha).limits(alpha)
         return table.assign(
             estimate=scale,
             std_error=scale * table.std_error,
@@ -211,7 +204,7 @@ class CensoredResults(Results):
                 low, high = self._prediction_interval(
                     rows, target, outcome.eta, outcome.sigma, alpha
                 )
-            elif self._has_scale_pivot and target.uses_scale:
+            elif self._estimated_scale and target.uses_scale:
                 ends = self._pivot_interval(rows, target, outcome.eta, outcome.sigma, alpha)
                 low, high = (np.where(np.isnan(error), np.nan, end) for end in ends)
             else:
@@ -341,65 +334,43 @@ class CensoredResults(Results):
         in_coef = basis.columns(rows.X).T * (basis.y_unit * d_eta)
         return np.vstack([in_coef, self._scale_columns(rows).T * d_t]).T
 
-    @property
-    def _has_scale_pivot(self) -> bool:
-        is_estimated = self.family.scale is None and self.covariance.exists
-        return is_estimated and self.design.sampling.small_sample
+    @cached_property
+    def _estimated_scale(self) -> EstimatedScale | None:
+        """What a small sample makes of the scale, if it has an error."""
+        design, covariance = self.design, self.covariance
+        if not (design.sampling.small_sample and self.family.scale is None and covariance.exists):
+            return None
+        weights = self._unseparated_weights
+        return EstimatedScale(design, covariance, weights, self._scale_coef, self._used_share)
 
     @property
     def _used_share(self) -> float:
         """The share by which fitting the coefficients shrinks the estimate of ``sigma^2``."""
-        fit = self._remainder or self
-        mean, p = mean_scale_columns(self.design, self._carrying_weights), len(fit._coef)
-        return p / effective_observations(fit.nobs, p, self._log_scale_errors(mean).item() ** 2)
+        fit, mean = (
+            self._remainder or self,
+            mean_scale_columns(self.design, self._unseparated_weights),
+        )
+        variance = self.covariance.of(np.hstack([np.zeros((1, len(self._coef))), mean])).item()
+        return len(fit._coef) / effective_observations(fit.nobs, len(fit._coef), variance)
 
     @property
-    def _carrying_weights(self) -> Floats | None:
-        """The case weights, with none for separated rows."""
+    def _unseparated_weights(self) -> Floats | None:
         weights = self.design.sampling.weights
         if self._separation is None:
             return weights
         return np.where(self._separation.rows, 0.0, 1.0 if weights is None else weights)
 
-    @cached_property
-    def _scale_bias(self) -> Floats:
-        """What the coefficients take from the log scale, in its conditioned parameters."""
-        bias, design = -np.log1p([-self._used_share]) / 2, self.design
-        if design.scale_model is None or self._scale_coef is None:
-            return bias
-        W = design.scale_model.basis.columns(design.scale_model.X)
-        rows = ArrayRows(
-            design.basis.columns(design.X), W @ self._scale_coef, self._carrying_weights
-        )
-        return bias * spread_of_leverage(rows.with_columns(W=W))
-
-    def _in_scale(self, W: Floats) -> Floats:
-        """The gradients of the log scale at rows of its conditioned design."""
-        return np.hstack([np.zeros((len(W), len(self._coef))), W])
-
-    def _log_scale_errors(self, W: Floats) -> Floats:
-        return self.covariance.standard_errors(self._in_scale(W))
-
-    def _scale_pivot(self, W: Floats, alpha: float) -> ScalePivot:
-        W = W[:1] if self._scale_coef is None else W
-        pivot = ScalePivot.of(self._log_scale_errors(W), W @ self._scale_bias)
-        if self.covariance.kind == "classical":
-            return pivot
-        return pivot.with_noisy_error(self.covariance.degrees_of_freedom(self._in_scale(W)), alpha)
-
     def _pivot_interval(
         self, rows: EncodedRows, target: Target, eta: Floats, sigma: Floats, alpha: float
     ) -> tuple[Floats, Floats]:
-        W, covariance, p = self._scale_columns(rows), self.covariance, len(self._coef)
-        pivot = self._scale_pivot(W, alpha)
+        assert self._estimated_scale is not None
+        W = self._scale_columns(rows)
+        pivot = self._estimated_scale.pivot(W, alpha)
         if target.kind == "scale":
             low, high = pivot.limits(alpha)
             return sigma * low, sigma * high
-        gradients, V = self._eta_gradients(rows), covariance.leading(len(self._jacobian))
-        slope = np.vecdot(gradients @ V[:p, p:], W) / np.vecdot(W @ V[p:, p:], W)
-        left_over = covariance.standard_errors(np.hstack([gradients, -slope[:, None] * W]))
-        half_width = covariance.half_widths(gradients, left_over, alpha)
-        return contour_limits(target, eta, sigma, pivot, slope, half_width, alpha)
+        on_scale = self._estimated_scale.regression(self._eta_gradients(rows), W, alpha)
+        return contour_limits(target, eta, sigma, pivot, on_scale, alpha)
 
     def _confidence_interval(
         self, kind: str, estimate: Floats, reach: Floats
@@ -417,7 +388,7 @@ class CensoredResults(Results):
     def _prediction_interval(
         self, rows: EncodedRows, target: Target, eta: Floats, sigma: Floats, alpha: float
     ) -> tuple[Floats, Floats]:
-        """The error's quantiles, with its variance widened by that of the linear predictor."""
+        """The error's quantiles, each widened by the error of the linear predictor."""
         if target.kind not in ("latent", "observed"):
             raise DataError(
                 "A prediction interval is for one new response, latent or censored: use "
@@ -425,12 +396,20 @@ class CensoredResults(Results):
             )
         distribution, tail = self.family.distribution, between("alpha", alpha, 0, 1) / 2
         error = self.covariance.standard_errors(self._eta_gradients(rows))
-        spread = np.sqrt(sigma**2 + error**2 / distribution.variance)
-        if self._has_scale_pivot:
-            spread *= self._scale_pivot(self._scale_columns(rows), alpha).widening(alpha)
-        low, high = (
-            self.family.inverse(eta + spread * distribution.quantile(q)) for q in (tail, 1 - tail)
-        )
+        quantiles = np.array([[distribution.quantile(q)] for q in (tail, 1 - tail)])
+        if self.design.sampling.small_sample:
+            median, z = distribution.quantile(0.5), critical_value(alpha, np.inf)
+            reach = np.hypot(sigma * (quantiles - median), z * error)
+            if self._estimated_scale:
+                reach *= self._estimated_scale.pivot(self._scale_columns(rows), alpha).widening(
+                    alpha
+                )
+            else:
+                reach *= self.covariance.stretch
+            ends = sigma * median + np.sign(quantiles - median) * reach
+        else:
+            ends = quantiles * np.sqrt(sigma**2 + error**2 / distribution.variance)
+        low, high = self.family.inverse(eta + ends)
         return low.clip(target.left, target.right), high.clip(target.left, target.right)
 
 

@@ -13,15 +13,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from pyrobcens.core.arrays import Floats, blocks
-from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import gram
-from pyrobcens.core.rows import ArrayRows
-from pyrobcens.data.design import Design
 from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.targets import Target
 
@@ -35,42 +32,16 @@ _LEAST_COUNT, _MOST_COUNT = 0.2, 1e14
 _SCORE_KURTOSIS = 3.0
 
 
-def mean_scale_columns(design: Design, weights: Floats | None) -> Floats:
-    """The mean row of the log scale's conditioned design."""
-    model = design.scale_model
-    if model is None:
-        return np.ones((1, 1))
-    return model.basis.columns(np.average(model.X, 0, weights, keepdims=True))
+class Regression(NamedTuple):
+    """That of each estimated eta on ``log s``, with the t interval for what it leaves.
 
-
-def spread_of_leverage(rows: ArrayRows) -> Floats:
-    """The regression on the column ``W`` of each row's leverage over the mean leverage.
-
-    The rows' y is their log scale. A scale is biased most where the fit follows its rows closest.
+    Unless it is `model_based`, the slope is too noisy to carry the bias of s over to eta, and the
+    width does not follow sigma.
     """
 
-    def precision(block: ArrayRows) -> Floats:
-        return np.exp(-2 * block.y)
-
-    T = whitener(rows, precision)
-
-    def normal_equations(block: ArrayRows) -> tuple[Floats, Floats]:
-        leverages = np.square(block.X @ T).sum(axis=1) * precision(block)
-        return gram(block["W"], block.weights), block.weighted(leverages) @ block["W"]
-
-    return np.asarray(
-        np.linalg.lstsq(*rows.sum(normal_equations))[0] * rows.count / T.shape[1], float
-    )
-
-
-def effective_observations(n: float, p: int, log_scale_variance: float) -> float:
-    """The size N of an uncensored Gaussian sample in which p coefficients would cost as much.
-
-    It lies midway between n and m. A censored row says little about the scale, but it does help to
-    hold the coefficients in place.
-    """
-    m = n / max(2 * n * log_scale_variance, 1.0)
-    return max((n + m) / 2, p + 1)
+    slope: Floats
+    half_width: Floats
+    model_based: bool
 
 
 @dataclass(frozen=True)
@@ -79,11 +50,6 @@ class ScalePivot:
 
     error: Floats
     used: Floats
-
-    @classmethod
-    def of(cls, error: Floats, bias: Floats) -> ScalePivot:
-        """From the downward `bias` of ``log s``, which is ``-log(1 - h) / 2``."""
-        return cls(error, -np.expm1(-2 * bias.clip(min=0)))
 
     def with_noisy_error(self, df: float | Floats, alpha: float) -> ScalePivot:
         """The pivot when its error is a sandwich or a bootstrap on `df` degrees of freedom."""
@@ -132,21 +98,19 @@ def contour_limits(
     eta: Floats,
     sigma: Floats,
     pivot: ScalePivot,
-    slope: Floats,
-    half_width: Floats,
+    on_scale: Regression,
     alpha: float,
 ) -> tuple[Floats, Floats]:
-    """The least and the greatest value of each row's prediction on the circle.
-
-    `slope` is that of the regression of the estimated eta on ``log s``, and `half_width` is that
-    of the t interval for what the regression leaves of eta.
-    """
+    """The least and the greatest value of each row's prediction on the circle."""
     scores, ends = critical_value(alpha, np.inf) * np.cos(_ANGLES), np.empty((2, len(eta)))
     for rows in blocks(len(eta), _ROWS_AT_ONCE):
         ratio, part = pivot.take(rows).ratio(scores), target.take(rows)
-        across = np.sin(_ANGLES) * ratio
-        across /= _at_peak(across, across)  # t has allowed for the error in s already
-        etas = eta[rows] + slope[rows] * (ratio - 1) + half_width[rows] * across
+        if on_scale.model_based:
+            along, across = ratio - 1, np.sin(_ANGLES) * ratio
+            across /= _at_peak(across, across)  # t has allowed for the error in s already
+        else:
+            along, across = ratio - pivot.take(rows).ratio(0.0), np.sin(_ANGLES)
+        etas = eta[rows] + on_scale.slope[rows] * along + on_scale.half_width[rows] * across
         log_sigmas = np.broadcast_to(np.log(_part(sigma, rows) * ratio), etas.shape)
         values = part.values(etas, np.exp(log_sigmas))
         for end, sign in zip(ends, (-1, 1), strict=True):

@@ -17,13 +17,12 @@ from pyrobcens.inference.separation import Separation
 from pyrobcens.models.censored.maximum import (
     classical,
     in_user_units,
-    log_scale_variance,
     maximum,
     sandwich,
 )
 from pyrobcens.models.censored.results import LikelihoodResults, has_independent_rows
 from pyrobcens.models.censored.solver import ScaleDrift
-from pyrobcens.results.pivots import mean_scale_columns
+from pyrobcens.results.scale import mean_scale_columns
 from pyrobcens.results.separated import fit_separated
 
 Dist = Literal[
@@ -106,6 +105,6 @@ def fit_likelihood(
         _covariance=covariance,
         family=family,
         _scale_coef=None if model is None else scale_coef,
-        _log_scale_variance=log_scale_variance(design, fit),
+        _inverse_information=fit.inverse_information,
         llf=in_user_units(fit.loglik, design, family),
     )

@@ -22,11 +22,12 @@ from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored import profile
 from pyrobcens.models.censored.conditioned import censored_rows, conditioned_limits, row_model
 from pyrobcens.models.censored.limits import RowLimits
+from pyrobcens.models.censored.maximum import effective_size, log_scale_variance
 from pyrobcens.models.censored.moment_tests import constant_variance_statistic, normality_statistic
 from pyrobcens.models.censored.residuals import deviance_residuals, generalised_residuals
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.hypotheses import restrictions
-from pyrobcens.results.pivots import ScalePivot, effective_observations
+from pyrobcens.results.pivots import ScalePivot
 from pyrobcens.results.summary import Facts, number
 
 
@@ -46,7 +47,7 @@ class LikelihoodResults(CensoredResults):
     """
 
     llf: float
-    _log_scale_variance: float  # the classical one, whatever the covariance
+    _inverse_information: Floats  # if some rows are separated, that of the others
 
     @property
     def n_params(self) -> int:
@@ -194,17 +195,31 @@ class LikelihoodResults(CensoredResults):
         Without censoring, a Gaussian ratio L has ``(exp(L / N) - 1) (N - p) / q`` exactly F.
         """
         test = HypothesisTest("Likelihood-ratio test", null, statistic, q)
-        if not self.design.sampling.small_sample or self.family.scale is not None:
+        fit = self._remainder or self
+        V, p = fit._inverse_information, len(fit._coef)
+        if (N := effective_size(fit.design, self.family, V)) == np.inf:
             return test
-        fit, variance = self._remainder or self, self._log_scale_variance
-        p = len(fit._coef)
-        N = effective_observations(fit.nobs, p, variance)
+        if self.family.scale is not None:
+            return replace(test, df_denom=N - p, as_f=statistic * (N - p) / N / q)
         if smaller is not None and smaller.family.scale is not None:
-            pivot = ScalePivot(np.sqrt([variance]), np.array([p / N]))
+            pivot = ScalePivot(np.sqrt([log_scale_variance(fit.design, V)]), np.array([p / N]))
             statistic += pivot.ratio_correction(smaller.scale / self.scale)
             return replace(test, df_denom=N - p, as_f=max(statistic, 0) / q)
+        # The coefficients follow the rows of small scale, which doubles their cost to its formula.
+        tests_scale = smaller is not None and len(smaller._scale_names) < len(self._scale_names)
+        df = max(N - p * (1 + tests_scale), 1)
         with np.errstate(over="ignore"):
-            return replace(test, df_denom=N - p, as_f=float(np.expm1(statistic / N) * (N - p) / q))
+            return replace(test, df_denom=df, as_f=float(np.expm1(statistic / N) * df / q))
+
+    @property
+    def _used_share(self) -> float:
+        """In clusters, each direction of the coefficients counts by its design effect."""
+        share, fit = super()._used_share, self._remainder or self
+        if not self.design.sampling.n_clusters:
+            return share
+        p = len(fit._coef)
+        effects = np.linalg.solve(fit._inverse_information[:p, :p], fit.covariance.leading(p))
+        return float(1 - (1 - share) ** np.fmax(np.trace(effects) / p, 1))
 
     @property
     def _params(self) -> Floats:
