@@ -208,8 +208,7 @@ class CensoredResults(Results):
                 ends = self._pivot_interval(rows, target, outcome.eta, outcome.sigma, alpha)
                 low, high = (np.where(np.isnan(error), np.nan, end) for end in ends)
             else:
-                reach = self.covariance.half_widths(gradients, error, alpha)
-                low, high = self._confidence_interval(kind, estimate, reach)
+                low, high = self._confidence_interval(kind, estimate, gradients, error, alpha)
         return interval_table(rows, estimate, error, low, high)
 
     @one_blas_thread
@@ -373,9 +372,10 @@ class CensoredResults(Results):
         return contour_limits(target, eta, sigma, pivot, on_scale, alpha)
 
     def _confidence_interval(
-        self, kind: str, estimate: Floats, reach: Floats
+        self, kind: str, estimate: Floats, gradients: Floats, error: Floats, alpha: float
     ) -> tuple[Floats, Floats]:
         """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
+        reach = self.covariance.half_widths(gradients, error, alpha)
         if kind == "probability":
             variance = estimate * (1 - estimate)
             spread = np.where(variance > 0, reach / variance, 0 * reach)

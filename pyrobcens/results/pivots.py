@@ -28,15 +28,13 @@ _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)[:, None]
 _ROWS_AT_ONCE = 2048  # whose points then stay in the cache
 # Chi-square quantiles underflow below the first m, and lose their digits above the second.
 _LEAST_COUNT, _MOST_COUNT = 0.2, 1e14
-# Squared errors have heavy tails, which add about this over m to one over a sandwich's df.
-_SCORE_KURTOSIS = 3.0
 
 
 class Regression(NamedTuple):
     """That of each estimated eta on ``log s``, with the t interval for what it leaves.
 
-    Unless it is `model_based`, the slope is too noisy to carry the bias of s over to eta, and the
-    width does not follow sigma.
+    Unless it is `model_based`, with one scale for all rows, the slope is too noisy to carry the
+    bias of s over to eta, and the width does not follow sigma.
     """
 
     slope: Floats
@@ -53,7 +51,7 @@ class ScalePivot:
 
     def with_noisy_error(self, df: float | Floats, alpha: float) -> ScalePivot:
         """The pivot when its error is a sandwich or a bootstrap on `df` degrees of freedom."""
-        df = 1 / (1 / df + _SCORE_KURTOSIS / np.maximum(self.count, _SCORE_KURTOSIS**2))
+        df = np.maximum(df / 2, 1)  # squared errors have heavier tails than the errors themselves
         widening = critical_value(alpha, df) / critical_value(alpha, np.inf)
         return ScalePivot(self.error * widening, self.used)
 

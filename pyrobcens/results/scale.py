@@ -65,7 +65,7 @@ class EstimatedScale:
         slope = np.vecdot(gradients @ V[:p, p:], W) / np.vecdot(W @ V[p:, p:], W)
         left_over = covariance.standard_errors(np.hstack([gradients, -slope[:, None] * W]))
         half_width = covariance.half_widths(gradients, left_over, alpha)
-        return Regression(slope, half_width, model_based=covariance.kind == "classical")
+        return Regression(slope, half_width, covariance.kind == "classical" and self.coef is None)
 
     def table(self, estimates: Floats, index: pd.Index, alpha: float) -> pd.DataFrame:
         """The coefficients of a scale formula, with tests and intervals that allow for their bias.

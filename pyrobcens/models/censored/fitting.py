@@ -14,8 +14,8 @@ from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import moved_columns
 from pyrobcens.inference.separation import Separation
+from pyrobcens.models.censored.covariance import classical
 from pyrobcens.models.censored.maximum import (
-    classical,
     in_user_units,
     maximum,
     sandwich,

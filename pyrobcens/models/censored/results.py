@@ -12,7 +12,7 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.conditioning import condition
-from pyrobcens.core.distributions import Gaussian
+from pyrobcens.core.distributions import Extreme, Gaussian
 from pyrobcens.core.messages import one_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.threads import one_blas_thread
@@ -21,14 +21,21 @@ from pyrobcens.errors import DataError, PyrobcensError
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.censored import profile
 from pyrobcens.models.censored.conditioned import censored_rows, conditioned_limits, row_model
+from pyrobcens.models.censored.covariance import (
+    TruncatedCovariance,
+    effective_size,
+    log_scale_variance,
+)
 from pyrobcens.models.censored.limits import RowLimits
-from pyrobcens.models.censored.maximum import effective_size, log_scale_variance
 from pyrobcens.models.censored.moment_tests import constant_variance_statistic, normality_statistic
 from pyrobcens.models.censored.residuals import deviance_residuals, generalised_residuals
 from pyrobcens.results.censored import CensoredResults
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.pivots import ScalePivot
 from pyrobcens.results.summary import Facts, number
+
+# The moment tests cost several fits, which a summary spends on at most so many rows.
+_MOST_ROWS_TESTED = 50_000
 
 
 def has_independent_rows(design: Design) -> bool:
@@ -185,6 +192,21 @@ class LikelihoodResults(CensoredResults):
             facts.append(("Pseudo-R2", f"{number(self.prsquared, 4)} (Cox and Snell)"))
             test = self.lr_test() if self.covariance.kind == "classical" else self.wald_test()
             facts.append((test.name, test.outcome))
+        return facts + self._assumption_facts
+
+    @cached_property
+    def _assumption_facts(self) -> Facts:
+        """The moment tests that apply to this fit."""
+        try:
+            self._require_gaussian()
+        except DataError:
+            return []
+        if len(self.design.y) > _MOST_ROWS_TESTED:
+            return [("Assumptions", "see normality_test() and heteroscedasticity_test()")]
+        facts, tests = [], (self.normality_test, self.heteroscedasticity_test)
+        for label, test in zip(("Normality", "Constant variance"), tests, strict=True):
+            with suppress(PyrobcensError):
+                facts.append((label, test().outcome))
         return facts
 
     def _ratio_test(
@@ -197,17 +219,18 @@ class LikelihoodResults(CensoredResults):
         test = HypothesisTest("Likelihood-ratio test", null, statistic, q)
         fit = self._remainder or self
         V, p = fit._inverse_information, len(fit._coef)
-        if (N := effective_size(fit.design, self.family, V)) == np.inf:
+        N, df = effective_size(fit.design, self.family, V)
+        if np.inf == N:
             return test
         if self.family.scale is not None:
-            return replace(test, df_denom=N - p, as_f=statistic * (N - p) / N / q)
+            return replace(test, df_denom=df, as_f=statistic * df / N / q)
         if smaller is not None and smaller.family.scale is not None:
             pivot = ScalePivot(np.sqrt([log_scale_variance(fit.design, V)]), np.array([p / N]))
             statistic += pivot.ratio_correction(smaller.scale / self.scale)
-            return replace(test, df_denom=N - p, as_f=max(statistic, 0) / q)
+            return replace(test, df_denom=df, as_f=max(statistic, 0) / q)
         # The coefficients follow the rows of small scale, which doubles their cost to its formula.
-        tests_scale = smaller is not None and len(smaller._scale_names) < len(self._scale_names)
-        df = max(N - p * (1 + tests_scale), 1)
+        if smaller is not None and len(smaller._scale_names) < len(self._scale_names):
+            df = max(N - 2 * p, 1)
         with np.errstate(over="ignore"):
             return replace(test, df_denom=df, as_f=float(np.expm1(statistic / N) * df / q))
 
@@ -215,11 +238,25 @@ class LikelihoodResults(CensoredResults):
     def _used_share(self) -> float:
         """In clusters, each direction of the coefficients counts by its design effect."""
         share, fit = super()._used_share, self._remainder or self
+        p = len(fit._coef)
+        if isinstance(self.family.distribution, Extreme):  # whose bias censoring hardly adds to
+            share = min(share, p / fit.nobs)
         if not self.design.sampling.n_clusters:
             return share
-        p = len(fit._coef)
         effects = np.linalg.solve(fit._inverse_information[:p, :p], fit.covariance.leading(p))
         return float(1 - (1 - share) ** np.fmax(np.trace(effects) / p, 1))
+
+    def _confidence_interval(
+        self, kind: str, estimate: Floats, gradients: Floats, error: Floats, alpha: float
+    ) -> tuple[Floats, Floats]:
+        if isinstance(self.covariance, TruncatedCovariance):
+            return self.covariance.limits(estimate, gradients, alpha)
+        return super()._confidence_interval(kind, estimate, gradients, error, alpha)
+
+    def _reference_distribution(self) -> str:
+        if isinstance(self.covariance, TruncatedCovariance):
+            return "Fieller's tests and intervals, allowing for the bias of sigma"
+        return super()._reference_distribution() if self.covariance.df < np.inf else "z"
 
     @property
     def _params(self) -> Floats:
@@ -271,14 +308,17 @@ class LikelihoodResults(CensoredResults):
         if not has_independent_rows(self.design):
             raise DataError(f"{what} is not valid with clusters or sampling weights. {advice}")
 
-    def _gaussian_fit(self) -> tuple[ArrayRows, Floats, RowLimits]:
-        """What the moment tests need. Separated rows add nothing to them."""
+    def _require_gaussian(self) -> None:
         self._require_independent_rows("This test", "Refit without them to run it.")
         free_gaussian = isinstance(self.family.distribution, Gaussian) and self.family.scale is None
         if not free_gaussian or censoring_of(self.design).truncated:
             raise DataError(
                 "This test is for gaussian and lognormal censored fits with a free scale."
             )
+
+    def _gaussian_fit(self) -> tuple[ArrayRows, Floats, RowLimits]:
+        """What the moment tests need. Separated rows add nothing to them."""
+        self._require_gaussian()
         fit = self._remainder or self
         rows = censored_rows(fit.design, self.family)
         return rows, fit._params, conditioned_limits(fit.design, self.family)

@@ -1,0 +1,144 @@
+"""The classical covariance of a likelihood fit, and what a small sample refers it to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.distributions import Family, Gaussian
+from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.inference.covariance import Covariance, CovarianceKind
+from pyrobcens.inference.tests import critical_value, two_sided_p
+from pyrobcens.models.censored.maximum import score_equations
+from pyrobcens.models.censored.solver import CensoredFit
+from pyrobcens.results.censored import censored_counts
+from pyrobcens.results.scale import effective_observations, mean_scale_columns
+
+# Estimated weights hide as much of a variance as so many coefficients would, for each slope of the
+# log scale (Kackar and Harville 1984). In all they at most double the coefficients' own cost.
+_COST_OF_SCALE_SLOPE = 4
+
+
+def log_scale_variance(design: Design, inverse_information: Floats) -> float:
+    """The classical variance of the mean log scale."""
+    p, mean = len(design.names), mean_scale_columns(design, design.sampling.weights)[0]
+    return float(mean @ inverse_information[p:, p:] @ mean)
+
+
+def effective_size(
+    design: Design, family: Family, inverse_information: Floats
+) -> tuple[float, float]:
+    """N and df such that z is about ``sqrt(N / df)`` times t on df. Both may be infinite.
+
+    Without censoring a Gaussian fit has that exactly: for n and n - p or, if its scale is fixed,
+    for infinity. Other fits with a fixed scale overfit about half as much as with a free one.
+    """
+    n, p, N = design.sampling.nobs, len(design.names), np.inf
+    if design.sampling.small_sample and family.scale is None:
+        N = effective_observations(n, p, log_scale_variance(design, inverse_information))
+        p += min(p, _COST_OF_SCALE_SLOPE * (len(inverse_information) - p - 1))
+    elif design.sampling.small_sample:
+        counts = censored_counts(design)
+        censored = counts["left"] + counts["right"]
+        not_gaussian = censored / n if isinstance(family.distribution, Gaussian) else 1.0
+        N = (2 * n - censored) / not_gaussian if not_gaussian else np.inf
+    return N, max(N - p, 1)
+
+
+def classical(design: Design, family: Family, fit: CensoredFit) -> Covariance:
+    """The inverse observed information."""
+    given: tuple[CovarianceKind, str, Floats] = (
+        "classical",
+        "classical (observed information)",
+        fit.inverse_information,
+    )
+    N, df = effective_size(design, family, fit.inverse_information)
+    if np.inf == N:
+        return Covariance(*given)
+    stretch = max(N / df, 1) ** 0.5
+    if design.scale_model is not None:
+        meat = score_equations(design, family, fit).leverages(design.sampling).row_meat()
+        return WelchCovariance(*given, df, (meat.satterthwaite,), stretch)
+    if censoring_of(design).truncated:
+        power = 3 - 2 * min(N / design.sampling.nobs, 1)  # 2 - m / n
+        return TruncatedCovariance(*given, df, (), stretch, power=power)
+    return Covariance(*given, df, (), stretch)
+
+
+class WelchCovariance(Covariance):
+    """Under a scale formula a quantity may rest on few rows, and have few degrees of freedom."""
+
+    def as_f(self, statistic: float, gradients: Floats) -> tuple[float, float]:
+        """The matrix has a few free scales, not all the noise of a sandwich, so this is plain F."""
+        df = min(self.df, *(way.joint_df(gradients) for way in self.satterthwaite))
+        return statistic / (len(gradients) * self.stretch**2), df
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TruncatedCovariance(Covariance):
+    """Tests and intervals of single quantities by Fieller's method, for a truncated sample.
+
+    Truncation ties a coefficient to sigma, whose estimate is biased and skewed. What is nearly
+    Gaussian is ``(b - b0) / sigma^k``, for a `power` k from 1 without truncation to 2, where it is
+    a natural parameter. Let an estimate b have the slope ``k g`` on log s, which leaves it the
+    variance v, and let ``r = df / N``. With ``x = g - (b - b0)``, the test of b0 is
+
+        z = (g - r^(k/2) x) / sqrt(v + k^2 r^(k-1) Var(log s) x^2).
+    """
+
+    power: float
+
+    def limits(self, estimates: Floats, gradients: Floats, alpha: float) -> tuple[Floats, Floats]:
+        """Where z is critical. An end is infinite if sigma could be."""
+        (g, v, mean, a), z = self._terms(gradients), critical_value(alpha, np.inf)
+        leading, sign = mean**2 - a * z**2, np.copysign(1, g)
+        with np.errstate(all="ignore"):
+            larger = g * mean + sign * z * np.sqrt(a * g**2 + leading * v)
+            near = np.where(np.isnan(larger), -sign * np.inf, (g**2 - v * z**2) / larger)
+            far = larger / leading if leading > 0 else sign * np.inf
+        return estimates - g + np.minimum(near, far), estimates - g + np.maximum(near, far)
+
+    def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
+        table = super().table(estimates, gradients, index, alpha)
+        p_values = two_sided_p(self._z(estimates, gradients), np.inf)
+        found = np.column_stack([p_values, *self.limits(estimates, gradients, alpha)])
+        columns = ["p_value", "conf_low", "conf_high"]
+        return table.assign(
+            **dict(zip(columns, np.where(table[columns].isna(), np.nan, found).T, strict=True))
+        )
+
+    def wald_statistic(self, difference: Floats, gradients: Floats) -> float:
+        """For one quantity, the statistic whose F form has the p-value of Fieller's test."""
+        statistic = super().wald_statistic(difference, gradients)
+        if len(gradients) > 1 or np.isnan(statistic):
+            return statistic
+        tail = special.ndtr(-abs(self._z(difference, gradients).item()))
+        return float(self.stretch * special.stdtrit(self.df, tail)) ** 2 if tail else statistic
+
+    def _terms(self, gradients: Floats) -> tuple[Floats, Floats, float, float]:
+        """g and v, and the factors of x and of its square."""
+        assert self.conditioned is not None
+        V, k, r = self.conditioned, self.power, self.stretch**-2
+        gradients = np.pad(gradients, ((0, 0), (0, len(V) - gradients.shape[1])))
+        slope = gradients @ V[-1] / V[-1, -1]
+        gradients[:, -1] -= slope
+        return (
+            slope / k,
+            self.standard_errors(gradients) ** 2,
+            r ** (k / 2),
+            k**2 * r ** (k - 1) * V[-1, -1],
+        )
+
+    def _z(self, differences: Floats, gradients: Floats) -> Floats:
+        g, v, mean, a = self._terms(gradients)
+        with np.errstate(all="ignore"):
+            # Beyond its turning point, z would fall again towards a negative 1 / sigma.
+            x = np.where(
+                a * g * (g - differences) < -mean * v, -mean * v / (a * g), g - differences
+            )
+            return (g - mean * x) / np.sqrt(v + a * x**2)
