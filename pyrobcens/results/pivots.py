@@ -51,7 +51,6 @@ class ScalePivot:
 
     def with_noisy_error(self, df: float | Floats, alpha: float) -> ScalePivot:
         """The pivot when its error is a sandwich or a bootstrap on `df` degrees of freedom."""
-        df = np.maximum(df / 2, 1)  # squared errors have heavier tails than the errors themselves
         widening = critical_value(alpha, df) / critical_value(alpha, np.inf)
         return ScalePivot(self.error * widening, self.used)
 

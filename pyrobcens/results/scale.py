@@ -48,6 +48,7 @@ class EstimatedScale:
     weights: Floats | None
     coef: Floats | None
     used: float
+    df_share: float = 0.5  # of a sandwich's, since squared errors have heavier tails than errors
 
     def pivot(self, W: Floats, alpha: float) -> ScalePivot:
         W = W[:1] if self.coef is None else W
@@ -56,7 +57,8 @@ class EstimatedScale:
         pivot = ScalePivot(self.covariance.standard_errors(gradients), used)
         if self.covariance.kind == "classical":
             return pivot
-        return pivot.with_noisy_error(self.covariance.degrees_of_freedom(gradients), alpha)
+        df = self.df_share * self.covariance.degrees_of_freedom(gradients)
+        return pivot.with_noisy_error(np.maximum(df, 1), alpha)
 
     def regression(self, gradients: Floats, W: Floats, alpha: float) -> Regression:
         """That on the log scale of the linear predictors that have these `gradients`."""
