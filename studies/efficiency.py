@@ -1,4 +1,4 @@
-"""Gaussian efficiency of the robust estimators, and coverage of their default intervals.
+"""Gaussian efficiency of the robust estimators.
 
 Run as ``python -m studies.efficiency [samples]``. Each sample has an intercept and three standard
 normal predictors, and every coefficient is 1.
@@ -26,83 +26,38 @@ ESTIMATORS = {
     "mm, KS2014": (partial(rc.mm, setting="KS2014"), 0.95),
 }
 SLOPES = 3
+SEEDS = {1000: 0, 100: 4}  # for each number of rows
 
 
-def gaussian(rng, n):
-    return {"X": rng.normal(size=(n, SLOPES)), "error": rng.normal(size=n)}
-
-
-def outliers(rng, n):
-    """A tenth of the errors are ten times as wide."""
-    sample = gaussian(rng, n)
-    sample["error"] *= np.where(rng.random(n) < 0.1, 10, 1)
-    return sample
-
-
-def unequal(rng, n):
-    """The error's standard deviation grows with the first predictor."""
-    sample = gaussian(rng, n)
-    sample["error"] *= np.exp(0.4 * sample["X"][:, 0])
-    return sample
-
-
-def clustered(rng, n):
-    """Half the variance of the errors and of the predictors is shared within groups of ten."""
-    cluster, own, shared = np.arange(n) // 10, gaussian(rng, n), gaussian(rng, n // 10)
-    return {key: (own[key] + shared[key][cluster]) / np.sqrt(2) for key in own} | {
-        "cluster": cluster
-    }
-
-
-SCENARIOS = {
-    "Gaussian": (gaussian, 1000),
-    "10% outliers": (outliers, 1000),
-    "Unequal variance": (unequal, 1000),
-    "100 clusters": (clustered, 1000),
-    "Gaussian, 100 rows": (gaussian, 100),
-}
-
-
-def simulate(draw, n, samples, seed):
-    """For each estimator, every sample's mean squared error and share of intervals that cover."""
+def squared_errors(n, samples, seed):
+    """For each estimator, every sample's mean squared error."""
     rng = np.random.default_rng(seed)
-    records = {name: np.empty((2, samples)) for name in ESTIMATORS}
+    records = {name: np.empty(samples) for name in ESTIMATORS}
     for i in trange(samples, disable=None, leave=False):
-        sample = draw(rng, n)
-        y = 1 + sample["X"].sum(axis=1) + sample.pop("error")
+        X = rng.normal(size=(n, SLOPES))
+        y = 1 + X.sum(axis=1) + rng.normal(size=n)
         for name, (estimator, _) in ESTIMATORS.items():
-            table = estimator(y=y, **sample).tidy()
-            covered = (table.conf_low < 1) & (table.conf_high > 1)
-            records[name][:, i] = ((table.estimate - 1) ** 2).mean(), covered.mean()
+            records[name][i] = ((estimator(X=X, y=y).params - 1) ** 2).mean()
     return records
 
 
-def efficiency(squared_errors, reference):
+def efficiency(squares, reference):
     """The ratio of mean squared errors, with its Monte Carlo error by the delta method."""
-    ratio = reference.mean() / squared_errors.mean()
-    error = (reference - ratio * squared_errors).std() / squared_errors.mean()
+    ratio = reference.mean() / squares.mean()
+    error = (reference - ratio * squares).std() / squares.mean()
     return f"{100 * ratio:.1f} ± {100 * error / np.sqrt(len(reference)):.1f}"
 
 
 def main(samples=1000):
-    runs = {
-        title: simulate(draw, n, samples, seed)
-        for seed, (title, (draw, n)) in enumerate(SCENARIOS.items())
-    }
-    shown = [runs["Gaussian"], runs["Gaussian, 100 rows"]]
+    runs = [squared_errors(n, samples, seed) for n, seed in SEEDS.items()]
     rows = [
         [name, f"{100 * theory:.1f}" if theory else ""]
-        + [efficiency(run[name][0], run["ols"][0]) for run in shown]
+        + [efficiency(run[name], run["ols"]) for run in runs]
         for name, (_, theory) in ESTIMATORS.items()
         if name != "ols"
     ]
-    header = ["Efficiency, %", "Theory", "1,000 rows", "100 rows"]
-    print(tabulate(rows, header, "github", disable_numparse=True), end="\n\n")
-    rows = [
-        [name] + [f"{100 * run[name][1].mean():.1f}" for run in runs.values()]
-        for name in ESTIMATORS
-    ]
-    print(tabulate(rows, ["Coverage, %", *runs], "github", disable_numparse=True))
+    header = ["Efficiency, %", "Theory", *(f"{n:,} rows" for n in SEEDS)]
+    print(tabulate(rows, header, "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

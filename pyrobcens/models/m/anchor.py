@@ -13,35 +13,45 @@ import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import leverages
 from pyrobcens.core.losses.families import Bisquare
-from pyrobcens.core.rows import RowFunction, Rows
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.models.m.covariance import influence, per_unit
+from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.models.m.covariance import influence
 from pyrobcens.models.m.estimate import MALLOWS, MEstimate, centred_on
+from pyrobcens.models.m.shrinkage import leverage_of, long_rows
 from pyrobcens.models.m.solver import fit_m
 
 # A loss of less than the first Gaussian efficiency is anchored on one of the second.
 _LEAST_EFFICIENCY, _ANCHOR_EFFICIENCY = 0.799, 0.95
 # Without an S-scale, so many times the anchor takes `error_scale` for its scale and steps again.
 _RESCALINGS = 2
-# With so many observations for each coefficient, and no leverage above this, as a rare level would
-# have, an inefficient fit's own sandwich holds its level.
-_AMPLE_ROWS, _SLIGHT_LEVERAGE = 1000, 0.01
+# An inefficient fit's own sandwich holds its level with so many observations for each coefficient,
+# if those above this leverage, as in a rare level, have at most this share of any information.
+_AMPLE_ROWS, _INFLUENTIAL, _SLIGHT_SHARE = 1000, 0.01, 0.2
 
 
 def is_efficient(estimate: MEstimate) -> bool:
     return estimate.loss.efficiency >= _LEAST_EFFICIENCY
 
 
-def is_ample(rows: Rows, working_weights: RowFunction, sampling: Sampling) -> bool:
+def is_ample(equations: EstimatingEquations, inverse_hessian: Floats, sampling: Sampling) -> bool:
     """Whether every coefficient rests on so many rows that no anchor is needed."""
+    rows, weights = equations.rows, equations.working_weights
     if sampling.nobs < _AMPLE_ROWS * rows.shape[1]:
         return False
-    T = whitener(rows, working_weights)
-    largest = rows.max(lambda b: per_unit(b, working_weights(b) * leverages(b.X, T), sampling))
-    return largest <= _SLIGHT_LEVERAGE
+    blocks = long_rows(rows, _INFLUENTIAL / np.linalg.norm(inverse_hessian, 2), sampling)
+    if not blocks:
+        return True
+    T = whitener(rows, weights)
+
+    def information(block: ArrayRows) -> Floats:
+        d = weights(block)
+        return block.gram(d * (leverage_of(block, d, T, sampling) > _INFLUENTIAL))
+
+    influential = np.sum([information(block) for block in blocks], axis=0)
+    return bool(np.linalg.norm(T.T @ influential @ T, 2) <= _SLIGHT_SHARE)
 
 
 def anchor_of(estimate: MEstimate) -> MEstimate:

@@ -20,15 +20,12 @@ from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.m.estimate import MALLOWS, MEstimate
+from pyrobcens.models.m.shrinkage import shrunk_derivatives
 
 # A negative eigenvalue below this share of the largest is no rounding error.
 _NEGATIVE = 1e-12
 # The loss is flat along an axis that has less than this share of reweighting's curvature.
 _FLAT = 1e-8
-# Between these leverages, a row's slope psi' goes over from its own to the expected one.
-_SHRUNK_FROM, _SHRUNK_FULLY = 0.03, 0.2
-# The shrunk curvature along any axis is at least this share of the expected.
-_LEAST_CURVATURE = 0.25
 
 
 class UndeterminedError(Exception):
@@ -54,7 +51,7 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
 
     if equation is None:
         hessian = rows.sum(lambda b: b.gram(estimate.slopes(b)))
-        shrunk = _shrunk_derivatives(estimate, hessian, sampling)
+        shrunk = shrunk_derivatives(estimate, hessian, np.zeros(len(hessian)), sampling)
         inverse = shrunk[0] if shrunk else _inverse_hessian(estimate, hessian)
         return equations(s * inverse, lambda b: (b.X.T * psi(b)).T)
 
@@ -72,7 +69,7 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
         return result.T
 
     hessian, drift, growth = rows.sum(derivatives)
-    shrunk = _shrunk_derivatives(estimate, hessian, sampling)
+    shrunk = shrunk_derivatives(estimate, hessian, drift, sampling)
     inverse, drift = shrunk or (_inverse_hessian(estimate, hessian), drift)
     # With no row on the slope of chi, the scale does not respond to any one of them.
     return equations(s * np.column_stack([inverse, -inverse @ drift / (growth or np.inf)]), scores)
@@ -155,11 +152,6 @@ def full_whitener(rows: Rows, weights: RowFunction) -> Floats:
     return T
 
 
-def per_unit(block: ArrayRows, leverages: Floats, sampling: Sampling) -> Floats:
-    """The leverages of observations: a sampling weight multiplies one, and a frequency does not."""
-    return block.weighted(leverages) if sampling.weight_type == "sampling" else leverages
-
-
 def huber_factor(estimate: MEstimate, variance_factor: float = 1.0) -> float:
     """Huber's (1973) ``K = 1 + (p/n) var psi' / (mean psi')^2``, for the noise in the Hessian."""
     slope, share = estimate.loss.psi_prime, len(estimate.coef) / estimate.rows.count
@@ -185,43 +177,3 @@ def _inverse_hessian(estimate: MEstimate, hessian: Floats) -> Floats:
     relative = estimate.rows.sum(lambda b: gram(b.X @ T, b.weighted(estimate.slopes(b))))
     curvatures, axes = np.linalg.eigh(relative)
     return (T @ axes) / np.where(curvatures > _FLAT, curvatures, 1.0) @ (T @ axes).T
-
-
-def _shrunk_derivatives(
-    estimate: MEstimate, hessian: Floats, sampling: Sampling
-) -> tuple[Floats, Floats] | None:
-    """The inverse Hessian and ``sum psi' u x`` for a small sample; None if no row is influential.
-
-    A row that pulls the fit to itself has a psi' near 1 whatever its error, and a few such rows
-    make both sums erratic. So its psi' is moved towards ``w sum psi' / sum w``, and its ``psi' u``
-    likewise.
-    """
-    if not sampling.small_sample:
-        return None
-    rows = estimate.rows
-    # Since psi' <= w <= 1, this bounds every leverage, at a fraction of their cost.
-    longest = rows.max(lambda b: per_unit(b, np.einsum("ij,ij->i", b.X, b.X), sampling))
-    if longest <= _SHRUNK_FROM * np.linalg.eigvalsh(hessian)[0]:
-        return None
-    T = full_whitener(rows, estimate.working_weights)
-
-    def sums(block: ArrayRows) -> tuple[Floats, ...]:
-        d, slope, Z = estimate.working_weights(block), estimate.slopes(block), block.X @ T
-        # With d for its root, as in a leverage, the rows of negative psi' would escape.
-        h = per_unit(block, np.sqrt(d) * np.einsum("ij,ij->i", Z, Z), sampling)
-        share, u = np.interp(h, [_SHRUNK_FROM, _SHRUNK_FULLY], [0, 1]), estimate.standardized(block)
-        own, moved, at = (1 - share) * slope, share * d, np.flatnonzero(share)
-        return (
-            gram(Z, block.weighted(own)),
-            gram(Z[at], block.weighted(moved)[at]),
-            block.cross(np.array([own * u, moved])),
-            block.total(np.array([slope, slope * u, d])),
-        )
-
-    own, moved, (own_drift, moved_drift), totals = rows.sum(sums)
-    slope, drift = totals[:2] / totals[2]
-    if slope <= 0 or not moved.any():
-        return None
-    curvatures, axes = np.linalg.eigh(own + slope * moved)
-    root = T @ axes / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE * slope))
-    return root @ root.T, own_drift + drift * moved_drift

@@ -94,8 +94,10 @@ def covariance_of(
 def _robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
     if not sampling.small_sample:
         return asymptotic_covariance(estimate, sampling)
-    if is_efficient(estimate) or is_ample(estimate.rows, estimate.working_weights, sampling):
-        return influence(estimate, sampling).covariance(sampling)
+    equations = influence(estimate, sampling)
+    inverse_hessian = equations.bread[:, : len(estimate.coef)] / estimate.scale
+    if is_efficient(estimate) or is_ample(equations, inverse_hessian, sampling):
+        return equations.covariance(sampling)
     return anchored_covariance(estimate.coef, anchor_of(estimate), sampling)
 
 

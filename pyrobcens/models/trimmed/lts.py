@@ -186,23 +186,24 @@ def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
         if count > p and squares > count * rows.rounding(coef) ** 2:
             break
     scale = sqrt(squares / (count - 1)) * _correction(design, h, count, reweighted=True)
-    marked, sampling = rows.with_columns(kept=kept), design.sampling
     if raw.options["cov"] == "classical":
         covariance = _classical_covariance(rows, coef, scale)
-    elif sampling.small_sample and not is_ample(marked, lambda b: b["kept"], sampling):
-        covariance = anchored_covariance(coef, raw._anchor(rows), sampling)
     else:
         inherited = inherited_influence(cut, squares / (count - p), h / count)
-        scored = marked.with_columns(score=(kept + inherited * closest) * residuals)
+        scored = rows.with_columns(kept=kept, score=(kept + inherited * closest) * residuals)
         equations = EstimatingEquations(
             scored,
             root @ root.T,
             lambda b: (b.X.T * b["score"]).T,
             count,
             hc1=True,
-            working_weights=lambda b: b["kept"],
+            working_weights=lambda b: b["kept"].astype(float),
         )
-        covariance = equations.covariance(sampling)
+        sampling = design.sampling
+        if sampling.small_sample and not is_ample(equations, equations.bread, sampling):
+            covariance = anchored_covariance(coef, raw._anchor(rows), sampling)
+        else:
+            covariance = equations.covariance(sampling)
     return replace(
         raw,
         _coef=coef,

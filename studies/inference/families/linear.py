@@ -103,6 +103,8 @@ FEW = (
     s.Scenario(24, 6, "groups"),
     s.Scenario(40, 10, errors="t3"),
 )
+#: The search is slow with many columns, so only MM takes those scenarios.
+NARROW = [each for each in EVERY if each.p <= FEW[-1].p]
 FEW_DEPENDENT = (*FEW, s.Scenario(60, 3, errors="uneven"), s.CLUSTERS[0])
 SUBJECTS = [
     subject("ols", rc.ols, FEW, 0.5),
@@ -114,10 +116,10 @@ SUBJECTS = [
     subject("rreg", rc.rreg, ONE_LAW, 0.5),
     subject("rreg, robust", partial(rc.rreg, cov="robust"), FEW_DEPENDENT, 0.5),
     subject("mm", rc.mm, EVERY, 0.5),
-    subject("mm, 85%", partial(rc.mm, efficiency=0.85), FEW, 0.5),
-    subject("mm, classical", partial(rc.mm, cov="classical"), FEW, 0.5),
-    subject("mm, KS2014", partial(rc.mm, setting="KS2014"), FEW, 0.5),
-    subject("s", rc.s, EVERY, 0.25),
+    subject("mm, 85%", partial(rc.mm, efficiency=0.85), FEW, 0.25),
+    subject("mm, classical", partial(rc.mm, cov="classical"), FEW, 0.25),
+    subject("mm, KS2014", partial(rc.mm, setting="KS2014"), FEW, 0.25),
+    subject("s", rc.s, NARROW, 0.25),
     subject("lts, reweighted", partial(rc.lts, reweight=True), FEW_DEPENDENT, 0.25),
     Subject("Hausman tests", [s.Scenario(n, 3) for n in (30, 100, 400)], hausman_power, 0.25),
 ]
