@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import gram
+from pyrobcens.core.linalg import gram, leverages
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.inference.satterthwaite import Satterthwaite
 
@@ -32,6 +32,7 @@ _INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.00997, 0.02993
 _FEW_CLUSTERS = 100
 # An eigenvalue below this share of the largest is zero.
 _ZERO = 1e-14
+_WORKING = "working weight"
 
 
 class Meat(NamedTuple):
@@ -54,26 +55,23 @@ class Leverages:
     working_weights: RowFunction
     sampled: bool
 
-    def of(self, block: ArrayRows) -> Floats:
-        """The leverage ``d x' (sum d x x')^-1 x`` of each row of a block, before case weights."""
-        white = self._whitener.T @ block.X.T
-        return np.einsum("ij,ij->j", white, white) * self.working_weights(block)
-
     def row_meat(self) -> Meat:
         """``sum score score' / (1 - h)``."""
 
         def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float]:
             repeats, scaling = self._case_weights(block)
-            h = self.of(block) * scaling
+            h = self._leverages(block) * scaling
             meat = gram(self.scores(block), repeats * scaling**2 * _inflation(h, saturated=0.0))
-            at = np.flatnonzero(h > _INFLUENTIAL_ROW)
-            found = np.column_stack([h[at], repeats[at], scaling[at], self._axes(block.take(at))])
-            return meat, [found], float(repeats @ (h > 0)), float((repeats * scaling) @ h)
+            found = [np.zeros((0, 3 + self._whitener.shape[1]))]
+            if (at := np.flatnonzero(h > _INFLUENTIAL_ROW)).size:
+                axes = _root_information(block.take(at), scaling[at]) @ self._whitener
+                found = [np.column_stack([h[at], repeats[at], scaling[at], axes])]
+            return meat, found, float(repeats @ (h > 0)), float((repeats * scaling) @ h)
 
-        meat, found, units, scaled_trace = self.rows.sum(sums)
+        meat, found, units, scaled_trace = self._rows.sum(sums)
         h, repeats, scaling = (table := np.vstack(found))[:, :3].T
-        axes = table[:, 3:] * np.sqrt(scaling)[:, None]
-        return self._finish(meat, axes, h, np.arange(len(h)), repeats, scaling, units, scaled_trace)
+        axes, starts = table[:, 3:], np.arange(len(h))
+        return self._finish(meat, axes, h, starts, repeats, scaling, units, scaled_trace)
 
     def cluster_meat(self, column: str, clusters: int) -> Meat:
         """The sum over the clusters of the outer products of their corrected scores.
@@ -82,16 +80,20 @@ class Leverages:
         and otherwise at most 1.5% too much. So are the scores of scale parameters, by the mean
         eigenvalue.
         """
-
-        def columns(block: ArrayRows) -> Floats:
-            h = self.of(block)
-            return np.vstack([h, h * self._case_weights(block)[1], self.scores(block).T]).T
-
-        totals, p = self.rows.sum_by(column, clusters, columns), self.rows.shape[1]
-        traces, scaled_traces, raw = totals[:, 0], totals[:, 1], totals[:, 2:]
-        influential = traces > (0.0 if clusters <= _FEW_CLUSTERS else _INFLUENTIAL_CLUSTER)
+        rows, p = self._rows, self.rows.shape[1]
+        if clusters <= _FEW_CLUSTERS:
+            spectra = self._spectra(column, np.ones(clusters, bool))
+            traces = np.array([values.sum() for values, _ in spectra])
+            spectra, influential = [each for each in spectra if each[0].size], traces > 0
+        else:
+            traces = rows.sum_by(column, clusters, lambda b: self._leverages(b)[:, None])[:, 0]
+            spectra = self._spectra(column, influential := traces > _INFLUENTIAL_CLUSTER)
+        scaled_traces, raw = traces, rows.sum_by(column, clusters, self.scores)
+        if self.sampled:
+            scaled_traces = rows.sum_by(
+                column, clusters, lambda b: b.weighted(self._leverages(b))[:, None]
+            )[:, 0]
         scores = raw / np.sqrt(1 - np.where(influential, traces / p, traces).clip(max=0.5))[:, None]
-        spectra = self._spectra(column, influential)
         for g, (values, axes) in zip(np.flatnonzero(influential), spectra, strict=True):
             # Along an axis a of K, whose squared length is its eigenvalue.
             gain = (np.sqrt(_inflation(values, saturated=0.0)) - 1) / values
@@ -100,7 +102,7 @@ class Leverages:
         sizes = np.array([len(values) for values, _ in spectra], np.intp)
         return self._finish(
             scores.T @ scores,
-            np.vstack([np.zeros((0, p)), *(axes for _, axes in spectra)]),
+            np.vstack([np.zeros((0, len(self._root))), *(axes for _, axes in spectra)]),
             np.concatenate([np.zeros(0), *(values for values, _ in spectra)]),
             np.cumsum(sizes) - sizes,
             np.ones(len(sizes)),
@@ -110,37 +112,47 @@ class Leverages:
         )
 
     @cached_property
+    def _rows(self) -> Rows:
+        return self.rows.assign(**{_WORKING: self.working_weights})
+
+    @cached_property
     def _whitener(self) -> Floats:
-        return whitener(self.rows, self.working_weights)
+        return whitener(self._rows, lambda block: block[_WORKING])
 
     @cached_property
     def _root(self) -> Floats:
         """It takes a whitened score back."""
         return np.asarray(np.linalg.pinv(self._whitener), float)
 
+    def _leverages(self, block: ArrayRows) -> Floats:
+        """``d x' (sum d x x')^-1 x`` for each row, before case weights."""
+        return leverages(block.X, self._whitener) * block[_WORKING]
+
     def _case_weights(self, block: ArrayRows) -> tuple[Floats, Floats]:
         """How often each row is repeated, and what its score is multiplied by."""
         ones = np.ones(len(block.y))
         return (ones, block.weighted(ones)) if self.sampled else (block.weighted(ones), ones)
 
-    def _axes(self, block: ArrayRows) -> Floats:
-        """``sqrt(d) x``, whitened."""
-        return (self._whitener.T @ block.X.T * np.sqrt(self.working_weights(block))).T
-
     def _spectra(self, column: str, chosen: Bools) -> list[tuple[Floats, Floats]]:
         """For each chosen cluster, the eigenvalues of K and its axes, as rows."""
-        if not chosen.any():
+        (n, p), count, T = self.rows.shape, np.count_nonzero(chosen), self._whitener
+        # Numbers this small are sorted by counting. The other clusters come last.
+        places = np.where(chosen, np.cumsum(chosen) - 1, count).astype(np.min_scalar_type(count))
+
+        def pieces(block: ArrayRows) -> list[Floats]:
+            codes = places[block[column]]
+            ends = np.cumsum(np.bincount(codes, minlength=count)[:count])
+            order = np.argsort(codes, kind="stable")[: ends[-1]]
+            Z = take_rows(_root_information(block, block.weighted(1.0)), order)
+            return np.split(Z, ends[:-1])
+
+        if not count:
             return []
-
-        def gather(block: ArrayRows) -> tuple[list[Ints], list[Floats]]:
-            block = block if chosen.all() else block.take(np.flatnonzero(chosen[block[column]]))
-            roots = np.sqrt(block.weighted(np.ones(len(block.y))))
-            return [block[column]], [self._axes(block) * roots[:, None]]
-
-        found = self.rows.sum(gather)
-        codes, Z = np.concatenate(found[0]), np.concatenate(found[1])
-        ends = np.cumsum(np.bincount(codes, minlength=len(chosen))[chosen])
-        return [_spectrum(Z[at]) for at in np.split(np.argsort(codes, kind="stable"), ends[:-1])]
+        if count * p <= n:  # the clusters' Gram matrices take less room than the rows
+            grams = self._rows.sum(lambda block: np.array([Z.T @ Z for Z in pieces(block)]))
+            return [_spectrum(K) for K in T.T @ grams @ T]
+        by_block = self._rows.sum(lambda block: [pieces(block)])
+        return [_spectrum_of_rows(np.vstack(own) @ T) for own in zip(*by_block, strict=True)]
 
     def _finish(
         self,
@@ -164,7 +176,7 @@ class Leverages:
         left = np.trace(pooled)
         if left > _INFLUENTIAL_ROW**2:
             pooled *= (scaled_trace - (each * scaling) @ values) / left
-        mean = self.rows.sum(lambda block: block.cross(self.working_weights(block)))
+        mean = self._rows.sum(lambda block: block.cross(block[_WORKING]))
         return Meat(
             meat,
             Satterthwaite(
@@ -185,10 +197,21 @@ def _inflation(h: Floats, saturated: float) -> Floats:
     return np.where(h > _SATURATED, saturated, 1 / (1 - np.minimum(h, _SATURATED)))
 
 
-def _spectrum(Z: Floats) -> tuple[Floats, Floats]:
-    """The positive eigenvalues of ``Z'Z``, and its eigenvectors scaled by their roots, as rows."""
-    is_tall = len(Z) > Z.shape[1]
-    values, vectors = np.linalg.eigh(Z.T @ Z if is_tall else Z @ Z.T)
-    kept = values > _ZERO * values[-1]
-    values, vectors = values[kept], vectors[:, kept]
-    return values, (vectors * np.sqrt(values)).T if is_tall else vectors.T @ Z
+def _root_information(block: ArrayRows, case_weights: Floats) -> Floats:
+    """Each row times the root of its working and case weights."""
+    return (block.X.T * np.sqrt(block[_WORKING] * case_weights)).T
+
+
+def _spectrum(K: Floats) -> tuple[Floats, Floats]:
+    """The positive eigenvalues of K, and its eigenvectors scaled by their roots, as rows."""
+    values, vectors = np.linalg.eigh(K)
+    kept = values > _ZERO * values[-1:]
+    return values[kept], (vectors[:, kept] * np.sqrt(values[kept])).T
+
+
+def _spectrum_of_rows(Z: Floats) -> tuple[Floats, Floats]:
+    """The spectrum of ``Z'Z``, by way of ``Z Z'`` if that is smaller."""
+    if len(Z) > Z.shape[1]:
+        return _spectrum(Z.T @ Z)
+    values, axes = _spectrum(Z @ Z.T)
+    return values, axes / np.sqrt(values)[:, None] @ Z
