@@ -37,7 +37,8 @@ class OutlierResults(Results, ABC):
     def outliers(self, cutoff: float = OUTLIER_CUTOFF) -> pd.Index:
         """The labels of the rows that lie more than `cutoff` scales from the fit.
 
-        At the default cut-off, about one row in eighty of clean Gaussian data is among them.
+        At the default cut-off, about one row in eighty of clean Gaussian data is among them, and
+        more in a small sample. The summary gives the number to expect.
         """
         between("cutoff", cutoff, 0, np.inf)
         return self.design.index[np.abs(self._standardized()) > cutoff]

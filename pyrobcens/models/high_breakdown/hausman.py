@@ -48,6 +48,11 @@ def hausman_test(
         factor = (n - (sampling.clusters is not None)) / (n - p)
         return HypothesisTest(name, null, _statistic(difference, contrasts, factor * sandwich), q)
 
+    if 0 < sampling.n_clusters <= q:
+        raise NoEstimateError(
+            f"There is no Hausman test of {q} slopes from {sampling.n_clusters} clusters: it needs "
+            "more clusters than slopes."
+        )
     # Variances at Gaussian errors are inversely as the efficiencies, and nearly subtract.
     anchor = anchor_of(mm or s)
     anchor_fit = _m_fit(anchor, sampling)

@@ -52,7 +52,7 @@ def mm(
     """MM-regression (Yohai 1987): as resistant as `s`, and nearly as efficient as least squares.
 
     An S fit, kept as ``initial``, gives a start and a scale. An M step with a wider loss follows.
-    The defaults are those of ``robustbase::lmrob``.
+    The estimate is that of ``robustbase::lmrob``, and with ``small_sample=False`` so is the rest.
 
     Parameters
     ----------

@@ -58,7 +58,8 @@ def s(
     seed : int
         Seeds the search's random starts.
     cov : {"robust", "classical"}, optional
-        The sandwich by default. The classical errors are those of ``lmrob(method="S")``.
+        The sandwich by default, which `small_sample` anchors on an MM fit. The classical errors are
+        those of ``lmrob(method="S")``, and are too small unless there are very many rows.
 
     Examples
     --------

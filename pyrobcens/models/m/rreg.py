@@ -52,7 +52,8 @@ def rreg(
     tolerance : float
         Stop once no weight changes by more. The answer depends on it, as Stata's does.
     cov : {"classical", "robust"}, optional
-        By default Stata's classical errors, from pseudo-values.
+        By default Stata's classical errors, from pseudo-values. Its p-values and intervals need
+        ``small_sample=False`` too.
 
     Examples
     --------

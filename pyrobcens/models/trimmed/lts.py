@@ -20,6 +20,7 @@ from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.m.anchor import anchored_covariance, is_ample
+from pyrobcens.models.m.covariance import UndeterminedError
 from pyrobcens.models.trimmed.corrections import (
     central_quantile,
     consistency_factor,
@@ -41,6 +42,7 @@ from pyrobcens.results.summary import number
 from pyrobcens.search.batch import Batch
 
 _CUTOFF = central_quantile(0.975)
+_TOO_FEW_INLIERS = "The rows that are not outliers cannot give standard errors."
 _NO_ERRORS = (
     "Raw LTS has no usable standard errors: they hang on the density of the errors at the point of "
     "trimming, and its Gaussian efficiency is as low as 7%. Use reweight=True, or `mm`."
@@ -79,7 +81,7 @@ def lts(
     seed : int
         Seeds the search's random starts.
     cov : {"robust", "classical"}, optional
-        For the reweighted fit only. The default sandwich allows for the rows having been chosen by
+        For the reweighted fit only. The default errors allow for the rows having been chosen by
         the raw fit. The classical errors, those of ``summary(ltsReg)``, do not and are too small.
     cluster : str or array, optional
         For the reweighted fit only, as in `ols`.
@@ -201,7 +203,7 @@ def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
         )
         sampling = design.sampling
         if sampling.small_sample and not is_ample(equations, equations.bread, sampling):
-            covariance = anchored_covariance(coef, raw._anchor(rows), sampling)
+            covariance = _anchored_covariance(raw, rows, coef)
         else:
             covariance = equations.covariance(sampling)
     return replace(
@@ -223,6 +225,13 @@ def _least_squares(rows: ArrayRows, coef: Floats) -> tuple[Floats, Floats]:
     return coef, root
 
 
+def _anchored_covariance(raw: TrimmedResults, rows: ArrayRows, coef: Floats) -> Covariance:
+    try:
+        return anchored_covariance(coef, raw._anchor(rows), raw.design.sampling)
+    except UndeterminedError:
+        return Covariance.none(_TOO_FEW_INLIERS)
+
+
 def _classical_covariance(rows: ArrayRows, coef: Floats, scale: float) -> Covariance:
     """The least-squares formula on the rows that the reweighted fit does not flag."""
     residuals = rows.residuals(coef)
@@ -230,7 +239,7 @@ def _classical_covariance(rows: ArrayRows, coef: Floats, scale: float) -> Covari
     inliers = rows.with_columns(weights=rows.weighted(1.0 * kept))
     root, df = whitener(inliers), inliers.count - len(coef)
     if df <= 0 or root.shape[1] < len(root):
-        return Covariance.none("The rows that are not outliers cannot give standard errors.")
+        return Covariance.none(_TOO_FEW_INLIERS)
     variance = rows.total(np.square(residuals * kept)) / df
     return Covariance(
         "classical", "classical, ignoring the choice of rows", variance * root @ root.T, df

@@ -92,6 +92,11 @@ def test_the_hausman_statistic_is_at_most_that_of_gaussian_errors(data):
     assert 0 < fit.hausman_test().statistic <= delta @ inv(excess * V) @ delta * (1 + 1e-9)
 
 
+def test_a_hausman_test_needs_more_clusters_than_slopes(data):
+    with pytest.raises(rc.NoEstimateError, match="more clusters than slopes"):
+        rc.mm(**data, cluster=np.arange(N) % 3).hausman_test()
+
+
 def test_the_prediction_interval(data):
     fit = rc.mm(**data)
     w, r = fit.robustness_weights, fit.resid
