@@ -13,7 +13,7 @@ from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family, Gaussian
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.inference.covariance import Covariance, CovarianceKind
-from pyrobcens.inference.tests import critical_value, two_sided_p
+from pyrobcens.inference.tests import critical_value, delta_errors, two_sided_p
 from pyrobcens.models.censored.maximum import score_equations
 from pyrobcens.models.censored.solver import CensoredFit
 from pyrobcens.results.censored import censored_counts
@@ -22,6 +22,8 @@ from pyrobcens.results.scale import effective_observations, mean_scale_columns
 # Estimated weights hide as much of a variance as so many coefficients would, for each slope of the
 # log scale (Kackar and Harville 1984). In all they at most double the coefficients' own cost.
 _COST_OF_SCALE_SLOPE = 4
+# On so many degrees of freedom t is within 2% of z.
+_MANY_DF = 60
 
 
 def log_scale_variance(design: Design, inverse_information: Floats) -> float:
@@ -61,13 +63,22 @@ def classical(design: Design, family: Family, fit: CensoredFit) -> Covariance:
     if np.inf == N:
         return Covariance(*given)
     stretch = max(N / df, 1) ** 0.5
-    if design.scale_model is not None:
+    if _has_uncertain_scale(design, fit):
         meat = score_equations(design, family, fit).leverages(design.sampling).row_meat()
         return WelchCovariance(*given, df, (meat.satterthwaite,), stretch)
     if censoring_of(design).truncated:
         power = 3 - 2 * min(N / design.sampling.nobs, 1)  # 2 - m / n
         return TruncatedCovariance(*given, df, (), stretch, power=power)
     return Covariance(*given, df, (), stretch)
+
+
+def _has_uncertain_scale(design: Design, fit: CensoredFit) -> bool:
+    """Whether a scale formula leaves some row's scale with few degrees of freedom."""
+    model, p = design.scale_model, len(design.names)
+    if model is None:
+        return False
+    errors = delta_errors(model.basis.columns(model.X), fit.inverse_information[p:, p:])
+    return bool(2 * errors.max() ** 2 * _MANY_DF > 1)
 
 
 class WelchCovariance(Covariance):

@@ -12,7 +12,7 @@ from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.censored.conditioned import censored_rows, likelihood_of, row_model
 from pyrobcens.models.censored.existence import check_perfect_fit, with_clear_maximum
-from pyrobcens.models.censored.residuals import scores, working_weights
+from pyrobcens.models.censored.residuals import DERIVATIVES, derivatives, scores, working_weights
 from pyrobcens.models.censored.solver import CensoredFit, fit_censored
 
 
@@ -41,11 +41,11 @@ def sandwich(design: Design, family: Family, fit: CensoredFit) -> Covariance:
 
 def score_equations(design: Design, family: Family, fit: CensoredFit) -> EstimatingEquations:
     model = row_model(design, family)
+    rows = censored_rows(design, family).assign(
+        **{DERIVATIVES: partial(derivatives, model, fit.params)}
+    )
     return EstimatingEquations(
-        censored_rows(design, family),
-        fit.inverse_information,
-        partial(scores, model, fit.params),
-        working_weights=partial(working_weights, model, fit.params),
+        rows, fit.inverse_information, partial(scores, model), working_weights=working_weights
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.rows import ArrayRows
@@ -11,26 +12,36 @@ from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.contributions import Contribution, Span, contributions
 from pyrobcens.models.censored.likelihood import SCALE_COLUMNS, STATUS, WIDTH, RowModel
 
+#: The column that holds `derivatives`.
+DERIVATIVES = "derivatives"
+_DERIVATIVES = np.dtype([("eta", float), ("log scale", float), ("working weight", float)])
 
-def scores(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
-    """The unweighted gradient of each row's log-likelihood, as a row."""
-    n, p = block.shape
-    e, t = np.zeros((2, n))
+
+def derivatives(model: RowModel, params: Floats, block: ArrayRows) -> NDArray[np.void]:
+    """Each row's scores for eta and the log scale, and its working weight.
+
+    That is minus the second derivative of its log-likelihood in eta, but not below zero.
+    """
+    e, t, d = np.zeros((3, len(block.y)))
     for rows, _, power, terms, sigma in _factors(model, params, block):
-        e[rows] += power * terms.e / sigma
+        e[rows] += terms.e * (power / sigma)
         t[rows] += power * terms.t
-    U = np.empty((len(params), n))
-    np.multiply(block.X.T, e, out=U[:p])
+        d[rows] -= terms.ee * (power / sigma**2)
+    return np.rec.fromarrays([e, t, np.maximum(d, 0)], _DERIVATIVES).view(np.ndarray)
+
+
+def scores(model: RowModel, block: ArrayRows) -> Floats:
+    """The unweighted gradient of each row's log-likelihood, as a row."""
+    (n, p), t = block.shape, block[DERIVATIVES]["log scale"]
+    k = block[SCALE_COLUMNS].shape[1] if model.scale_formula else int(model.fixed_scale is None)
+    U = np.empty((p + k, n))
+    np.multiply(block.X.T, np.ascontiguousarray(block[DERIVATIVES]["eta"]), out=U[:p])
     U[p:] = block[SCALE_COLUMNS].T * t if model.scale_formula else t
     return U.T
 
 
-def working_weights(model: RowModel, params: Floats, block: ArrayRows) -> Floats:
-    """Minus the second derivative of each row's log-likelihood in eta, but not below zero."""
-    weights = np.zeros(len(block.y))
-    for rows, _, power, terms, sigma in _factors(model, params, block):
-        weights[rows] -= power * terms.ee / sigma**2
-    return np.maximum(weights, 0)
+def working_weights(block: ArrayRows) -> Floats:
+    return np.ascontiguousarray(block[DERIVATIVES]["working weight"])
 
 
 def generalised_residuals(model: RowModel, params: Floats, block: ArrayRows) -> Floats:

@@ -150,8 +150,8 @@ def moment_records(model: Model, scenario: s.Scenario, sample: s.Sample) -> Iter
         yield from rejects("constant variance", fit.heteroscedasticity_test, measure)
 
 
-def subject(name: str, model: Model, *scenarios: s.Scenario, share: float = 1.0) -> Subject:
-    return Subject(name, scenarios, model.records, share)
+def subject(name: str, model: Model, *scenarios: s.Scenario) -> Subject:
+    return Subject(name, scenarios, model.records, share=0.75)
 
 
 S = s.Scenario
@@ -159,7 +159,7 @@ FEW = (S(20, 2), S(20, 5), S(100, 25))
 MOMENTS = (*FEW, S(50, 12), S(100, 5, "lognormal"), S(40, 5, "small cell"), S(500, 3))
 ALTERNATIVES = (S(100, 3, errors="t3"), S(100, 3, errors="uneven"))
 SUBJECTS = [
-    subject("tobit", Model(), *s.GAUSSIAN, share=0.5),
+    subject("tobit", Model(), *s.GAUSSIAN),
     subject(
         "tobit, 70% censored",
         Model(0.7),
@@ -167,14 +167,13 @@ SUBJECTS = [
         S(50, 4),
         S(100, 25),
         S(60, 7, "groups"),
-        share=0.5,
     ),
-    subject("tobit, lognormal", Model(dist="lognormal"), *FEW, share=0.5),
-    subject("tobit, logistic", Model(dist="logistic"), S(20, 5), share=0.5),
-    subject("tobit, t", Model(dist="t"), S(40, 10), share=0.5),
-    subject("tobit, Weibull", Model(dist="weibull"), *FEW, share=0.5),
-    subject("tobit, exponential", Model(dist="exponential"), *FEW, share=0.5),
-    subject("tobit, fixed scale", Model(fixed_scale=True), S(20, 5), share=0.5),
+    subject("tobit, lognormal", Model(dist="lognormal"), *FEW),
+    subject("tobit, logistic", Model(dist="logistic"), S(20, 5)),
+    subject("tobit, t", Model(dist="t"), S(40, 10)),
+    subject("tobit, Weibull", Model(dist="weibull"), *FEW),
+    subject("tobit, exponential", Model(dist="exponential"), *FEW),
+    subject("tobit, fixed scale", Model(fixed_scale=True), S(20, 5)),
     subject(
         "tobit, scale formula",
         Model(scale_formula="~ x1"),
@@ -182,7 +181,6 @@ SUBJECTS = [
         S(40, 10),
         S(100, 25),
         S(60, 3, errors="uneven"),
-        share=0.5,
     ),
     subject(
         "tobit, robust",
@@ -190,11 +188,10 @@ SUBJECTS = [
         *FEW,
         S(100, 5, "lognormal"),
         S(40, 5, "small cell"),
-        share=0.5,
     ),
-    subject("tobit, weights and clusters", Model(), *s.SAMPLING_WEIGHTS, *s.CLUSTERS, share=0.5),
-    subject("intreg", Model(width=1.5), S(20, 5), S(100, 25), share=0.5),
-    subject("truncreg", Model(truncated=True), S(30, 2), S(100, 4), S(100, 25), share=0.5),
+    subject("tobit, weights and clusters", Model(), *s.SAMPLING_WEIGHTS, *s.CLUSTERS),
+    subject("intreg", Model(width=1.5), S(20, 5), S(100, 25)),
+    subject("truncreg", Model(truncated=True), S(30, 2), S(100, 4), S(100, 25)),
     Subject("tobit, moment tests", (*MOMENTS, *ALTERNATIVES), partial(moment_records, Model())),
     Subject("tobit, 70% censored, moment tests", MOMENTS, partial(moment_records, Model(0.7))),
     Subject("intreg, moment tests", FEW, partial(moment_records, Model(width=1.5))),
