@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import pyrobcens as rc
 from tests.every_estimator import every, simulate
@@ -139,3 +140,55 @@ def test_draws_that_never_leave_a_tie_give_no_errors():
     ratings = {"x": rng.normal(size=900), "y": rng.choice(5, 900, p=[0.1, 0.2, 0.4, 0.2, 0.1])}
     with pytest.raises(rc.NoEstimateError, match="tied responses"):
         rc.bootstrap(rc.lav("y ~ x", ratings), 20)
+
+
+def test_the_option_changes_the_intervals_and_not_the_draws():
+    frame = simulate(6, 40).assign(rare=np.arange(40) < 4)
+    small, plain = (
+        rc.bootstrap(rc.ols("y ~ a + rare", frame, small_sample=option), 60)
+        for option in (True, False)
+    )
+    assert small.covariance.draws.equals(plain.covariance.draws)
+    assert_allclose(small.bse, plain.bse)
+    sandwich = rc.ols("y ~ a + rare", frame, cov="robust")
+    reach = [(f.conf_int().conf_high - f.params) / f.bse for f in (small, sandwich, plain)]
+    assert_allclose(reach[0], reach[1])
+    assert_allclose(reach[2], stats.t.isf(0.025, 37))
+
+
+@pytest.mark.filterwarnings("ignore:The standard errors may be too small")
+def test_a_cell_of_three_rows_is_covered():
+    rng, X = np.random.default_rng(0), (np.arange(30) < 3)[:, None] * 1.0
+    pvalues = [
+        rc.bootstrap(rc.ols(X=X, y=rng.normal(size=30)), 20, seed=k).pvalues.iloc[1]
+        for k in range(80)
+    ]
+    assert np.mean(np.less(pvalues, 0.05)) <= 0.08
+
+
+def test_a_level_of_one_row_gets_no_error():
+    with pytest.warns(rc.DataWarning, match="had no estimate"):
+        errors = rc.bootstrap(with_rare_levels([1]), 50).bse
+    assert errors.isna().tolist() == [False, False, True]
+
+
+def test_draws_that_break_down_do_not_set_the_errors():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30) + 1000 * (np.arange(30) < 10)
+    drawn = rc.bootstrap(rc.mm(X=X, y=y), 60)
+    assert drawn.covariance.draws.std().min() > 10
+    assert (drawn.bse / rc.ols(X=X[10:], y=y[10:]).bse).between(0.7, 3).all()
+
+
+def test_both_ways_of_clustering_are_drawn():
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(600), 20)
+    frame = pd.DataFrame({"firm": firm, "year": year})
+    frame["y"] = 3 * rng.normal(size=30)[firm] + rng.normal(size=20)[year] + rng.normal(size=600)
+    clustered = rc.ols("y ~ 1", frame, cluster=["firm", "year"])
+    drawn = rc.bootstrap(clustered, 300)
+    assert "20 by 30 clusters" in drawn.covariance.description
+    assert_allclose(drawn.bse, clustered.bse, rtol=0.15)
+    for ways in (frame[["firm", "year"]], [frame.year, firm]):
+        assert rc.bootstrap(rc.ols("y ~ 1", frame), 300, cluster=ways).bse.equals(drawn.bse)
+    assert "of 30 clusters" in rc.bootstrap(clustered, 9, cluster=firm).covariance.description

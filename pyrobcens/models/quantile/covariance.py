@@ -127,7 +127,7 @@ def _sandwich(
         )
     bread, clustered = root @ root.T, sampling.clusters is not None
 
-    def of(psi: RowFunction, sampling: Sampling) -> Covariance:
+    def of(rows: ArrayRows, psi: RowFunction, sampling: Sampling) -> Covariance:
         return EstimatingEquations(
             rows,
             bread,
@@ -137,10 +137,11 @@ def _sandwich(
         ).covariance(sampling)
 
     deviation, independent = sqrt(q * (1 - q)), replace(sampling.clustered_by(), small_sample=False)
-    covariance = of(lambda b: deviation * (b["residual"] == 0 if clustered else 1), independent)
+    unsigned = rows.take(np.flatnonzero(rows["residual"] == 0)) if clustered else rows
+    covariance = of(unsigned, lambda b: deviation, independent)
     matrix, description = covariance.leading(len(F)), _NAMES[form]
     if clustered:
-        covariance = of(lambda b: (b["residual"] != 0) * (q - (b["residual"] < 0)), sampling)
+        covariance = of(rows, lambda b: (b["residual"] != 0) * (q - (b["residual"] < 0)), sampling)
         matrix = matrix + covariance.leading(len(F))
         description += f", {covariance.description}"
     matrix = matrix + np.dot(bread, score_error) @ bread

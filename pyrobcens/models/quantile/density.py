@@ -45,27 +45,25 @@ def corrected_bandwidth(sample: QuantileSample) -> float:
     return min(h + sample.tied, (h + min(q, 1 - q)) / 2)
 
 
-def _spacings(rows: ArrayRows, quantile: float, h: float, guard: float = 0.0) -> Floats:
-    """The distance between the fits at ``quantile +- h``; 0 where they meet or cross."""
+def from_spacings(rows: ArrayRows, quantile: float, h: float, guard: float) -> Floats:
+    """``2h`` over the distance between the fits at ``quantile +- h``; 0 where they cross."""
     low, high = fit_lav(rows, quantile - h).coef, fit_lav(rows, quantile + h).coef
     spacing = rows.X @ (high - low) - guard
     terms = np.abs(rows.X) @ (np.abs(high) + np.abs(low))
-    return np.where(spacing > _MEETING * (rows.rounding(high) + ROUNDING * terms), spacing, 0.0)
-
-
-def from_spacings(rows: ArrayRows, quantile: float, h: float, guard: float) -> Floats:
-    """Hendricks and Koenker's (1992) ``2h / spacing``; 0 where there is no spacing."""
-    spacing = _spacings(rows, quantile, h, guard)
-    return np.divide(2 * h, spacing, out=np.zeros(len(spacing)), where=spacing > 0)
+    apart = spacing > _MEETING * (rows.rounding(high) + ROUNDING * terms)
+    return np.divide(2 * h, spacing, out=np.zeros(len(spacing)), where=apart)
 
 
 def pooled_spacing(sample: QuantileSample, h: float) -> float:
     """Siddiqui's (1960) spacing of the residuals, without the p zeros that the fit has made."""
     rows, q, residuals = sample.rows, sample.quantile, sample.residuals
-    zeros = sample.tied * rows.count
-    values = np.append(residuals[~sample.on_fit], 0.0)
-    weights = np.append(rows.weighted(np.ones(len(residuals)))[~sample.on_fit], zeros)
-    low, high = _quantiles(values, weights, np.array([q - h, q + h]))
+    shares, off_fit = np.array([q - h, q + h]), ~sample.on_fit
+    if rows.weights is None:
+        made = np.flatnonzero(sample.on_fit)[: rows.shape[1]]
+        low, high = np.quantile(np.delete(residuals, made), shares, overwrite_input=True)
+    else:
+        weights = np.append(rows.weights[off_fit], sample.tied * rows.count)
+        low, high = _quantiles(np.append(residuals[off_fit], 0.0), weights, shares)
     return float(high - low)
 
 
@@ -77,8 +75,9 @@ def from_shrunken_spacings(sample: QuantileSample, h: float, pooled: float) -> F
     shows where more or fewer residuals lie near the fit than the spacings promise.
     """
     rows, off_fit = sample.rows, ~sample.on_fit
-    per_row = sample.leverages * rows.count / (2 * h * sample.size)  # 1 / m
-    spacing = _spacings(rows, sample.quantile, h)
+    low, high = (fit_lav(rows, sample.quantile + step).coef for step in (-h, h))
+    spacing = np.abs(rows.X @ (high - low))  # fits that cross far apart show a wide spread too
+    per_row = sample.leverages * (rows.count / (2 * h * sample.size))  # 1 / m
     spacing = np.maximum(spacing, pooled + (spacing - pooled) / (1 + _POOLED_ROWS * per_row))
     spacing[spacing == 0] = pooled  # a row of zeros
     z = np.minimum(2 * np.abs(sample.residuals) / spacing, _KERNEL_REACH)
