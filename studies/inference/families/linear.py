@@ -63,10 +63,11 @@ def deviance_records(fit: Any, scenario: s.Scenario, sample: s.Sample) -> Iterat
     yield from rejects("deviance test, one", lambda: fit.deviance_test(slopes[-1], truth[-1]))
 
 
-def robust_records(
-    estimator: Estimator, scenario: s.Scenario, sample: s.Sample
-) -> Iterator[Record]:
-    fit = estimator(f"y ~ {sample.terms}", sample.frame, **sample.options)
+def fit_records(estimator: Estimator, scenario: s.Scenario, sample: s.Sample) -> Iterator[Record]:
+    try:
+        fit = estimator(f"y ~ {sample.terms}", sample.frame, **sample.options)
+    except rc.ConvergenceError:  # which shows in the share of samples that a cell has
+        return
     yield from linear_records(fit, estimator, scenario, sample)
     if fit.estimator in ("m", "s", "mm"):
         yield from deviance_records(fit, scenario, sample)
@@ -88,7 +89,7 @@ def hausman_power(scenario: s.Scenario, sample: s.Sample) -> Iterator[Record]:
 def subject(
     name: str, estimator: Estimator, scenarios: Sequence[s.Scenario], share: float = 1.0
 ) -> Subject:
-    return Subject(name, scenarios, partial(robust_records, estimator), share)
+    return Subject(name, scenarios, partial(fit_records, estimator), share)
 
 
 EVERY = (*s.GAUSSIAN, *s.OTHER_ERRORS, *s.SAMPLING_WEIGHTS, *s.PRECISION_WEIGHTS, *s.CLUSTERS)
