@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,7 @@ from pyrobcens.models.robust_tobit.leverage import LEVERAGE
 from pyrobcens.models.robust_tobit.solver import RobustTobitFit
 from pyrobcens.results.censored import CensoredResults, beyond_limit
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
+from pyrobcens.results.scale import EstimatedScale
 from pyrobcens.results.summary import Facts, number
 
 # The scale shrinks by the root of the share that the coefficients leave, but most residuals shrink
@@ -95,6 +96,12 @@ class RobustTobitResults(CensoredResults, OutlierResults):
     def _rows(self) -> ArrayRows:
         rows, weights = latent_rows(self.design, self.family.log), self._leverage_weights
         return rows if weights is None else rows.with_columns(**{LEVERAGE: weights})
+
+    @cached_property
+    def _estimated_scale(self) -> EstimatedScale | None:
+        """Its error keeps all its degrees of freedom, having been widened for implosion."""
+        scale = super()._estimated_scale
+        return scale and replace(scale, df_share=1.0)
 
     @cached_property
     def _used_share(self) -> float:
