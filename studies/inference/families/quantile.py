@@ -92,9 +92,9 @@ def tobit_records(scenario: s.Scenario, sample: s.Sample) -> Iterator[Record]:
     )
     yield from coefficient_records(fit, sample.truth)
     index = np.column_stack([np.ones(scenario.n), frame.filter(regex="^x")]) @ sample.truth
-    if not scenario.crossed:  # where the errors' scale is 1
-        effect = s.FIRST_SLOPE * stats.norm.cdf(index).mean()
-        yield from covers("marginal effect", fit.marginal_effects()[:1], effect)
+    effect = s.FIRST_SLOPE * stats.norm.cdf(index).mean()
+    yield from covers("marginal effect", fit.marginal_effects()[:1], effect)
+    yield from covers("sigma", fit.tidy_scale(ALPHA), 1.0)
     mean = sample.new["mean"].item()
     mean = mean * stats.norm.cdf(mean) + stats.norm.pdf(mean)
     with suppress(rc.NoEstimateError):
@@ -113,6 +113,7 @@ DIFFICULT = (s.Scenario(20, 5), s.Scenario(30, 3, "lognormal"), SMALL_CELL, FEW_
 SUBJECTS = [
     lav("lav", (*EVERY, PANEL)),
     lav("lav at 0.25", LINEAR_QUANTILES, quantile=0.25),
+    lav("lav at 0.1", LINEAR_QUANTILES, quantile=0.1),
     lav("lav at 0.9", LINEAR_QUANTILES, quantile=0.9),
     lav("lav, kernel", (*DIFFICULT, s.Scenario(100, 25)), cov="kernel"),
     lav("lav, iid", (*DIFFICULT[:-1], s.Scenario(100, 25)), cov="iid"),
