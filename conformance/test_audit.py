@@ -36,7 +36,7 @@ def beyond_r(estimator, **options):
     X, bad = rng.normal(size=(120, 21)), np.arange(120) < 42
     y = X.sum(axis=1) + rng.normal(size=120) + 110 * bad
     X[bad, 0] += 10
-    return getattr(rc, estimator)(X=X, y=y, small_sample=False, **options)
+    return getattr(rc, estimator)(X=X, y=y, **options)
 
 
 def tied_median():
@@ -133,8 +133,9 @@ def test_the_script_repeats_the_audit_without_python(key, tmp_path):
     output = rscript(rc.audit(fit).write_folder(tmp_path / "for the reviewer"), Path.cwd())
     assert "R stopped" not in output
     assert bool(re.search(r"pyrobcens +restart\n", output)) == (key not in FITS)
-    printed = re.findall(r"(?m)^ *coef +\S+ +(\S+) +(\S+)$", output)[-len(fit.params) :]
-    np.testing.assert_allclose(np.array(printed, float).T, [fit.params] * 2, rtol=1e-7)
+    for quantity, values in (("coef", fit.params), ("corrected_p", fit.pvalues)):
+        printed = re.findall(rf"(?m)^ *{quantity} +\S+ +(\S+) +(\S+)$", output)[-len(values) :]
+        np.testing.assert_allclose(np.array(printed, float).T, [values] * 2, rtol=1e-6)
 
 
 def test_any_name_stays_data(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 import pyrobcens as rc
 from conformance import suite
 from conformance.forgery import with_covariance, with_params
+from pyrobcens.inference import leverage
 
 NEAR_MISS = 1e-4
 
@@ -47,6 +48,29 @@ def test_n_for_n_less_p_in_the_degrees_of_freedom(assert_red):
         return with_covariance(fit, df=fit.nobs)
 
     assert_red("m", fault, r"limit \(worst\) .* differs")
+
+
+@pytest.mark.parametrize("name", ["ols", "tobit", "mm"])
+def test_no_inflation_for_leverage(monkeypatch, name):
+    monkeypatch.setattr(leverage, "_inflation", lambda h, saturated: np.ones_like(h))
+    with pytest.raises(AssertionError, match=r"corrected standard error.* differs"):
+        suite.run(name)
+
+
+@pytest.mark.parametrize("name", ["ols", "tobit", "m", "lav"])
+def test_residual_degrees_of_freedom_for_satterthwaites(assert_red, name):
+    def fault(estimator, *arguments, **options):
+        fit = estimator(*arguments, **options)
+        return with_covariance(fit, satterthwaite=()) if fit.covariance.exists else fit
+
+    assert_red(name, fault, r"corrected degrees of freedom .* differs")
+
+
+def test_a_likelihood_fit_whose_t_is_not_stretched(assert_red):
+    def fault(tobit, *arguments, **options):
+        return with_covariance(tobit(*arguments, **options), stretch=1.0)
+
+    assert_red("tobit", fault, r"corrected lower 95% limit .* differs")
 
 
 @pytest.mark.parametrize("name", ["m", "gm", "mm"])

@@ -23,6 +23,7 @@ def test_the_first_step_is_lmrobs_s_estimate(seed):
     sample = StartSample.draw(latent_rows(design, False), lambda _: True, seed=0)
     start = censored_s(sample, seed=0, tolerance=1e-13)
     options = {"psi": "bisquare", "robust": True, "s_only": True, "exact": False}
+    options["small_sample"] = False
     code = "set.seed(1); fit_lmrob(d, o)[c('coef', 'scale')]"
     values = {"d": {"X": design.X, "y": design.y}, "o": options | {"tuning_chi": 1.547645}}
     theirs = R.run(code, values).value

@@ -85,8 +85,6 @@ def test_a_doctored_result_fails(path, small_sample):
         forgeries["log-likelihood"] = replace(fit, llf=slipped(fit.llf))
     if hasattr(fit, "objective") and fit.scale:
         forgeries["objective"] = replace(fit, objective=slipped(fit.objective))
-    if "corrected standard errors and tests could not" in rc.audit(fit).headline:
-        del forgeries["covariance"]
     passed = [name for name, forgery in forgeries.items() if rc.audit(forgery).passed]
     assert not passed
     with pytest.raises(AssertionError, match=r"FAILED \(differs\)"):
@@ -95,7 +93,7 @@ def test_a_doctored_result_fails(path, small_sample):
 
 @pytest.mark.parametrize("path", ["ols", "mm", "lav, ties, nid", "lts, clusters", "tobit beyond R"])
 def test_each_quantity_is_checked_on_its_own(path):
-    reference = reference_for(genuine(path))
+    reference = reference_for(genuine(path, small_sample=True))
     for key in reference.ours.keys() & QUANTITIES.keys():
         for wrong in (reference.ours[key] * 1.001 + 0.001, reference.ours[key] * np.nan):
             forged = replace(reference, ours={**reference.ours, key: wrong})

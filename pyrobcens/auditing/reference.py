@@ -26,7 +26,6 @@ _ESTIMATE_KEYS = (
 )
 _EXACT_FIT_KEYS = ("coef", "scale", "objective")
 RANDOM_DRAWS = "They come from random draws."
-_NO_CORRECTION = "R does not recompute this correction."
 # Frequency weights become repeated rows, up to so many entries of the design matrix.
 _MOST_ENTRIES = 100_000_000
 
@@ -60,8 +59,6 @@ class Reference:
     several_roots: bool = False
     # For an R function that can cycle or crash: the seconds after which it counts as failed.
     hangs_after: float | None = None
-    # Whether R can recompute the fit's small-sample correction.
-    corrects: bool = False
     # Whether the asymptotic figures are a refit's, because the fit shows corrected ones.
     refitted: bool = False
     notes: tuple[str, ...] = ()
@@ -112,9 +109,6 @@ def _with_both_inferences(
     if "se" not in shown.ours:
         withheld = (fit.covariance.description,) if "se" in ours and fit.scale else ()
         return replace(both, notes=withheld)
-    if not shown.corrects:
-        unchecked = {**shown.unchecked, "corrected standard errors and tests": _NO_CORRECTION}
-        return replace(both, unchecked=unchecked)
     corrected = {CORRECTED + key: shown.ours[key] for key in COVARIANCE_KEYS if key in shown.ours}
     return replace(both, ours=ours | corrected, options=options | {"small_sample": True})
 

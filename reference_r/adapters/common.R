@@ -120,6 +120,7 @@ assessed <- function(fit, objective, d, o, ours, refusal = NULL) {
   if (!is.null(corrected <- answer$corrected)) {
     df <- apply(diag(length(answer$coef)), 1, corrected$df)
     tests <- t_tests(answer$coef, corrected$cov, df, corrected$stretch)
+    if (!is.null(corrected$tests)) tests <- modifyList(tests, corrected$tests(answer$coef, corrected$cov))
     answer[paste0("corrected_", names(tests))] <- tests
     answer$corrected <- NULL
     answer$call <- c(answer$call, corrected$call)

@@ -30,9 +30,12 @@ leverages_of <- function(d, o, working) {
   colSums(forwardsolve(t(qr.R(qr(Z, tol = 0))), t(Z))^2) / (if (o$frequency) weights_of(d) else 1)
 }
 
-# Whether there are so many rows, all of slight leverage, that an inefficient fit needs no anchor.
+# Whether there are so many rows, and so little rests on influential ones, that an inefficient fit
+# needs no anchor.
 is_ample <- function(d, o, working) {
-  observations(d, o) >= 1000 * ncol(d$X) && max(leverages_of(d, o, working)) <= 0.01
+  if (observations(d, o) < 1000 * ncol(d$X)) return(FALSE)
+  Q <- qr.Q(qr(sqrt(weights_of(d) * working) * d$X, tol = 0))
+  norm(crossprod(Q * (leverages_of(d, o, working) > 0.01)), "2") <= 0.2
 }
 
 m_working_weights <- function(d, o, psi, u) {
@@ -86,21 +89,13 @@ m_sandwich <- function(d, o, coef, scale, psi, s_fit) {
   pull <- ifelse(working > 0, leverages_of(d, o, working) / sqrt(working), 0)
   share <- approx(c(0.03, 0.2), 0:1, pull, rule = 2)$y
   shrunk <- function(x) (1 - share) * x + share * information * sum(x) / sum(information)
-  least <- if (any(share > 0)) sum(slopes) / sum(information) / 4 else -Inf
-  bread <- scale * floored_inverse(d$X, shrunk(slopes), information, least)
+  floored <- function(curvatures) pmax(curvatures, sum(slopes) / sum(information) / 4)
+  bread <- scale * (if (any(share > 0)) inverse_hessian(d$X, shrunk(slopes), information, floored)
+                    else inverse_hessian(d$X, slopes, case_weights(d) * psi(u)))
   scores <- case_weights(d) * u * psi(u) * d$X
   if (!is.null(s_fit)) {
     bread <- cbind(bread, -bread %*% crossprod(d$X, shrunk(slopes * u)) / s_fit$growth)
     scores <- cbind(scores, s_fit$chi - mean(s_fit$chi))
   }
   corrected_sandwich(scores, bread, working, d, o, observations(d, o) - ncol(d$X))
-}
-
-# The inverse of sum slope x x', with no eigenvalue below `least` relative to sum information x x'.
-floored_inverse <- function(X, slopes, information, least) {
-  to_white <- backsolve(qr.R(qr(sqrt(information) * X, tol = 0)), diag(ncol(X)))
-  Z <- X %*% to_white
-  parts <- eigen(crossprod(Z, slopes * Z), symmetric = TRUE)
-  axes <- to_white %*% parts$vectors
-  axes %*% (t(axes) / pmax(parts$values, least))
 }

@@ -30,7 +30,7 @@ corrected_quantile <- function(d, o, r, ours) {
 # A spacing that rests on m observations, if narrower than the pooled one, is drawn towards it. A
 # kernel of mean one then shows where more residuals lie near the fit than the spacings promise.
 shrunken_density <- function(d, tau, r, h, pooled, m, ours) {
-  spacing <- spacings(d, tau, h, ours$small_below, ours$small_above)
+  spacing <- abs(spacings(d, tau, h, ours$small_below, ours$small_above))
   spacing <- pmax(spacing, pooled + (spacing - pooled) / (1 + 8 / m))
   spacing[rowSums(d$X != 0) == 0] <- pooled
   kernel <- dnorm(pmin(2 * abs(r) / spacing, 37))

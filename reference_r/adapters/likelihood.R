@@ -105,21 +105,6 @@ likelihood_derivatives <- function(d, o, coef, sigma) {
   list(scores = scores, information = -hessian, working = pmax(-rows[, 2], 0) / weights_of(d) / sigma^2)
 }
 
-# From the inverse information: the corrected sandwich or, for classical errors, the t distribution
-# that is exact for N uncensored Gaussian rows. N is midway between n and 1 / (2 Var log scale).
-corrected_likelihood <- function(d, o, answer, inverse) {
-  n <- observations(d, o)
-  p <- ncol(d$X)
-  if (o$robust) {
-    here <- likelihood_derivatives(d, o, answer$coef, scales_of(d, o, answer))
-    return(corrected_sandwich(here$scores, inverse, here$working, d, o, n - p))
-  }
-  if (!is.null(o$fixed_scale)) return(referred_to_t(inverse, Inf))
-  mean_row <- c(numeric(p), apply(d$S, 2, weighted.mean, weights_of(d)))
-  N <- max((n + min(n, 0.5 / sum(mean_row * inverse %*% mean_row))) / 2, p + 1)
-  referred_to_t(inverse, N - p, sqrt(N / (N - p)))
-}
-
 # The coefficients of the log-scale model S, which by default is a constant.
 scale_coef_of <- function(answer) {
   if (is.null(answer$scale_coef)) log(answer[["scale"]]) else answer$scale_coef

@@ -78,6 +78,16 @@ objective_fixed_m <- function(d, o, answer) {
   sum(case_weights(d) * abs(residuals_at(d, searched(answer))))
 }
 
+# The inverse of sum slope x x', with its eigenvalues relative to sum weight x x' `mended`. By
+# default, an axis along which the loss is flat takes the curvature of the weights.
+inverse_hessian <- function(X, slopes, weights, mended = function(x) ifelse(x > 1e-8, x, 1)) {
+  to_white <- backsolve(qr.R(qr(sqrt(weights) * X, tol = 0)), diag(ncol(X)))
+  Z <- X %*% to_white
+  parts <- eigen(crossprod(Z, slopes * Z), symmetric = TRUE)
+  axes <- to_white %*% parts$vectors
+  axes %*% (t(axes) / mended(parts$values))
+}
+
 # The robustness weights, and unless rlm gave `cov`, the sandwich or Huber's (1981) covariance.
 finish_m <- function(d, o, answer, cov = NULL) {
   psi <- rlm_psi(o)
@@ -88,7 +98,7 @@ finish_m <- function(d, o, answer, cov = NULL) {
   p <- ncol(d$X)
   slope <- psi(u, deriv = 1)
   if (o$robust) {
-    bread <- answer$scale * solve(crossprod(d$X, v * slope * d$X))
+    bread <- answer$scale * inverse_hessian(d$X, v * slope, v * psi(u))
     cov <- bread %*% meat_of(v * u * psi(u) * d$X, d, o) %*% bread
   } else if (is.null(cov)) {
     m <- sum(w * slope) / n

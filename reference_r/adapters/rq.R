@@ -113,12 +113,12 @@ bandwidth <- function(tau, n) {
   h
 }
 
-# The distance between the fits at tau - h and tau + h, which are ours if those are optimal.
+# How far the fit at tau + h lies above that at tau - h. They are ours if those are optimal.
 spacings <- function(d, tau, h, below, above, guard = 0) {
   below <- if_optimal(d, tau - h, below)
   above <- if_optimal(d, tau + h, above)
   spacing <- drop(d$X %*% (above - below)) - guard
-  spacing * (spacing > 8 * rounding_of(d, abs(above) + abs(below)))
+  spacing * (abs(spacing) > 8 * rounding_of(d, abs(above) + abs(below)))
 }
 
 spacing_density <- function(d, o, h, ours) {

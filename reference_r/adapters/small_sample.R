@@ -1,6 +1,7 @@
 # Small-sample corrections: HC2 and CR2 sandwiches, with the degrees of freedom of Bell and
 # McCaffrey (2002). An adapter gives its answer a `corrected` list of cov, df and stretch, where df
-# is a function of a gradient in the coefficients.
+# is a function of a gradient in the coefficients. If its p-values and limits are not those of t, it
+# adds `tests`, a function of the coefficients and their covariance.
 
 # A unit (a row or a cluster) is saturated in a direction in which it has more of the information.
 saturated_share <- 0.999
@@ -8,6 +9,8 @@ saturated_share <- 0.999
 influential_row <- 0.00997
 influential_cluster <- 0.02993
 few_clusters <- 100
+# A row whose leverage times the number of observations is less does not count as a unit.
+negligible_row <- 1e-6
 # Beyond this many units times columns squared, pairs of units are replaced by their bound.
 most_products <- 1e6
 
@@ -52,7 +55,7 @@ row_units <- function(scores, Z, d, o) {
   h <- rowSums(Z^2)
   influential <- which(h > influential_row)
   list(meat = crossprod(scores * leverage_factor(h) / sqrt(repeats)), p = ncol(Z), leverage = h,
-       weight = weights_of(d) / repeats, repeats = repeats * (h > 0), influential = influential,
+       weight = weights_of(d) / repeats, repeats = repeats * (h * sum(repeats) > negligible_row), influential = influential,
        shares = lapply(influential, function(i) svd(Z[i, , drop = FALSE], nu = 0)))
 }
 

@@ -11,27 +11,25 @@ import pyrobcens as rc
 
 ANSWERS = Path(__file__).with_name("answers.json")
 STACK = "stack_loss ~ air_flow + water_temp + acid_conc"
-STARS = "light ~ temperature"
 AFFAIRS = "affairs ~ age + yearsmarried + religiousness + occupation + rating"
 
 
 def stackloss(estimator, **options):
-    return lambda: estimator(STACK, rc.datasets.stackloss(), small_sample=False, **options)
+    return lambda: estimator(STACK, rc.datasets.stackloss(), **options)
 
 
 def stars(estimator, **options):
-    return lambda: estimator(STARS, rc.datasets.stars(), small_sample=False, **options)
+    return lambda: estimator("light ~ temperature", rc.datasets.stars(), **options)
 
 
 def affairs(**options):
-    return lambda: rc.tobit(AFFAIRS, rc.datasets.affairs(), left=0, small_sample=False, **options)
+    return lambda: rc.tobit(AFFAIRS, rc.datasets.affairs(), left=0, **options)
 
 
 def banded_stackloss():
     data = rc.datasets.stackloss()
     low = 4 * np.floor(data["stack_loss"] / 4)
-    data = data.assign(low=low, high=low + 4)
-    return rc.intreg("low + high ~ air_flow", data, cov="robust", small_sample=False)
+    return rc.intreg("low + high ~ air_flow", data.assign(low=low, high=low + 4), cov="robust")
 
 
 FITS = {

@@ -46,6 +46,7 @@ def _of_all_rows(fit: LikelihoodResults) -> Reference:
         "log": dist in _LOG_LAWS,
         "df": fit.options["df"] or (4 if dist == "t" else None),
         "fixed_scale": 1 if dist == "exponential" else fit.options["scale"],
+        "scale_formula": model is not None,
         "truncated": censoring.truncated,
     }
     if fit.estimator != "intreg" and not censoring.counts["interval"]:
@@ -66,7 +67,6 @@ def _of_all_rows(fit: LikelihoodResults) -> Reference:
         fit=adapter,
         restart="restart_likelihood",
         objective="objective_likelihood",
-        corrects=True,
         data=data,
         options=options,
         ours=_answer(fit, free_scale=options["fixed_scale"] is None),

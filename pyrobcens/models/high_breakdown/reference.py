@@ -44,7 +44,6 @@ def high_breakdown(fit: HighBreakdownResults) -> Reference:
         restart="restart_lmrob",
         objective="objective_lmrob",
         may_tie=fit.scale == 0,
-        corrects=True,
         data=data,
         options=options,
         ours=ours,

@@ -19,7 +19,6 @@ def least_squares(fit: LeastSquaresResults) -> Reference:
     return Reference(
         title="stats::lm",
         fit="fit_lm",
-        corrects=True,
         data=data,
         options=common_options(fit),
         ours=ours,

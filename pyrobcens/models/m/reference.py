@@ -48,7 +48,6 @@ def m(fit: MResults) -> Reference:
         restart=f"restart_{name}",
         objective="objective_fixed_m" if fixed else None,
         may_tie=fixed,
-        corrects=True,
         several_roots=isinstance(loss, BoundedLoss),
         data=data,
         options=options,

@@ -14,11 +14,14 @@ from pyrobcens.auditing.reference import (
     written_out,
 )
 from pyrobcens.core.linalg import total
-from pyrobcens.models.quantile.covariance import LEAST_GUARDED_SCALE, bandwidth
+from pyrobcens.models.quantile.covariance import LEAST_GUARDED_SCALE
+from pyrobcens.models.quantile.density import bandwidth, corrected_bandwidth
 from pyrobcens.models.quantile.lav_solver import fit_lav
+from pyrobcens.models.quantile.small_sample import QuantileSample
 from pyrobcens.results.robust import RobustResults
 
 _SUMMARY_FORMS = {"nid": "nid", "kernel": "ker", "iid": "iid"}
+_CORRECTED_FORMS = _SUMMARY_FORMS | {"robust": "nid"}
 # Above this scale the threshold in R's nid errors is lost in the rounding of the spacings.
 _MOST_GUARDED_SCALE = 2.0**14
 # Up to this size crq answers in a fraction of a second, unless it cycles for ever.
@@ -33,6 +36,7 @@ def lav(fit: RobustResults) -> Reference:
         data["w"] = common_data(fit)["w"]
     keep_unit = form == "nid" and LEAST_GUARDED_SCALE < fit.scale < _MOST_GUARDED_SCALE
     own = {"tau": fit.options["quantile"], "se": form, "keep_unit": keep_unit}
+    own["form"] = _CORRECTED_FORMS[fit.options["cov"]]
     return Reference(
         title="quantreg::rq",
         fit="fit_rq",
@@ -52,16 +56,20 @@ def _behind_the_density(fit: RobustResults) -> dict[str, Any]:
     They need not be unique, so R must be able to verify ours and go on from them.
     """
     design, q, kind = fit.design, fit.options["quantile"], fit.covariance.kind
+    sampling = design.sampling
     if kind == "nid":
-        rows, h = design.rows(), bandwidth(q, fit.nobs)
+        rows, h, name = design.rows(), bandwidth(q, fit.nobs), "coef"
+        if sampling.small_sample:
+            sample = QuantileSample(rows, fit._coef, q, sampling)
+            h, name = corrected_bandwidth(sample), "small"
         below, above = (design.basis.coefficients(fit_lav(rows, t).coef) for t in (q - h, q + h))
-        return {"coef_below": below, "coef_above": above}
-    if kind == "iid":
-        if design.sampling.clusters is not None:
-            fit = fit.refit(replace(design, sampling=replace(design.sampling, clusters=None)))
+        return {f"{name}_below": below, f"{name}_above": above}
+    if kind == "iid" and not sampling.small_sample:
+        if sampling.clusters is not None:
+            fit = fit.refit(replace(design, sampling=sampling.clustered_by()))
         # The covariance is q (1 - q) sparsity^2 (X'WX)^-1, so the variances of the fitted values
         # add up to p times that factor.
-        table, weights = fit.predict(interval="confidence"), design.sampling.weights
+        table, weights = fit.predict(interval="confidence"), sampling.weights
         variance = total(table["std_error"].to_numpy() ** 2, weights) / len(design.names)
         return {"sparsity": np.sqrt(variance / (q * (1 - q)))}
     return {}

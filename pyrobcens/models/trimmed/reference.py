@@ -51,7 +51,6 @@ def _by_lqs(fit: RobustResults, method: str, restart: str) -> Reference:
         restart=restart,
         objective="objective_trimmed",
         may_tie=True,
-        corrects=True,
         data=data,
         options=options,
         ours=ours,
