@@ -31,7 +31,7 @@ _LEAST_COUNT, _MOST_COUNT = 0.2, 1e14
 
 
 class Regression(NamedTuple):
-    """That of each estimated eta on ``log s``, with the t interval for what it leaves.
+    """That of each estimated eta on ``log s``, with the interval for what it leaves.
 
     Unless it is `model_based`, with one scale for all rows, the slope is too noisy to carry the
     bias of s over to eta, and the width does not follow sigma.
@@ -104,7 +104,6 @@ def contour_limits(
         ratio, part = pivot.take(rows).ratio(scores), target.take(rows)
         if on_scale.model_based:
             along, across = ratio - 1, np.sin(_ANGLES) * ratio
-            across /= _at_peak(across, across)  # t has allowed for the error in s already
         else:
             along, across = ratio - pivot.take(rows).ratio(0.0), np.sin(_ANGLES)
         etas = eta[rows] + on_scale.slope[rows] * along + on_scale.half_width[rows] * across

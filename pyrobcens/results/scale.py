@@ -15,6 +15,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.leverage import Leverages
+from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.pivots import Regression, ScalePivot
 
 
@@ -66,8 +67,10 @@ class EstimatedScale:
         V = covariance.leading(p + W.shape[1])
         slope = np.vecdot(gradients @ V[:p, p:], W) / np.vecdot(W @ V[p:, p:], W)
         left_over = covariance.standard_errors(np.hstack([gradients, -slope[:, None] * W]))
+        if covariance.kind == "classical" and self.coef is None:  # given sigma, so z and not t
+            return Regression(slope, critical_value(alpha, np.inf) * left_over, model_based=True)
         half_width = covariance.half_widths(gradients, left_over, alpha)
-        return Regression(slope, half_width, covariance.kind == "classical" and self.coef is None)
+        return Regression(slope, half_width, model_based=False)
 
     def table(self, estimates: Floats, index: pd.Index, alpha: float) -> pd.DataFrame:
         """The coefficients of a scale formula, with tests and intervals that allow for their bias.

@@ -111,7 +111,7 @@ class Target:
         """The prediction alone, which is infinite where a mean does not exist."""
         if not (infinite := self._has_no_mean(sigma)).any():
             return self(eta, sigma).value
-        return np.where(infinite, np.inf, self(eta, np.where(infinite, 0.0, sigma)).value)
+        return np.where(infinite, np.inf, self(eta, np.where(infinite, 0.5, sigma)).value)
 
     def _has_no_mean(self, sigma: Floats) -> Bools:
         is_mean = _OUTCOMES[self.kind] in (outcomes.Uncensored, outcomes.Observed)

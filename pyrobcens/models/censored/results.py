@@ -181,6 +181,8 @@ class LikelihoodResults(CensoredResults):
         if self._scale_coef is not None:
             raise DataError("Test a scale formula with lr_test() against the fit without it.")
         statistic, df = constant_variance_statistic(*self._gaussian_fit())
+        if self.design.sampling.small_sample:  # residuals have fewer degrees of freedom than errors
+            statistic *= 1 - self._used_share
         return HypothesisTest("Conditional-moment test", "the variance is constant", statistic, df)
 
     def _facts(self) -> Facts:

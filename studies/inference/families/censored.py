@@ -156,7 +156,7 @@ def subject(name: str, model: Model, *scenarios: s.Scenario) -> Subject:
 
 S = s.Scenario
 FEW = (S(20, 2), S(20, 5), S(100, 25))
-MOMENTS = (*FEW, S(50, 12), S(100, 5, "lognormal"), S(40, 5, "small cell"), S(500, 3))
+MOMENTS = (*FEW, S(60, 15, "groups"), S(100, 5, "lognormal"), S(40, 5, "small cell"), S(500, 3))
 ALTERNATIVES = (S(100, 3, errors="t3"), S(100, 3, errors="uneven"))
 SUBJECTS = [
     subject("tobit", Model(), *s.GAUSSIAN),

@@ -155,6 +155,14 @@ def test_the_summary_tests_the_assumptions_where_it_can():
         assert "Normality" not in str(rc.tobit("y ~ x", d, left=0, **options).summary())
 
 
+def test_the_test_of_constant_variance_holds_its_level_in_groups_of_four():
+    rng, X, rejected = np.random.default_rng(0), np.eye(15)[np.arange(60) % 15][:, 1:], 0
+    for _ in range(200):
+        low = 1.5 * np.floor(rng.normal(size=60) / 1.5)
+        rejected += rc.intreg(X=X, y=(low, low + 1.5)).heteroscedasticity_test().pvalue < 0.05
+    assert rejected <= 16
+
+
 def test_upper_limits_cover_with_a_quarter_as_many_columns_as_rows():
     rng, covered = np.random.default_rng(0), []
     truth = [1.5, np.exp(1.5**2 / 2), np.exp(1.5 * stats.norm.ppf(0.95))]
