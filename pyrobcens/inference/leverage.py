@@ -28,6 +28,8 @@ _SATURATED = 0.999
 # than the rows. At worst that takes 100, or 33, degrees of freedom for many. They avoid simple
 # fractions, on which balanced designs would sit and rounding would decide.
 _INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.00997, 0.02993
+# A row with less than this share of a typical leverage is no unit: underflow must not decide that.
+_NEGLIGIBLE_ROW = 1e-6
 # So few clusters are cheap to treat one by one, whatever their leverage.
 _FEW_CLUSTERS = 100
 # An eigenvalue below this share of the largest is zero.
@@ -59,14 +61,18 @@ class Leverages:
         """``sum score score' / (1 - h)``."""
 
         def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float]:
-            repeats, scaling = self._case_weights(block)
-            h = self._leverages(block) * scaling
-            meat = gram(self.scores(block), repeats * scaling**2 * _inflation(h, saturated=0.0))
-            found = [np.zeros((0, 3 + self._whitener.shape[1]))]
+            h = self._scaled(block, self._leverages(block))
+            inflation = self._scaled(block, _inflation(h, saturated=0.0))
+            meat = gram(self.scores(block), block.weighted(inflation))
+            found = np.zeros((0, 3 + self._whitener.shape[1]))
             if (at := np.flatnonzero(h > _INFLUENTIAL_ROW)).size:
-                axes = _root_information(block.take(at), scaling[at]) @ self._whitener
-                found = [np.column_stack([h[at], repeats[at], scaling[at], axes])]
-            return meat, found, float(repeats @ (h > 0)), float((repeats * scaling) @ h)
+                own, ones = block.take(at), np.ones(len(at))
+                scaling = self._scaled(own, ones)
+                axes = _root_information(own, scaling) @ self._whitener
+                found = np.column_stack([h[at], own.weighted(ones) / scaling, scaling, axes])
+            counted = h > _NEGLIGIBLE_ROW / self.rows.count
+            units = counted.sum() if self.sampled else block.total(counted)
+            return meat, [found], float(units), float(block.total(h))
 
         meat, found, units, scaled_trace = self._rows.sum(sums)
         h, repeats, scaling = (table := np.vstack(found))[:, :3].T
@@ -128,10 +134,9 @@ class Leverages:
         """``d x' (sum d x x')^-1 x`` for each row, before case weights."""
         return leverages(block.X, self._whitener) * block[_WORKING]
 
-    def _case_weights(self, block: ArrayRows) -> tuple[Floats, Floats]:
-        """How often each row is repeated, and what its score is multiplied by."""
-        ones = np.ones(len(block.y))
-        return (ones, block.weighted(ones)) if self.sampled else (block.weighted(ones), ones)
+    def _scaled(self, block: ArrayRows, values: Floats) -> Floats:
+        """A block's `values`, times its sampling weights if it has any."""
+        return block.weighted(values) if self.sampled else values
 
     def _spectra(self, column: str, chosen: Bools) -> list[tuple[Floats, Floats]]:
         """For each chosen cluster, the eigenvalues of K and its axes, as rows."""
@@ -194,7 +199,7 @@ class Leverages:
 
 def _inflation(h: Floats, saturated: float) -> Floats:
     """``1 / (1 - h)``, or the given value where h is all but one."""
-    return np.where(h > _SATURATED, saturated, 1 / (1 - np.minimum(h, _SATURATED)))
+    return np.divide(1, 1 - h, out=np.full(len(h), saturated), where=h <= _SATURATED)
 
 
 def _root_information(block: ArrayRows, case_weights: Floats) -> Floats:

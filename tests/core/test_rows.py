@@ -13,7 +13,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.core.scales import upper_median
 from pyrobcens.models.high_breakdown.s_solver import fit_s
-from pyrobcens.models.m.covariance import robust_covariance
+from pyrobcens.models.m.covariance import influence
 from pyrobcens.models.m.solver import fit_m
 
 N = 2 * BLOCK_ROWS + 100
@@ -105,7 +105,8 @@ def test_m_and_its_cluster_covariance_need_only_the_interface(rows):
     )
     whole, split = (fit_m(held, rc.Huber(), np.zeros(3)) for held in (rows, partitioned(rows)))
     assert_allclose([*split.coef, split.scale], [*whole.coef, whole.scale], rtol=1e-9)
-    assert_allclose(*(robust_covariance(e, sampling).conditioned for e in (whole, split)))
+    for each in (replace(sampling, small_sample=flag) for flag in (False, True)):
+        assert_allclose(*(influence(e, each).covariance(each).conditioned for e in (whole, split)))
 
 
 def test_s_needs_only_the_interface(rows):
