@@ -151,7 +151,9 @@ class AnswerComparison:
             # With a variance of zero, the statistic is rounding error's to decide.
             if key == _beside(key, "p"):
                 same |= self.theirs[_beside(key, "se")] == 0
-            if key.removeprefix(CORRECTED) in COVARIANCE_KEYS and "scale" not in key:
+            if key == _beside(key, "scale_se"):
+                same |= np.isnan(values) & (r_values <= NEGLIGIBLE_ERROR / self._observations**0.5)
+            elif key.removeprefix(CORRECTED) in COVARIANCE_KEYS:
                 void = np.pad(
                     self._only_rounding(key), (0, len(values) - len(self.reference.names))
                 )
