@@ -34,6 +34,11 @@ class Sampling:
     small_sample: bool = False
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether the weights are sampling weights, which scale a score and do not repeat it."""
+        return self.weight_type == "sampling"
+
+    @property
     def nobs(self) -> float:
         """The number of observations, of which a frequency weight makes several."""
         if self.weights is None or self.weight_type != "frequency":

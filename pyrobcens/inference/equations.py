@@ -16,6 +16,7 @@ from pyrobcens.core.linalg import gram
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.core.sampling import CELL, CLUSTER, CROSSED, Sampling
 from pyrobcens.inference.covariance import Covariance, residual_df
+from pyrobcens.inference.information import Information
 from pyrobcens.inference.leverage import Leverages
 from pyrobcens.inference.satterthwaite import Satterthwaite
 
@@ -42,6 +43,8 @@ class EstimatingEquations:
         Whether the asymptotic covariance carries the factor m / (m - p).
     working_weights : callable
         A block's weights d in the information ``sum d x x'``, from which its leverages follow.
+    information : Information, optional
+        That information, if the bread has needed it already.
     """
 
     rows: Rows
@@ -50,6 +53,7 @@ class EstimatingEquations:
     observations: float = np.inf
     hc1: bool = False
     working_weights: RowFunction = _unit_weights
+    information: Information | None = None
 
     def __sub__(self, other: EstimatingEquations) -> EstimatingEquations:
         """The stacked equations of two estimates from the same rows, for their difference."""
@@ -60,8 +64,8 @@ class EstimatingEquations:
         )
 
     def leverages(self, sampling: Sampling) -> Leverages:
-        sampled = sampling.weight_type == "sampling"
-        return Leverages(self.rows, self.scores, self.working_weights, sampled)
+        own = Information(self.rows, self.working_weights, sampling.is_sampled)
+        return Leverages(self.information or own, self.scores)
 
     def meat(self, sampling: Sampling) -> Floats:
         """The asymptotic variance of the summed scores.

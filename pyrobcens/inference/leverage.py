@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
-from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import gram, leverages
-from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
+from pyrobcens.core.linalg import gram
+from pyrobcens.core.rows import ArrayRows, RowFunction
+from pyrobcens.inference.information import WORKING, Information, leverage
 from pyrobcens.inference.satterthwaite import Satterthwaite
 
 # With this share of the information in some direction, a unit is fitted exactly there, as the only
@@ -34,7 +34,6 @@ _NEGLIGIBLE_ROW = 1e-6
 _FEW_CLUSTERS = 100
 # An eigenvalue below this share of the largest is zero.
 _ZERO = 1e-14
-_WORKING = "working weight"
 
 
 class Meat(NamedTuple):
@@ -46,35 +45,30 @@ class Meat(NamedTuple):
 
 @dataclass(frozen=True)
 class Leverages:
-    """Scores, whose first p columns are multiples of x, with their working weights d.
+    """Scores, whose first p columns are multiples of x, with the information that they rest on."""
 
-    `sampled` says that the case weights are sampling weights, which scale a score, and not
-    frequencies, which repeat it.
-    """
-
-    rows: Rows
+    information: Information
     scores: Callable[[ArrayRows], Floats]
-    working_weights: RowFunction
-    sampled: bool
 
     def row_meat(self) -> Meat:
         """``sum score score' / (1 - h)``."""
+        information, T = self.information, self.information.whitener
 
         def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float]:
-            h = self._scaled(block, self._leverages(block))
-            inflation = self._scaled(block, _inflation(h, saturated=0.0))
+            h = leverage(block)
+            inflation = information.scaled(block, _inflation(h, saturated=0.0))
             meat = gram(self.scores(block), block.weighted(inflation))
-            found = np.zeros((0, 3 + self._whitener.shape[1]))
+            found = np.zeros((0, 3 + T.shape[1]))
             if (at := np.flatnonzero(h > _INFLUENTIAL_ROW)).size:
                 own, ones = block.take(at), np.ones(len(at))
-                scaling = self._scaled(own, ones)
-                axes = _root_information(own, scaling) @ self._whitener
+                scaling = information.scaled(own, ones)
+                axes = _root_information(own, scaling) @ T
                 found = np.column_stack([h[at], own.weighted(ones) / scaling, scaling, axes])
-            counted = h > _NEGLIGIBLE_ROW / self.rows.count
-            units = counted.sum() if self.sampled else block.total(counted)
+            counted = h > _NEGLIGIBLE_ROW / information.rows.count
+            units = counted.sum() if information.sampled else block.total(counted)
             return meat, [found], float(units), float(block.total(h))
 
-        meat, found, units, scaled_trace = self._rows.sum(sums)
+        meat, found, units, scaled_trace = information.with_distances.sum(sums)
         h, repeats, scaling = (table := np.vstack(found))[:, :3].T
         axes, starts = table[:, 3:], np.arange(len(h))
         return self._finish(meat, axes, h, starts, repeats, scaling, units, scaled_trace)
@@ -86,24 +80,27 @@ class Leverages:
         and otherwise at most 1.5% too much. So are the scores of scale parameters, by the mean
         eigenvalue.
         """
-        rows, p = self._rows, self.rows.shape[1]
+        information, T = self.information, self.information.whitener
+        p = len(T)
+
+        def totals(values: RowFunction) -> Floats:
+            by_cluster = information.with_distances.sum_by
+            return by_cluster(column, clusters, lambda block: values(block)[:, None])[:, 0]
+
         if clusters <= _FEW_CLUSTERS:
             spectra = self._spectra(column, np.ones(clusters, bool))
             traces = np.array([values.sum() for values, _ in spectra])
             spectra, influential = [each for each in spectra if each[0].size], traces > 0
         else:
-            traces = rows.sum_by(column, clusters, lambda b: self._leverages(b)[:, None])[:, 0]
+            traces = totals(lambda b: leverage(b) / information.scaled(b, np.ones(len(b.y))))
             spectra = self._spectra(column, influential := traces > _INFLUENTIAL_CLUSTER)
-        scaled_traces, raw = traces, rows.sum_by(column, clusters, self.scores)
-        if self.sampled:
-            scaled_traces = rows.sum_by(
-                column, clusters, lambda b: b.weighted(self._leverages(b))[:, None]
-            )[:, 0]
+        scaled_traces = totals(leverage) if information.sampled else traces
+        raw = information.rows.sum_by(column, clusters, self.scores)
         scores = raw / np.sqrt(1 - np.where(influential, traces / p, traces).clip(max=0.5))[:, None]
         for g, (values, axes) in zip(np.flatnonzero(influential), spectra, strict=True):
             # Along an axis a of K, whose squared length is its eigenvalue.
             gain = (np.sqrt(_inflation(values, saturated=0.0)) - 1) / values
-            change = (gain * (axes @ (raw[g, :p] @ self._whitener))) @ axes
+            change = (gain * (axes @ (raw[g, :p] @ T))) @ axes
             scores[g, :p] = raw[g, :p] + change @ self._root
         sizes = np.array([len(values) for values, _ in spectra], np.intp)
         return self._finish(
@@ -118,29 +115,14 @@ class Leverages:
         )
 
     @cached_property
-    def _rows(self) -> Rows:
-        return self.rows.assign(**{_WORKING: self.working_weights})
-
-    @cached_property
-    def _whitener(self) -> Floats:
-        return whitener(self._rows, lambda block: block[_WORKING])
-
-    @cached_property
     def _root(self) -> Floats:
         """It takes a whitened score back."""
-        return np.asarray(np.linalg.pinv(self._whitener), float)
-
-    def _leverages(self, block: ArrayRows) -> Floats:
-        """``d x' (sum d x x')^-1 x`` for each row, before case weights."""
-        return leverages(block.X, self._whitener) * block[_WORKING]
-
-    def _scaled(self, block: ArrayRows, values: Floats) -> Floats:
-        """A block's `values`, times its sampling weights if it has any."""
-        return block.weighted(values) if self.sampled else values
+        return np.asarray(np.linalg.pinv(self.information.whitener), float)
 
     def _spectra(self, column: str, chosen: Bools) -> list[tuple[Floats, Floats]]:
         """For each chosen cluster, the eigenvalues of K and its axes, as rows."""
-        (n, p), count, T = self.rows.shape, np.count_nonzero(chosen), self._whitener
+        rows, T = self.information.with_weights, self.information.whitener
+        (n, p), count = rows.shape, np.count_nonzero(chosen)
         # Numbers this small are sorted by counting. The other clusters come last.
         places = np.where(chosen, np.cumsum(chosen) - 1, count).astype(np.min_scalar_type(count))
 
@@ -154,9 +136,9 @@ class Leverages:
         if not count:
             return []
         if count * p <= n:  # the clusters' Gram matrices take less room than the rows
-            grams = self._rows.sum(lambda block: np.array([Z.T @ Z for Z in pieces(block)]))
+            grams = rows.sum(lambda block: np.array([Z.T @ Z for Z in pieces(block)]))
             return [_spectrum(K) for K in T.T @ grams @ T]
-        by_block = self._rows.sum(lambda block: [pieces(block)])
+        by_block = rows.sum(lambda block: [pieces(block)])
         return [_spectrum_of_rows(np.vstack(own) @ T) for own in zip(*by_block, strict=True)]
 
     def _finish(
@@ -171,7 +153,7 @@ class Leverages:
         scaled_trace: float,
     ) -> Meat:
         """Give saturated directions the variance of the others, and pool the remaining units."""
-        T, (p, rank) = self._whitener, self._whitener.shape
+        p, rank = (T := self.information.whitener).shape
         each = np.repeat(repeats, np.diff(starts, append=len(axes)))
         saturated = values > _SATURATED
         if saturated.any():
@@ -181,7 +163,7 @@ class Leverages:
         left = np.trace(pooled)
         if left > _INFLUENTIAL_ROW**2:
             pooled *= (scaled_trace - (each * scaling) @ values) / left
-        mean = self._rows.sum(lambda block: block.cross(block[_WORKING]))
+        mean = self.information.with_weights.sum(lambda block: block.cross(block[WORKING]))
         return Meat(
             meat,
             Satterthwaite(
@@ -204,7 +186,7 @@ def _inflation(h: Floats, saturated: float) -> Floats:
 
 def _root_information(block: ArrayRows, case_weights: Floats) -> Floats:
     """Each row times the root of its working and case weights."""
-    return (block.X.T * np.sqrt(block[_WORKING] * case_weights)).T
+    return (block.X.T * np.sqrt(block[WORKING] * case_weights)).T
 
 
 def _spectrum(K: Floats) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from pyrobcens.core.linalg import gram
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.information import Information
 from pyrobcens.inference.leverage import Leverages
 from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.pivots import Regression, ScalePivot
@@ -81,7 +82,9 @@ class EstimatedScale:
         jacobian = self.design.scale_model.basis.jacobian
         sampled = self.design.sampling.weight_type == "sampling"
         rows = ArrayRows(self._columns(), self.design.y, self.weights)
-        leverages = Leverages(rows, lambda b: b.X, lambda b: np.ones(len(b.y)), sampled)
+        leverages = Leverages(
+            Information(rows, lambda b: np.ones(len(b.y)), sampled), lambda b: b.X
+        )
         own = leverages.row_meat().satterthwaite
         own = replace(own, whitener=self._gradients(own.whitener.T).T)
         covariance = replace(self.covariance, satterthwaite=(*self.covariance.satterthwaite, own))

@@ -12,15 +12,13 @@ from math import sqrt
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.losses.families import Bisquare
-from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.inference.information import WORKING, leverage
 from pyrobcens.models.m.covariance import influence
 from pyrobcens.models.m.estimate import MALLOWS, MEstimate, centred_on
-from pyrobcens.models.m.shrinkage import leverage_of, long_rows
 from pyrobcens.models.m.solver import fit_m
 
 # A loss of less than the first Gaussian efficiency is anchored on one of the second.
@@ -36,21 +34,13 @@ def is_efficient(estimate: MEstimate) -> bool:
     return estimate.loss.efficiency >= _LEAST_EFFICIENCY
 
 
-def is_ample(equations: EstimatingEquations, inverse_hessian: Floats, sampling: Sampling) -> bool:
+def is_ample(equations: EstimatingEquations, sampling: Sampling) -> bool:
     """Whether every coefficient rests on so many rows that no anchor is needed."""
-    rows, weights = equations.rows, equations.working_weights
-    if sampling.nobs < _AMPLE_ROWS * rows.shape[1]:
+    if sampling.nobs < _AMPLE_ROWS * equations.rows.shape[1]:
         return False
-    blocks = long_rows(rows, _INFLUENTIAL / np.linalg.norm(inverse_hessian, 2), sampling)
-    if not blocks:
-        return True
-    T = whitener(rows, weights)
-
-    def information(block: ArrayRows) -> Floats:
-        d = weights(block)
-        return block.gram(d * (leverage_of(block, d, T, sampling) > _INFLUENTIAL))
-
-    influential = np.sum([information(block) for block in blocks], axis=0)
+    information = equations.leverages(sampling).information
+    T, blocks = information.whitener, information.rows_above(_INFLUENTIAL, leverage)
+    influential = sum((b.gram(b[WORKING]) for b in blocks), np.zeros((len(T), len(T))))
     return bool(np.linalg.norm(T.T @ influential @ T, 2) <= _SLIGHT_SHARE)
 
 

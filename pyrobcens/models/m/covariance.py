@@ -19,6 +19,7 @@ from pyrobcens.core.sampling import Sampling
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.inference.information import Information
 from pyrobcens.models.m.estimate import MALLOWS, MEstimate
 from pyrobcens.models.m.shrinkage import shrunk_derivatives
 
@@ -42,17 +43,19 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
     allows for the error in an S-scale, whose residuals are ``s u0``. Other scales count as known.
     """
     rows, loss, s, equation = estimate.rows, estimate.loss, estimate.scale, estimate.scale_equation
-    equations = partial(
-        EstimatingEquations, rows, observations=rows.count, working_weights=estimate.working_weights
-    )
+    information = Information(rows, estimate.working_weights, sampling.is_sampled)
+    equations = partial(EstimatingEquations, rows, observations=rows.count, information=information)
+
+    def inverted(hessian: Floats, drift: Floats) -> tuple[Floats, Floats]:
+        shrunk = sampling.small_sample and shrunk_derivatives(estimate, hessian, drift, information)
+        return shrunk or (_inverse_hessian(estimate, hessian), drift)
 
     def psi(block: ArrayRows) -> Floats:
         return estimate.with_mallows(block, loss.psi(estimate.standardized(block)))
 
     if equation is None:
         hessian = rows.sum(lambda b: b.gram(estimate.slopes(b)))
-        shrunk = shrunk_derivatives(estimate, hessian, np.zeros(len(hessian)), sampling)
-        inverse = shrunk[0] if shrunk else _inverse_hessian(estimate, hessian)
+        inverse, _ = inverted(hessian, np.zeros(len(hessian)))
         return equations(s * inverse, lambda b: (b.X.T * psi(b)).T)
 
     def u0(block: ArrayRows) -> Floats:
@@ -69,8 +72,7 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
         return result.T
 
     hessian, drift, growth = rows.sum(derivatives)
-    shrunk = shrunk_derivatives(estimate, hessian, drift, sampling)
-    inverse, drift = shrunk or (_inverse_hessian(estimate, hessian), drift)
+    inverse, drift = inverted(hessian, drift)
     # With no row on the slope of chi, the scale does not respond to any one of them.
     return equations(s * np.column_stack([inverse, -inverse @ drift / (growth or np.inf)]), scores)
 

@@ -95,8 +95,7 @@ def _robust_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:
     if not sampling.small_sample:
         return asymptotic_covariance(estimate, sampling)
     equations = influence(estimate, sampling)
-    inverse_hessian = equations.bread[:, : len(estimate.coef)] / estimate.scale
-    if is_efficient(estimate) or is_ample(equations, inverse_hessian, sampling):
+    if is_efficient(estimate) or is_ample(equations, sampling):
         return equations.covariance(sampling)
     return anchored_covariance(estimate.coef, anchor_of(estimate), sampling)
 

@@ -19,6 +19,7 @@ from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.inference.information import Information
 from pyrobcens.models.m.anchor import anchored_covariance, is_ample
 from pyrobcens.models.m.covariance import UndeterminedError
 from pyrobcens.models.trimmed.corrections import (
@@ -193,16 +194,16 @@ def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
     else:
         inherited = inherited_influence(cut, squares / (count - p), h / count)
         scored = rows.with_columns(kept=kept, score=(kept + inherited * closest) * residuals)
+        sampling = design.sampling
         equations = EstimatingEquations(
             scored,
             root @ root.T,
             lambda b: (b.X.T * b["score"]).T,
             count,
             hc1=True,
-            working_weights=lambda b: b["kept"].astype(float),
+            information=Information(scored, lambda b: b["kept"].astype(float), sampling.is_sampled),
         )
-        sampling = design.sampling
-        if sampling.small_sample and not is_ample(equations, equations.bread, sampling):
+        if sampling.small_sample and not is_ample(equations, sampling):
             covariance = _anchored_covariance(raw, rows, coef)
         else:
             covariance = equations.covariance(sampling)

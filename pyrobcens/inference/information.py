@@ -1,0 +1,62 @@
+"""The information ``sum d x x'`` of a fit with working weights d, and each row's share of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.least_squares import whitener
+from pyrobcens.core.linalg import leverages
+from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
+
+#: The columns that hold d, and ``x' (sum d x x')^-1 x`` times any sampling weight.
+WORKING, DISTANCE = "working weight", "distance"
+
+
+@dataclass(frozen=True)
+class Information:
+    """Each part costs a pass over the rows, which is made on first use.
+
+    `sampled` says that the case weights are sampling weights, which scale an observation's score
+    and leverage, and not frequencies, which repeat it.
+    """
+
+    rows: Rows
+    working_weights: RowFunction
+    sampled: bool
+
+    @cached_property
+    def with_weights(self) -> Rows:
+        return self.rows.assign(**{WORKING: self.working_weights})
+
+    @cached_property
+    def whitener(self) -> Floats:
+        return whitener(self.with_weights, lambda block: block[WORKING])
+
+    @cached_property
+    def with_distances(self) -> Rows:
+        def distances(block: ArrayRows) -> Floats:
+            return self.scaled(block, leverages(block.X, self.whitener))
+
+        return self.with_weights.assign(**{DISTANCE: distances})
+
+    def rows_above(self, least: float, values: RowFunction) -> list[ArrayRows]:
+        """In blocks, the few rows whose `values`, such as their `leverage`, exceed `least`."""
+
+        def chosen(block: ArrayRows) -> list[ArrayRows]:
+            at = np.flatnonzero(values(block) > least)
+            return [block.take(at)] if at.size else []
+
+        return self.with_distances.sum(chosen)
+
+    def scaled(self, block: ArrayRows, values: Floats) -> Floats:
+        """A block's `values`, times its sampling weights if it has any."""
+        return block.weighted(values) if self.sampled else values
+
+
+def leverage(block: ArrayRows) -> Floats:
+    """Each observation's share of the information, in a block of `Information.with_distances`."""
+    return block[WORKING] * block[DISTANCE]
