@@ -60,9 +60,7 @@ class Sampling:
         """Weights that multiply a row's loss and sum to `nobs`. Precision weights do not."""
         if self.weights is None or self.weight_type == "precision":
             return None
-        return (
-            self.weights / self.weights.mean() if self.weight_type == "sampling" else self.weights
-        )
+        return self.weights / self.weights.mean() if self.is_sampled else self.weights
 
     @cached_property
     def columns(self) -> dict[str, Ints]:

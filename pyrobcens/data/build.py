@@ -245,7 +245,7 @@ def choose_covariance(cov: str | None, sampling: Sampling, choices: tuple[str, .
         one_of("cov", cov, choices)
     if cov == "cluster" and sampling.clusters is None:
         raise DataError("cov='cluster' needs the clusters: pass cluster=.")
-    if sampling.clusters is None and sampling.weight_type != "sampling":
+    if sampling.clusters is None and not sampling.is_sampled:
         return one_of("cov", choices[0] if cov is None else cov, choices)
     if cov not in (None, "robust", "cluster"):
         cause = "sampling weights" if sampling.clusters is None else "clusters"

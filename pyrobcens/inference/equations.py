@@ -83,7 +83,7 @@ class EstimatingEquations:
             return _positive_part(both - meats[CELL], both + meats[CELL])
         if meats:
             return meats[CLUSTER]
-        squared = sampling.weight_type == "sampling"
+        squared = sampling.is_sampled
         return self.rows.sum(
             lambda b: gram(self.scores(b), b.weighted(b.weights) if squared else b.weights)
         )

@@ -80,7 +80,7 @@ class EstimatedScale:
         """
         assert self.design.scale_model is not None
         jacobian = self.design.scale_model.basis.jacobian
-        sampled = self.design.sampling.weight_type == "sampling"
+        sampled = self.design.sampling.is_sampled
         rows = ArrayRows(self._columns(), self.design.y, self.weights)
         leverages = Leverages(
             Information(rows, lambda b: np.ones(len(b.y)), sampled), lambda b: b.X

@@ -40,7 +40,7 @@ _MOST_ROWS_TESTED = 50_000
 
 def has_independent_rows(design: Design) -> bool:
     """Whether the likelihood is that of the sample, rather than only a criterion to maximise."""
-    return design.sampling.clusters is None and design.sampling.weight_type != "sampling"
+    return design.sampling.clusters is None and not design.sampling.is_sampled
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -94,7 +94,7 @@ class MResults(RobustResults):
         design = self.design
         if self.estimator in ("gm", "rreg"):
             raise DataError(f"A fit by `{self.estimator}` has no deviance test. Use wald_test().")
-        if design.sampling.clusters is not None or design.sampling.weight_type == "sampling":
+        if design.sampling.clusters is not None or design.sampling.is_sampled:
             raise DataError(
                 "The deviance test is not valid with clusters or sampling weights. Use wald_test()."
             )

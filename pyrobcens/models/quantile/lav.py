@@ -90,7 +90,7 @@ def fit_lav_design(design: Design, *, quantile: float, cov: str) -> LavResults:
     if scale <= rows.rounding(fit.coef):
         scale, covariance = 0.0, report_exact_fit(design, fitted_exactly(rows, fit.coef))
     objective = 2 * fit.objective * design.residual_unit
-    if sampling.weights is not None and sampling.weight_type == "sampling":
+    if sampling.weights is not None and sampling.is_sampled:
         objective *= sampling.weights.mean()  # the rows carry them scaled to a mean of one
     return LavResults(
         estimator="lav",

@@ -111,16 +111,12 @@ class QuantileSample:
     def _excess_share(self, marked: Bools) -> float:
         """The share of the observations that are `marked`, less p of them."""
         rows = self.rows
-        count = total(marked, None if self._is_sampled else rows.weights)
+        count = total(marked, None if self.sampling.is_sampled else rows.weights)
         excess = max(count - rows.shape[1], 0)
         return excess and excess / count * float(rows.total(marked)) / rows.count
-
-    @property
-    def _is_sampled(self) -> bool:
-        return self.sampling.weight_type == "sampling"
 
     @property
     def _scaling(self) -> Floats:
         """What multiplies each row's score: a sampling weight does, and a frequency does not."""
         ones = np.ones(len(self.on_fit))
-        return self.rows.weighted(ones) if self._is_sampled else ones
+        return self.rows.weighted(ones) if self.sampling.is_sampled else ones

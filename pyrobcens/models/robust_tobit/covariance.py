@@ -94,7 +94,7 @@ def used_share(rows: ArrayRows, estimate: Estimate, sampling: Sampling) -> float
 
 def with_effective_size(rows: ArrayRows, sampling: Sampling) -> ArrayRows:
     """Sampling weights that sum to Kish's effective size, which small-sample safeguards go by."""
-    if sampling.weight_type != "sampling":
+    if not sampling.is_sampled:
         return rows
     w = rows.weighted(1.0)
     return replace(rows, weights=w * (w.sum() / (w @ w)))

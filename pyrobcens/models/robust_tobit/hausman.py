@@ -127,7 +127,7 @@ def _expected_meat(
     y, eta, ones = rows.y, rows.X @ estimate.coef, np.ones((1, len(rows.y)))
     weights = rows.weighted(ones[0])
     floors, ceilings = limits.likely(y, y, rows[STATUS] < 0, rows[STATUS] > 0, weights)
-    weights = weights**2 if sampling.weight_type == "sampling" else weights
+    weights = weights**2 if sampling.is_sampled else weights
 
     def products(z: Floats, status: Status) -> Floats:
         statuses = np.full(len(z), status, np.int8)
