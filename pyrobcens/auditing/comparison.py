@@ -200,8 +200,11 @@ class AnswerComparison:
         """R's standard errors; where it has none, about those of least squares."""
         if "scale" in key:
             return self.theirs.get(_beside(key, "scale_se"), np.ones(1))
-        simple = self._spread / np.linalg.norm(self.reference.data["X"], axis=0)
-        if (se := _beside(key, "se")) not in self.theirs or self.reference.exact:
+        X = self.reference.data["X"]
+        simple = self._spread / (lengths := np.linalg.norm(X, axis=0))
+        if self.reference.exact:  # nearly collinear columns magnify its rounding
+            return simple * np.linalg.norm(np.linalg.pinv(X / lengths), axis=1)
+        if (se := _beside(key, "se")) not in self.theirs:
             return simple
         return np.fmax(self.theirs[se], SMALLEST_YARDSTICK * simple)
 
