@@ -15,7 +15,7 @@ import numpy as np
 from pyrobcens.core.arrays import Floats, Ints, take_rows
 from pyrobcens.core.exact_fit import is_exact_fit
 from pyrobcens.core.rows import ArrayRows
-from pyrobcens.search.batch import Batch, order_statistic, ridged, row_lengths
+from pyrobcens.search.batch import Batch, better_of, order_statistic, ridged, row_lengths
 from pyrobcens.search.candidates import AS_GOOD_AS_ZERO, SCREENING_STEPS, STRETCH, is_gain
 from pyrobcens.search.driver import Effort, Optimum, best_fit
 
@@ -64,15 +64,18 @@ class LtsCriterion:
 
         A plain step covers only a seventh of the way at Gaussian errors, and stops in the first
         of many shallow dips. So long steps carry the fit over them, and short ones settle it.
+        They can also carry it out of a narrow, deep basin, so a better start is kept.
         """
         residuals = self.batch.residuals(coefs)
+        start = (coefs, self._objectives(residuals)) if steps > SCREENING_STEPS else None
         last = (1.0, STRETCH)[:steps] if steps <= SCREENING_STEPS else _LAST_STEPS
         for stretch in [_LONG_STEP] * (steps - len(last)) + [*last]:
             kept = self._kept(residuals)
             residuals *= kept
             coefs = coefs + stretch * self.batch.steps(kept, residuals)
             residuals = self.batch.residuals(coefs)
-        return coefs, self._objectives(residuals)
+        end = coefs, self._objectives(residuals)
+        return end if start is None else better_of(start, end)
 
     def polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
         """Descend until neither a concentration step nor an exchange of two rows helps."""
