@@ -51,7 +51,7 @@ corrected_m <- function(d, o, answer, psi, s_fit = NULL) {
   if (!o$robust) return(referred_to_t(answer$cov, (n - p) / 2, if (o$psi == "huber") 1 else sqrt(n / (n - p))))
   working <- m_working_weights(d, o, psi, residuals_at(d, answer$coef) / answer$scale)
   if (gaussian_efficiency(psi) >= 0.799 || is_ample(d, o, working))
-    return(m_sandwich(d, o, answer$coef, answer$scale, psi, s_fit))
+    return(m_sandwich(d, o, answer$coef, answer$scale, psi, s_fit, isTRUE(o$median_scale)))
   anchored(d, o, answer$coef, answer$coef, answer$scale, robustbase_psi(o$psi, o$anchor_tuning), s_fit,
            rescalings = if (is.null(s_fit)) 2 else 0)
 }
@@ -80,7 +80,7 @@ anchored <- function(d, o, coef, start, scale, psi, s_fit = NULL, rescalings = 0
   modifyList(corrected, list(cov = corrected$cov + tcrossprod(coef - anchor)))
 }
 
-m_sandwich <- function(d, o, coef, scale, psi, s_fit) {
+m_sandwich <- function(d, o, coef, scale, psi, s_fit, median_scale = FALSE) {
   u <- residuals_at(d, coef) / scale
   working <- m_working_weights(d, o, psi, u)
   slopes <- case_weights(d) * psi(u, deriv = 1)
@@ -96,6 +96,16 @@ m_sandwich <- function(d, o, coef, scale, psi, s_fit) {
   if (!is.null(s_fit)) {
     bread <- cbind(bread, -bread %*% crossprod(d$X, shrunk(slopes * u)) / s_fit$growth)
     scores <- cbind(scores, s_fit$chi - mean(s_fit$chi))
+  }
+  if (median_scale) {
+    # The median of |u| is 0.6745. Its equation is a step, whose slope is taken from a triangle.
+    beyond <- abs(u) / 0.6745 - 1
+    kernel <- case_weights(d) * pmax(1 - abs(beyond), 0)
+    tilt <- crossprod(sign(u) * kernel, d$X) / 0.6745
+    a <- bread %*% crossprod(d$X, shrunk(slopes * u)) / sum(kernel)
+    a <- a / max(1 - drop(tilt %*% a) / scale, 0.5)
+    bread <- cbind(bread + a %*% tilt %*% bread / scale, -a)
+    scores <- cbind(scores, case_weights(d) * pmin(pmax(beyond / 0.02, -0.5), 0.5))
   }
   corrected_sandwich(scores, bread, working, d, o, observations(d, o) - ncol(d$X))
 }

@@ -56,7 +56,9 @@ def anchor_of(estimate: MEstimate) -> MEstimate:
     for _ in range(0 if estimate.scale_equation else _RESCALINGS):
         move = fit_m(rows, loss, move.coef, error_scale(move))
     centred, coef = centred_on(estimate.rows, move.coef), estimate.coef + move.coef
-    return replace(estimate, rows=centred, loss=loss, coef=coef, scale=move.scale)
+    return replace(
+        estimate, rows=centred, loss=loss, coef=coef, scale=move.scale, has_median_scale=False
+    )
 
 
 def anchored_covariance(coef: Floats, anchor: MEstimate, sampling: Sampling) -> Covariance:

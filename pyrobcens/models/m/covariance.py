@@ -21,12 +21,15 @@ from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.information import Information
 from pyrobcens.models.m.estimate import MALLOWS, MEstimate
+from pyrobcens.models.m.scale_score import scale_score
 from pyrobcens.models.m.shrinkage import shrunk_derivatives
 
 # A negative eigenvalue below this share of the largest is no rounding error.
 _NEGATIVE = 1e-12
 # The loss is flat along an axis that has less than this share of reweighting's curvature.
 _FLAT = 1e-8
+# A scale and the coefficients move each other. That may at most double the scale's effect.
+_LEAST_DAMPING = 0.5
 
 
 class UndeterminedError(Exception):
@@ -37,12 +40,13 @@ class UndeterminedError(Exception):
 
 
 def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
-    """``A psi(u) x - a (chi(u0) - mean chi)``: Croux, Dhaene and Hoorelbeke (2003).
+    """``A psi(u) x - a (chi - mean chi)``: Croux, Dhaene and Hoorelbeke (2003).
 
-    ``A = s (sum psi'(u) x x')^-1``. The second term, ``a = A sum psi'(u) u x / sum chi'(u0) u0``,
-    allows for the error in an S-scale, whose residuals are ``s u0``. Other scales count as known.
+    ``A = s (sum psi'(u) x x')^-1``. The second term allows for the error in the scale, which moves
+    the intercept if the errors are skewed. It is there for an S-scale and, in a small sample, for
+    a median that is updated. Other scales count as known.
     """
-    rows, loss, s, equation = estimate.rows, estimate.loss, estimate.scale, estimate.scale_equation
+    rows, s, p = estimate.rows, estimate.scale, len(estimate.coef)
     information = Information(rows, estimate.working_weights, sampling.is_sampled)
     equations = partial(EstimatingEquations, rows, observations=rows.count, information=information)
 
@@ -51,30 +55,28 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
         return shrunk or (_inverse_hessian(estimate, hessian), drift)
 
     def psi(block: ArrayRows) -> Floats:
-        return estimate.with_mallows(block, loss.psi(estimate.standardized(block)))
+        return estimate.with_mallows(block, estimate.loss.psi(estimate.standardized(block)))
 
-    if equation is None:
-        hessian = rows.sum(lambda b: b.gram(estimate.slopes(b)))
-        inverse, _ = inverted(hessian, np.zeros(len(hessian)))
+    if (scale := scale_score(estimate, sampling.small_sample)) is None:
+        inverse, _ = inverted(rows.sum(lambda b: b.gram(estimate.slopes(b))), np.zeros(p))
         return equations(s * inverse, lambda b: (b.X.T * psi(b)).T)
 
-    def u0(block: ArrayRows) -> Floats:
-        return block.residuals(equation.coef - estimate.coef) * (1 / s)
-
-    def derivatives(block: ArrayRows) -> tuple[Floats, Floats, float]:
-        slope, (_, growth) = estimate.slopes(block), equation.loss.chi_terms(u0(block))
-        return block.gram(slope), block.cross(slope * block.y) / s, block.total(growth)
+    def derivatives(block: ArrayRows) -> tuple[Floats, Floats, float, Floats | float]:
+        slope = estimate.slopes(block)
+        return block.gram(slope), block.cross(slope * block.y) / s, *scale.derivatives(block)
 
     def scores(block: ArrayRows) -> Floats:
-        result = np.empty((rows.shape[1] + 1, len(block.y)))
+        result = np.empty((p + 1, len(block.y)))
         np.multiply(block.X.T, psi(block), out=result[:-1])
-        result[-1] = equation.loss.chi(u0(block)) - equation.target(rows)
+        result[-1] = scale.values(block)
         return result.T
 
-    hessian, drift, growth = rows.sum(derivatives)
+    hessian, drift, growth, tilt = rows.sum(derivatives)
     inverse, drift = inverted(hessian, drift)
     # With no row on the slope of chi, the scale does not respond to any one of them.
-    return equations(s * np.column_stack([inverse, -inverse @ drift / (growth or np.inf)]), scores)
+    a, tilt = inverse @ drift / (growth or np.inf), np.broadcast_to(tilt, p)
+    a /= max(1 - a @ tilt, _LEAST_DAMPING)
+    return equations(s * np.column_stack([inverse + np.outer(a, tilt @ inverse), -a]), scores)
 
 
 def asymptotic_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:

@@ -44,6 +44,7 @@ class MEstimate:
     scale: float
     scale_equation: ScaleEquation | None = None
     has_mallows_weights: bool = False
+    has_median_scale: bool = False  # the median of these very residuals
     has_design_scale: bool = False  # which allows for each row's leverage already
 
     @classmethod

@@ -32,6 +32,7 @@ def m(fit: MResults) -> Reference:
     in_mass = loss.name in ("huber", "bisquare", "hampel")
     options = common_options(fit) | {
         "psi": loss.name,
+        "median_scale": not fixed,
         "constants": loss.constants,
         "anchor_tuning": anchor_tuning(loss),
         "tuning": unless_default(loss, m_loss(loss.name)) if in_mass else loss.constants,

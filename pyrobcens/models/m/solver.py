@@ -79,7 +79,7 @@ def fit_m(rows: Rows, loss: Loss, start: Floats, scale: float | None = None) -> 
             return fit_m(rows, loss, coef)
         centred = centred_on(centred, move)
     exact = collapsed_fit(rows, loss, coef, scale) if updated else None
-    return exact or MEstimate(centred, loss, coef, scale)
+    return exact or MEstimate(centred, loss, coef, scale, has_median_scale=updated)
 
 
 def _solve(centred: Rows, loss: Loss, updated: bool, scale: float) -> tuple[Floats, float, float]:

@@ -44,6 +44,14 @@ def test_the_corrected_sandwich(data, estimator):
         u0, chi = fit.initial.standardized_resid.to_numpy(), fit.initial.loss
         a = A @ X.T @ shrunk(slope * u) / (chi.chi_prime(u0) @ u0)
         rows -= np.outer(chi.chi(u0) - 0.5 * (1 - P / N), a)
+    else:
+        # The stacked equations of the coefficients and of the median, in b and log s.
+        beyond = np.abs(u) / 0.6745 - 1
+        kernel = v * np.clip(1 - np.abs(beyond), 0, None)
+        tilt, drift = (np.sign(u) * kernel / 0.6745) @ X / fit.scale, X.T @ shrunk(slope * u)
+        jacobian = np.block([[inv(A), drift[:, None]], [tilt, kernel.sum()]])
+        scores = np.vstack([X.T * loss.psi(u), np.clip(beyond / 0.02, -0.5, 0.5)]) * v
+        rows = np.linalg.solve(jacobian, scores)[:P].T
     assert_allclose(fit.cov_params(), (rows.T / (1 - d * reach)) @ rows, rtol=1e-7)
 
 
@@ -124,3 +132,11 @@ def test_the_hausman_test_finds_bad_leverage_points():
     data = gaussian(1, 100, 3)
     data["X"][:10, 0], data["y"][:10] = 3, data["y"][:10] + 8
     assert rc.s(**data).hausman_test().pvalue < 0.01
+
+
+def test_the_intercept_of_m_allows_for_its_scale_when_errors_are_skewed():
+    errors = np.random.default_rng(0).exponential(size=(300, 200))
+    fits = [rc.m("y ~ 1", {"y": y}) for y in errors]
+    spread = np.std([fit.params for fit in fits])
+    assert np.mean([fit.bse for fit in fits]) == pytest.approx(spread, rel=0.12)
+    assert rc.m("y ~ 1", {"y": errors[0]}, small_sample=False).bse.item() < 0.9 * fits[0].bse.item()
