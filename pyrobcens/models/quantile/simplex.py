@@ -21,6 +21,9 @@ _INFINITESIMAL = 1e-100
 _LEAST_TRUE_RESIDUAL = 1e-70
 # An edge is flat if its slope is below this share of its row's weight.
 _FLAT = 1e-7
+# A step ends when only this share of its slope is left. Past the last kink of a censored objective
+# the slope is zero, and rounding must not make it fall for ever.
+_LEVEL = 1e-10
 # Bounds, with room to spare, on the relative rounding error of a residual and of a dual value.
 _PRIMAL_ROUNDING, _DUAL_ROUNDING = 4 * EPS, 8 * EPS
 # From a good basis it takes a few pivots for each column. This many mean that it is cycling.
@@ -110,7 +113,8 @@ class Simplex:
         is_ahead[self.basis] = False
         ahead = np.flatnonzero(is_ahead)
         ahead = ahead[np.argsort(self.residuals[ahead] / change[ahead])]
-        place = np.searchsorted(np.cumsum(self.lp.weights[ahead] * np.abs(change[ahead])), descent)
+        rise = np.cumsum(self.lp.weights[ahead] * np.abs(change[ahead]))
+        place = np.searchsorted(rise, descent * (1 - _LEVEL))
         return int(ahead[place]) if place < len(ahead) else None
 
     def _is_unique(self, dual: Floats) -> bool:
