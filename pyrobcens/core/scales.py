@@ -24,6 +24,13 @@ _USEFUL_CUT = 0.9
 _MAX_SCALE_STEPS = 200
 # A sum of terms of order 1 is known to about so many units in the last place.
 _SUM_ULPS = 8
+# The fourth power of a scale is finite up to this logarithm.
+_LARGEST_LOG_SCALE = 170.0
+
+
+def scale_from_log(log_scale: Floats) -> Floats:
+    """A scale formula can send a far, censored row's scale past the range of a float."""
+    return np.exp(np.minimum(log_scale, _LARGEST_LOG_SCALE))
 
 
 def median(x: Values, weights: Floats | None = None) -> Any:

@@ -14,6 +14,7 @@ from scipy import special
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family
 from pyrobcens.core.messages import between, one_of
+from pyrobcens.core.scales import scale_from_log
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
@@ -323,7 +324,7 @@ class CensoredResults(Results):
             return np.array([self.scale])
         assert rows.scale_X is not None
         log_scales = self._at_limits(self._scale_columns(rows) @ self._scale_coef, rows.scale_X, 1)
-        return self.design.basis.y_unit * np.exp(log_scales)
+        return self.design.basis.y_unit * scale_from_log(log_scales)
 
     def _eta_gradients(self, rows: EncodedRows) -> Floats:
         return self.design.basis.columns(rows.X) * self.design.basis.y_unit

@@ -15,6 +15,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.messages import one_of
+from pyrobcens.core.scales import scale_from_log
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.variation import Changes, Varied
 from pyrobcens.data.newdata import EncodedRows, read_settings, rows_for, rows_with
@@ -159,7 +160,8 @@ class _Surface:
 
     def at(self, shift: Any, log_stretch: Any) -> Outcome:
         return self.target(
-            self.location.value + self.offset + shift, np.exp(self.scale.value + log_stretch)
+            self.location.value + self.offset + shift,
+            scale_from_log(self.scale.value + log_stretch),
         )
 
     def stretched(self, step: float) -> Outcome:

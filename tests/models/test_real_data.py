@@ -15,8 +15,11 @@ TIED = [
     "openintro/penny_ages",
 ]
 
+# A scale formula sends one row's scale past the range of a float.
+FAR = ["Ecdat/nkill.byCountryYr"]
 
-@pytest.mark.parametrize("names", [TIED, sweep.data_sets(1)[:20]], ids=["tied", "any"])
+
+@pytest.mark.parametrize("names", [TIED, FAR, sweep.data_sets(1)[:20]], ids=["tied", "far", "any"])
 def test_no_fault(names):
     outcomes = list(sweep.sweep(names, seed=0, audited=0))
     assert [outcome for outcome in outcomes if outcome.result == sweep.FAULT] == []

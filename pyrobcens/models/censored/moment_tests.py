@@ -18,6 +18,7 @@ from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Gaussian
 from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import scale_from_log
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.models.censored.likelihood import END, SCALE_COLUMNS, STATUS, TOP
@@ -50,7 +51,7 @@ def _statistic(
     """``m' V^-1 m``, where m sums each ``He_k`` times its instruments (x / sigma for k = 1)."""
     (n, p), Z = rows.shape, rows.X
     eta = Z @ params[:p]
-    sigma = np.exp(rows.columns.get(SCALE_COLUMNS, np.ones((n, 1))) @ params[p:])
+    sigma = scale_from_log(rows.columns.get(SCALE_COLUMNS, np.ones((n, 1))) @ params[p:])
     instruments = [Z / sigma[:, None], *instruments]
     orders = range(len(instruments))
     weights = rows.weighted(np.ones(n))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import scale_from_log
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.contributions import Contribution, Span, contributions
 from pyrobcens.models.censored.likelihood import SCALE_COLUMNS, STATUS, WIDTH, RowModel
@@ -78,6 +79,6 @@ def _factors(
         (rows,) = (block[STATUS] == group.value).nonzero()
         if len(rows):
             alike = block.take(rows)
-            sigma = np.exp(model.log_scale(alike, scale_coef))
+            sigma = scale_from_log(model.log_scale(alike, scale_coef))
             for status, power in model.factors(group):
                 yield rows, status, power, model.terms(status, alike, coef, 1 / sigma), sigma
