@@ -15,8 +15,8 @@ TIED = [
     "openintro/penny_ages",
 ]
 
-# A scale formula sends one row's scale past the range of a float.
-FAR = ["Ecdat/nkill.byCountryYr"]
+# Sets whose values span so many orders that a scale or a truncated mean overflows.
+FAR = ["Ecdat/nkill.byCountryYr", "openintro/gdp_countries"]
 
 
 @pytest.mark.parametrize("names", [TIED, FAR, sweep.data_sets(1)[:20]], ids=["tied", "far", "any"])

@@ -55,6 +55,10 @@ class ScaleDrift(NoEstimateError):
     loglik: float  # as far as it was followed
 
 
+# So many scales out, a truncated likelihood is a difference of squares with few digits left.
+_FAR_TAIL = 1e5
+
+
 class Unconverged(ConvergenceError):
     """The iteration stopped short of a peak, having reached `loglik`."""
 
@@ -95,6 +99,8 @@ def _fit_one_scale(likelihood: Likelihood) -> Maximum:
         found = _highest_peak(likelihood, smallest, found, [start_without_leverage(smallest)])
     if likelihood.model.fixed_scale is None:
         _check_scale(likelihood, found.params, widest)
+    if likelihood.model.truncated and not found.converged:
+        _check_tail(likelihood, found.params)
     return found
 
 
@@ -181,6 +187,17 @@ def _check_scale(likelihood: Likelihood, params: Floats, widest: float) -> None:
         )
         raise NoEstimateError(
             f"No estimate exists: the likelihood keeps rising as the scale grows, because {cause}."
+        )
+
+
+def _check_tail(likelihood: Likelihood, params: Floats) -> None:
+    """Refuse a truncated fit that has sent some rows so far into the tail that no digit is left."""
+    coef, scale_coef = likelihood.model.split(params, likelihood.shape[1])
+    if np.abs(coef).max() > _FAR_TAIL * np.exp(scale_coef[0]):
+        raise NoEstimateError(
+            "No estimate can be computed: some group of rows lies so close to the limit, beside "
+            "the spread of the others, that its mean runs off to infinity. Look for groups in "
+            "different units, or model the logarithm of the response."
         )
 
 
