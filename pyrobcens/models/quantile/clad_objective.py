@@ -6,6 +6,7 @@ and a concave one where the fit meets a limit that the row does not lie at.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +15,7 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats, take_rows
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.quantile.kinks import Kinks
-from pyrobcens.models.quantile.programme import Programme, just_below, median_nonzero
+from pyrobcens.models.quantile.programme import ZERO, Programme, just_below, median_nonzero
 
 # A fit with fewer informative rows than both of these, for each column and as a share of all
 # rows, describes a few large values rather than the quantile.
@@ -86,12 +87,22 @@ class PowellObjective:
         y = np.where(np.abs(residuals) > _GROSS * typical, drawn_in, rows.y)
         return replace(self, rows=rows.with_columns(y=np.clip(y, rows["left"], rows["right"])))
 
-    def majorant(self, coef: Floats) -> Programme:
-        """The convex bound that touches the objective at `coef`: concave kinks made straight."""
-        rows, w, latent = self.rows, self.weights, self.rows.X @ coef
+    def majorants(self, coef: Floats) -> Iterator[Programme]:
+        """The convex bounds that touch the objective at `coef`: concave kinks made straight.
+
+        Tied rows can be fitted exactly at a limit, and each side of that kink then gives a bound.
+        """
+        latent = self.rows.X @ coef
+        beyond_left = np.where(self.at_left, -np.inf, self.rows["left"] - latent)
+        beyond_right = np.where(self.at_right, -np.inf, latent - self.rows["right"])
+        yield self._straightened(beyond_left > ZERO, beyond_right > ZERO)
+        if min(np.abs(beyond_left).min(), np.abs(beyond_right).min()) <= ZERO:
+            yield self._straightened(beyond_left >= -ZERO, beyond_right >= -ZERO)
+
+    def _straightened(self, beyond_left: Bools, beyond_right: Bools) -> Programme:
+        rows, w = self.rows, self.weights
         q, off_left, off_right = just_below(self.quantile, w), ~self.at_left, ~self.at_right
-        shift = (1 - q) * ((latent > rows["right"]) & off_right)
-        shift -= q * ((latent < rows["left"]) & off_left)
+        shift = (1 - q) * beyond_right - q * beyond_left
         return Programme(
             rows.X, rows.y, w * (q * off_left + shift), w * ((1 - q) * off_right - shift)
         )

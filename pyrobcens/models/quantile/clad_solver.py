@@ -119,10 +119,10 @@ def _local_minimum(objective: PowellObjective, start: Floats) -> Floats:
     """Majorise and minimise (Hunter and Lange 2004), until that no longer gains."""
     best = _Fit(start, float(objective(start)))
     for _ in range(_MAX_BOUNDS):
-        coef = solve(objective.majorant(best.coef), best.coef).coef
-        found = _Fit(coef, float(objective(coef)))
+        minima = (solve(bound, best.coef).coef for bound in objective.majorants(best.coef))
+        found = min((_Fit(c, float(objective(c))) for c in minima), key=lambda fit: fit.value)
         if not found.beats(best):
-            return best.coef if best.beats(found) else coef
+            return best.coef if best.beats(found) else found.coef
         best = found
     raise ConvergenceError("The censored quantile fit did not settle at a local minimum.")
 
