@@ -80,6 +80,10 @@ class AnswerComparison:
                 explained = again.verdict == Verdict.AGREES != first.verdict
                 merged = replace(again, restart=again.r, restart_difference=again.difference)
                 merged = replace(merged, r=first.r, difference=first.difference)
+                is_noise = abs(first.r - again.r) > abs(again.ours - again.r)
+                if again.verdict == Verdict.DIFFERS and is_noise and own.agrees_on("coef"):
+                    note = "At the same estimates, R's two fits differ more from each other."
+                    merged = replace(merged, verdict=Verdict.UNCONFIRMED, note=note)
                 checks.append(replace(merged, verdict=verdict) if explained else merged)
         return checks
 
