@@ -170,6 +170,11 @@ class _Point(NamedTuple):
 def _safe_step(gradient: Floats, information: Floats, *, bounded: bool) -> Floats:
     """A step uphill: negative curvature is reflected, and the precision is kept positive."""
     step = solve_positive(information, gradient)
+    if step is not None and bounded and step[-1] < -_MOST_SHRINKAGE:
+        # The best step with the precision at its bound. A shortened one would leave the
+        # coefficients behind, and the scale could run off although its optimum is finite.
+        rest = gradient[:-1] + _MOST_SHRINKAGE * information[:-1, -1]
+        return np.append(np.linalg.solve(information[:-1, :-1], rest), -_MOST_SHRINKAGE)
     if step is None:
         size = np.sqrt(np.abs(information.diagonal()))
         size = np.maximum(size, _LEAST_ROOT * size.max() + _TINY)
