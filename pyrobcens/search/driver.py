@@ -116,7 +116,7 @@ class _Search:
         """Whether a better optimum may lie nearby. On a sample, it would only be noise."""
         if not (self.is_whole and self.effort.is_smooth):
             return self.is_whole
-        return len(self.last.rivals(pool, _CLOSE_RIVAL, self.effort.radius)) > 1
+        return len(pool.within(_CLOSE_RIVAL)) > 1
 
     def _is_in_doubt(self, finalists: Candidates, found: Candidates, improved: Candidates) -> bool:
         """Whether few finalists reached the best objective, or a search nearby far outdid them."""
