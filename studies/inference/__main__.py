@@ -20,6 +20,7 @@ from studies.inference import families
 from studies.inference.scenarios import Scenario
 
 LEAST_COVERAGE, LARGEST_SIZE = 0.92, 0.08
+POWER_AT = ("20 x 5", "100 x 4", "100 x 25")
 SUBJECTS = {
     subject.name: subject
     for module in iter_modules(families.__path__, f"{families.__name__}.")
@@ -50,6 +51,28 @@ def shortfalls(table: pd.DataFrame) -> pd.DataFrame:
     return table[low | high]
 
 
+def digest(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each estimator, over all its options, scenarios and quantities."""
+
+    def row(own: pd.DataFrame) -> pd.Series:
+        coverage, size = (100 * own["mean"][own.measure == m] for m in ("coverage", "size"))
+        is_default = (own.subject == own.name) & (own.quantity == "Wald test")
+        power = own[is_default & (own.measure == "power")].set_index("scenario")["mean"]
+        return pd.Series(
+            {
+                "cells": str(len(coverage) + len(size)),
+                "short": str(len(shortfalls(own))),
+                "coverage: median, least": f"{coverage.median():.0f}, {coverage.min():.0f}",
+                "size: median, largest": f"{size.median():.0f}, {size.max():.0f}",
+            }
+            | {f"power, {s}": f"{100 * power[s]:.0f}" if s in power else "" for s in POWER_AT}
+        )
+
+    names = table.subject.str.extract(r"(\w+)")[0].rename("estimator")
+    rows = table.groupby(names, sort=False).apply(row)
+    return rows[rows.cells != "0"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("subjects", nargs="*", help=f"any of: {', '.join(SUBJECTS)}")
@@ -72,7 +95,8 @@ def main() -> None:
     groups = table.groupby(["subject", "quantity", "measure"], sort=False)["mean"]
     ranges = (100 * groups.agg(["min", "median", "max"])).reset_index()
     print(tabulate(ranges, "keys", "github", floatfmt=".1f", showindex=False))
-    print(f"\n{len(shortfalls(table))} of {len(table)} cells fall short\n")
+    print("\n" + tabulate(digest(table), "keys", "github", disable_numparse=True))
+    print(f"\n{len(shortfalls(table))} cells fall short\n")
     print(tabulate(shortfalls(table), "keys", "github", floatfmt=".3f", showindex=False))
 
 
