@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from tabulate import tabulate
 
-from benchmarks import censored, features, fits, scaling
+from benchmarks import censored, correction, features, fits, scaling
 from benchmarks.contenders import CONTESTS
 from benchmarks.data import KINDS
 from benchmarks.digest import digest
@@ -16,7 +16,7 @@ from reference_r.bridge import R
 
 
 def main() -> None:
-    parts = ("fits", "censored", "features", "scaling")
+    parts = ("fits", "censored", "features", "correction", "scaling")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--estimators", nargs="+", choices=CONTESTS, default=list(CONTESTS))
@@ -28,6 +28,7 @@ def main() -> None:
         "fits": (fits.HEADER, fits.rows(given.estimators, given.data, given.most_rows, given.seed)),
         "censored": (censored.HEADER, censored.rows(min(100_000, given.most_rows), given.seed)),
         "features": (features.HEADER, features.rows(given.seed)),
+        "correction": (correction.HEADER, correction.rows(given.seed)),
         "scaling": (scaling.HEADER, scaling.rows(given.most_rows, given.seed)),
     }
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas"))
