@@ -92,7 +92,7 @@ def compare(
     >>> model, stars = "light ~ temperature", rc.datasets.stars()
     >>> table = rc.compare({"ls": rc.ols(model, stars), "mm": rc.mm(model, stars)})
     >>> table.to_frame().loc["temperature"].to_dict()
-    {'ls': '-0.4133', 'mm': '2.253**'}
+    {'ls': '-0.4133', 'mm': '2.253*'}
     """
     named = _named(fits)
     note = _BELOW[one_of("below", below, _BELOW)]

@@ -75,7 +75,7 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
     inverse, drift = inverted(hessian, drift)
     # With no row on the slope of chi, the scale does not respond to any one of them.
     a, tilt = inverse @ drift / (growth or np.inf), np.broadcast_to(tilt, p)
-    a /= max(1 - a @ tilt, _LEAST_DAMPING)
+    a /= max(1 - float(a @ tilt), _LEAST_DAMPING)
     return equations(s * np.column_stack([inverse + np.outer(a, tilt @ inverse), -a]), scores)
 
 
