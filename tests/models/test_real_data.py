@@ -15,8 +15,8 @@ TIED = [
     "openintro/penny_ages",
 ]
 
-# Sets whose values span so many orders that a scale or a truncated mean overflows.
-FAR = ["Ecdat/nkill.byCountryYr", "openintro/gdp_countries"]
+# Sets whose values span so many orders that a scale or a truncated mean loses its digits.
+FAR = ["Ecdat/nkill.byCountryYr", "openintro/gdp_countries", "ggplot2/midwest"]
 
 
 @pytest.mark.parametrize("names", [TIED, FAR, sweep.data_sets(1)[:20]], ids=["tied", "far", "any"])

@@ -33,6 +33,9 @@ _TAIL_GAIN = 0.62
 _KEPT_CURVATURE = 0.6
 # The relative rounding error of a sum of log-likelihoods, and of one product.
 _SUM_ROUNDING, _ROUNDING = 1e-14, 4 * EPS
+# Far in a tail, a truncated row's term is a difference of squared residuals, whose rounding grows
+# with their size in scales. The size of the fitted values stands for that, up to this bound.
+_DEEPEST = 1e3
 # Eigenvalues, and roots of diagonal entries, that are relatively smaller are raised to these,
 # and a root of zero to the last.
 _LEAST_EIGENVALUE, _LEAST_ROOT, _TINY = 1e-10, 1e-12, 1e-100
@@ -111,7 +114,9 @@ class _Point(NamedTuple):
         is_steady = (self.at.hessian.diagonal() <= _KEPT_CURVATURE * self.last_curvature).all()
         size = np.sqrt(abs(decrement) / self.weight) if is_steady and not damping else np.inf
         in_residuals, in_coef = self._rounding()
-        slack = (self.weight + abs(self.at.value)) * (_SUM_ROUNDING + in_residuals) + in_coef
+        depth = min(in_residuals / _ROUNDING, _DEEPEST) if self.likelihood.model.truncated else 0
+        in_terms = in_residuals * (1 + depth)
+        slack = (self.weight + abs(self.at.value)) * (_SUM_ROUNDING + in_terms) + in_coef
         search = partial(self._line_search, step, decrement, slack)
         return Step(self._moved(step), size, search, in_residuals + in_coef / self.weight**0.5)
 
