@@ -123,9 +123,9 @@ def faults_of(fit: Any, frame: pd.DataFrame) -> Iterator[str]:
     censored = hasattr(fit, "marginal_effects")
     rows = fit.fittedvalues.index[:5]
     again = fit.predict(frame.loc[rows], **({"kind": "linear"} if censored else {}))
-    fitted = (fit.predict(kind="linear") if censored else fit.fittedvalues)[rows]
-    size = np.abs(fitted[np.isfinite(fitted)]).max() if np.isfinite(fitted).any() else 1.0
-    if not np.allclose(again, fitted, rtol=0, atol=1e-8 * size + 1e-8 * fit.scale, equal_nan=True):
+    every = fit.predict(kind="linear") if censored else fit.fittedvalues
+    fitted, size = every[rows], np.abs(every[np.isfinite(every)]).mean()
+    if not np.allclose(again, fitted, rtol=0, atol=1e-8 * np.fmax(size, fit.scale), equal_nan=True):
         yield "predictions differ from fitted values"
     with contextlib.suppress(rc.DataError, rc.NoEstimateError):
         fit.predict(frame.loc[rows], interval="confidence")
