@@ -135,7 +135,7 @@ def test_the_script_repeats_the_audit_without_python(key, tmp_path):
     assert bool(re.search(r"pyrobcens +restart\n", output)) == (key not in FITS)
     for quantity, values in (("coef", fit.params), ("corrected_p", fit.pvalues)):
         printed = re.findall(rf"(?m)^ *{quantity} +\S+ +(\S+) +(\S+)$", output)[-len(values) :]
-        np.testing.assert_allclose(np.array(printed, float).T, [values] * 2, rtol=1e-6)
+        np.testing.assert_allclose(np.array(printed, float).T, [values] * 2, rtol=1e-7)
 
 
 def test_any_name_stays_data(tmp_path):
