@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import gram
+from pyrobcens.core.linalg import gram, leverages
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
@@ -82,10 +82,8 @@ class EstimatedScale:
         jacobian = self.design.scale_model.basis.jacobian
         sampled = self.design.sampling.is_sampled
         rows = ArrayRows(self._columns(), self.design.y, self.weights)
-        leverages = Leverages(
-            Information(rows, lambda b: np.ones(len(b.y)), sampled), lambda b: b.X
-        )
-        own = leverages.row_meat().satterthwaite
+        information = Information(rows, lambda b: np.ones(len(b.y)), sampled)
+        own = Leverages(information, lambda b: b.X).row_meat().satterthwaite
         own = replace(own, whitener=self._gradients(own.whitener.T).T)
         covariance = replace(self.covariance, satterthwaite=(*self.covariance.satterthwaite, own))
         shift = jacobian @ self._bias
@@ -107,8 +105,8 @@ class EstimatedScale:
         T = whitener(rows, lambda block: block.y)
 
         def normal_equations(block: ArrayRows) -> tuple[Floats, Floats]:
-            leverages = np.square(block.X @ T).sum(axis=1) * block.y
-            return gram(block["W"], block.weights), block.weighted(leverages) @ block["W"]
+            h = leverages(block.X, T) * block.y
+            return gram(block["W"], block.weights), block.weighted(h) @ block["W"]
 
         shares = np.linalg.lstsq(*rows.sum(normal_equations))[0] * rows.count / T.shape[1]
         return np.asarray(whole * shares, float)
