@@ -130,6 +130,12 @@ class Covariance:
         """Half the widths of the intervals of coverage ``1 - alpha``, given standard `errors`."""
         return critical_value(alpha, self.degrees_of_freedom(gradients)) * self.stretch * errors
 
+    def asymmetric_limits(
+        self, estimates: Floats, gradients: Floats, alpha: float
+    ) -> tuple[Floats, Floats] | None:
+        """The ends of the intervals, for a covariance under which `half_widths` would mislead."""
+        return None
+
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         """Estimates with their standard errors, tests against zero and intervals."""
         errors = np.where(np.isfinite(estimates), self.standard_errors(gradients), np.nan)

@@ -4,57 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self, overload
+from typing import Literal, Self, overload
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import special
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family
-from pyrobcens.core.messages import between, one_of
+from pyrobcens.core.messages import one_of
 from pyrobcens.core.scales import scale_from_log
 from pyrobcens.core.threads import one_blas_thread
-from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.formula.names import name_index
 from pyrobcens.data.newdata import EncodedRows, rows_for
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.inference.tests import critical_value
+from pyrobcens.errors import NoEstimateError
 from pyrobcens.results.base import Results
+from pyrobcens.results.counts import censored_counts, censoring_fact
+from pyrobcens.results.intervals import Intervals
 from pyrobcens.results.linear import Interval, interval_table
 from pyrobcens.results.margins import effects, evaluation_rows
-from pyrobcens.results.pivots import contour_limits
 from pyrobcens.results.scale import EstimatedScale, effective_observations, mean_scale_columns
 from pyrobcens.results.summary import Facts, number
 from pyrobcens.results.targets import Kind, Target, limit_options
-
-
-def censored_counts(design: Design) -> dict[str, float]:
-    """How many observations have each status."""
-    censoring, repeats = censoring_of(design), design.sampling.frequencies
-    if repeats is None:
-        return dict(censoring.counts)
-    totals = {s.name.lower(): float(repeats @ (censoring.status == s.value)) for s in Status}
-    return {name: int(total) if total.is_integer() else total for name, total in totals.items()}
-
-
-def censoring_fact(fit: Results) -> tuple[str, str]:
-    """The summary's line on how many observations are censored, and where."""
-    censoring = censoring_of(fit.design)
-    at = {
-        side: f" at {limit.values:g}" if isinstance(limit.values, float) else " at row limits"
-        for side, limit in (("left", censoring.left), ("right", censoring.right))
-        if limit.values is None or np.isfinite(limit.values).any()
-    }
-    if censoring.truncated:
-        return "Truncation", ", ".join(side + where for side, where in at.items()) or "none"
-    counts = {name: f"{count:,.10g}" for name, count in censored_counts(fit.design).items()}
-    parts = [f"{counts[side]} {side}-censored{where}" for side, where in at.items()]
-    parts += [f"{counts['interval']} interval-censored"] if censoring.counts["interval"] else []
-    return "Censoring", ", ".join([f"{counts['exact']} uncensored", *parts])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -197,20 +169,18 @@ class CensoredResults(Results):
             if interval is None:
                 return pd.Series(rows.in_place(outcome.value), rows.index.copy(), name=kind)
             self.covariance.require()
-            gradients = self._gradients(rows, outcome.d_eta, outcome.d_t)
-            estimate, error = outcome.value, self.covariance.standard_errors(gradients)
-            if kind != "scale":  # the delta method would take a limit for certain
-                error[~np.isfinite(outcome.eta)] = np.nan
-            if interval == "prediction":
-                low, high = self._prediction_interval(
-                    rows, target, outcome.eta, outcome.sigma, alpha
-                )
-            elif self._estimated_scale and target.uses_scale:
-                ends = self._pivot_interval(rows, target, outcome.eta, outcome.sigma, alpha)
-                low, high = (np.where(np.isnan(error), np.nan, end) for end in ends)
-            else:
-                low, high = self._confidence_interval(kind, estimate, gradients, error, alpha)
-        return interval_table(rows, estimate, error, low, high)
+            intervals = Intervals(
+                self.covariance,
+                self._estimated_scale,
+                self.design.sampling.small_sample,
+                target,
+                outcome,
+                self.design.basis.columns(rows.X) * self.design.basis.y_unit,
+                self._scale_columns(rows),
+            )
+            bounds = intervals.prediction if interval == "prediction" else intervals.confidence
+            error, (low, high) = intervals.errors, bounds(alpha)
+        return interval_table(rows, outcome.value, error, low, high)
 
     @one_blas_thread
     def marginal_effects(
@@ -326,14 +296,6 @@ class CensoredResults(Results):
         log_scales = self._at_limits(self._scale_columns(rows) @ self._scale_coef, rows.scale_X, 1)
         return self.design.basis.y_unit * scale_from_log(log_scales)
 
-    def _eta_gradients(self, rows: EncodedRows) -> Floats:
-        return self.design.basis.columns(rows.X) * self.design.basis.y_unit
-
-    def _gradients(self, rows: EncodedRows, d_eta: Floats, d_t: Floats) -> Floats:
-        basis = self.design.basis
-        in_coef = basis.columns(rows.X).T * (basis.y_unit * d_eta)
-        return np.vstack([in_coef, self._scale_columns(rows).T * d_t]).T
-
     @cached_property
     def _estimated_scale(self) -> EstimatedScale | None:
         """What a small sample makes of the scale, if it has an error."""
@@ -359,61 +321,3 @@ class CensoredResults(Results):
         if self._separation is None:
             return weights
         return np.where(self._separation.rows, 0.0, 1.0 if weights is None else weights)
-
-    def _pivot_interval(
-        self, rows: EncodedRows, target: Target, eta: Floats, sigma: Floats, alpha: float
-    ) -> tuple[Floats, Floats]:
-        assert self._estimated_scale is not None
-        W = self._scale_columns(rows)
-        pivot = self._estimated_scale.pivot(W, alpha)
-        if target.kind == "scale":
-            low, high = pivot.limits(alpha)
-            return sigma * low, sigma * high
-        on_scale = self._estimated_scale.regression(self._eta_gradients(rows), W, alpha)
-        return contour_limits(target, eta, sigma, pivot, on_scale, alpha)
-
-    def _confidence_interval(
-        self, kind: str, estimate: Floats, gradients: Floats, error: Floats, alpha: float
-    ) -> tuple[Floats, Floats]:
-        """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
-        reach = self.covariance.half_widths(gradients, error, alpha)
-        if kind == "probability":
-            variance = estimate * (1 - estimate)
-            spread = np.where(variance > 0, reach / variance, 0 * reach)
-            centre = special.logit(estimate)
-            return special.expit(centre - spread), special.expit(centre + spread)
-        if kind == "scale" or (self.family.log and kind != "linear"):
-            return estimate / np.exp(reach / estimate), estimate * np.exp(reach / estimate)
-        return estimate - reach, estimate + reach
-
-    def _prediction_interval(
-        self, rows: EncodedRows, target: Target, eta: Floats, sigma: Floats, alpha: float
-    ) -> tuple[Floats, Floats]:
-        """The error's quantiles, each widened by the error of the linear predictor."""
-        if target.kind not in ("latent", "observed"):
-            raise DataError(
-                "A prediction interval is for one new response, latent or censored: use "
-                "kind='latent' or 'observed', or ask for interval='confidence'."
-            )
-        distribution, tail = self.family.distribution, between("alpha", alpha, 0, 1) / 2
-        error = self.covariance.standard_errors(self._eta_gradients(rows))
-        quantiles = np.array([[distribution.quantile(q)] for q in (tail, 1 - tail)])
-        if self.design.sampling.small_sample:
-            median, z = distribution.quantile(0.5), critical_value(alpha, np.inf)
-            reach = np.hypot(sigma * (quantiles - median), z * error)
-            if self._estimated_scale:
-                reach *= self._estimated_scale.pivot(self._scale_columns(rows), alpha).widening(
-                    alpha
-                )
-            else:
-                reach *= self.covariance.stretch
-            ends = sigma * median + np.sign(quantiles - median) * reach
-        else:
-            ends = quantiles * np.sqrt(sigma**2 + error**2 / distribution.variance)
-        low, high = self.family.inverse(eta + ends)
-        return low.clip(target.left, target.right), high.clip(target.left, target.right)
-
-
-def beyond_limit(standardized: Floats, side: NDArray[Any]) -> Floats:
-    """Residuals in which a censored row counts only by how far the fit is on the wrong side."""
-    return np.where(side * np.sign(standardized) < 0, 0.0, standardized)

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
 from pyrobcens.core.arrays import Floats
@@ -70,3 +72,8 @@ class OutlierResults(Results, ABC):
 
     @abstractmethod
     def _robustness_weights(self) -> Floats: ...
+
+
+def beyond_limit(standardized: Floats, side: NDArray[Any]) -> Floats:
+    """Residuals in which a censored row counts only by how far the fit is on the wrong side."""
+    return np.where(side * np.sign(standardized) < 0, 0.0, standardized)

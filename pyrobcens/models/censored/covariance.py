@@ -16,7 +16,7 @@ from pyrobcens.inference.covariance import Covariance, CovarianceKind
 from pyrobcens.inference.tests import critical_value, delta_errors, two_sided_p
 from pyrobcens.models.censored.maximum import score_equations
 from pyrobcens.models.censored.solver import CensoredFit
-from pyrobcens.results.censored import censored_counts
+from pyrobcens.results.counts import censored_counts
 from pyrobcens.results.scale import effective_observations, mean_scale_columns
 
 # Estimated weights hide as much of a variance as so many coefficients would, for each slope of the
@@ -104,7 +104,9 @@ class TruncatedCovariance(Covariance):
 
     power: float
 
-    def limits(self, estimates: Floats, gradients: Floats, alpha: float) -> tuple[Floats, Floats]:
+    def asymmetric_limits(
+        self, estimates: Floats, gradients: Floats, alpha: float
+    ) -> tuple[Floats, Floats]:
         """Where z is critical. An end is infinite if sigma could be."""
         (g, v, mean, a), z = self._terms(gradients), critical_value(alpha, np.inf)
         leading, sign = mean**2 - a * z**2, np.copysign(1, g)
@@ -117,7 +119,7 @@ class TruncatedCovariance(Covariance):
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         table = super().table(estimates, gradients, index, alpha)
         p_values = two_sided_p(self._z(estimates, gradients), np.inf)
-        found = np.column_stack([p_values, *self.limits(estimates, gradients, alpha)])
+        found = np.column_stack([p_values, *self.asymmetric_limits(estimates, gradients, alpha)])
         columns = ["p_value", "conf_low", "conf_high"]
         return table.assign(
             **dict(zip(columns, np.where(table[columns].isna(), np.nan, found).T, strict=True))

@@ -248,13 +248,6 @@ class LikelihoodResults(CensoredResults):
         effects = np.linalg.solve(fit._inverse_information[:p, :p], fit.covariance.leading(p))
         return float(1 - (1 - share) ** np.fmax(np.trace(effects) / p, 1))
 
-    def _confidence_interval(
-        self, kind: str, estimate: Floats, gradients: Floats, error: Floats, alpha: float
-    ) -> tuple[Floats, Floats]:
-        if isinstance(self.covariance, TruncatedCovariance):
-            return self.covariance.limits(estimate, gradients, alpha)
-        return super()._confidence_interval(kind, estimate, gradients, error, alpha)
-
     def _reference_distribution(self) -> str:
         if isinstance(self.covariance, TruncatedCovariance):
             return "Fieller's tests and intervals, allowing for the bias of sigma"

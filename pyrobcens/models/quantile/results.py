@@ -16,8 +16,8 @@ from pyrobcens.models.quantile.clad_design import check_identified, objective_of
 from pyrobcens.models.quantile.clad_solver import refit_clad
 from pyrobcens.models.quantile.covariance import unseen_by_draws
 from pyrobcens.models.quantile.small_sample import QuantileSample
-from pyrobcens.results.censored import beyond_limit, censoring_fact
-from pyrobcens.results.outliers import OUTLIER_CUTOFF
+from pyrobcens.results.counts import censoring_fact
+from pyrobcens.results.outliers import OUTLIER_CUTOFF, beyond_limit
 from pyrobcens.results.robust import RobustResults
 from pyrobcens.results.summary import Facts, number
 

@@ -27,7 +27,7 @@ from pyrobcens.models.robust_tobit.false_censoring import bordered
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE
 from pyrobcens.models.robust_tobit.scores import ScoreTerms
 from pyrobcens.models.robust_tobit.solver import FINAL
-from pyrobcens.results.censored import beyond_limit
+from pyrobcens.results.outliers import beyond_limit
 
 # The column of the rows that holds their working weights.
 _WORKING = "working"

@@ -23,8 +23,8 @@ from pyrobcens.models.robust_tobit.equations import STATUS
 from pyrobcens.models.robust_tobit.hausman import hausman_statistic, hausman_test
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE
 from pyrobcens.models.robust_tobit.solver import RobustTobitFit
-from pyrobcens.results.censored import CensoredResults, beyond_limit
-from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
+from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults, beyond_limit
 from pyrobcens.results.scale import EstimatedScale
 from pyrobcens.results.summary import Facts, number
 

@@ -25,8 +25,8 @@ from pyrobcens.models.robust_tobit.equations import STATUS, count_uncensored, is
 from pyrobcens.models.robust_tobit.leverage import LEVERAGE, guard_weights, near_weights
 from pyrobcens.models.robust_tobit.results import RobustTobitResults, latent_rows
 from pyrobcens.models.robust_tobit.solver import fit_robust_tobit
-from pyrobcens.results.censored import beyond_limit
 from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.results.outliers import beyond_limit
 from pyrobcens.results.separated import fit_separated
 
 

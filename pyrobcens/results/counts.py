@@ -1,0 +1,32 @@
+"""How many of a fit's observations are censored, and where."""
+
+import numpy as np
+
+from pyrobcens.data.censoring.response import Status
+from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.results.base import Results
+
+
+def censored_counts(design: Design) -> dict[str, float]:
+    """How many observations have each status."""
+    censoring, repeats = censoring_of(design), design.sampling.frequencies
+    if repeats is None:
+        return dict(censoring.counts)
+    totals = {s.name.lower(): float(repeats @ (censoring.status == s.value)) for s in Status}
+    return {name: int(total) if total.is_integer() else total for name, total in totals.items()}
+
+
+def censoring_fact(fit: Results) -> tuple[str, str]:
+    """The summary's line on how many observations are censored, and where."""
+    censoring = censoring_of(fit.design)
+    at = {
+        side: f" at {limit.values:g}" if isinstance(limit.values, float) else " at row limits"
+        for side, limit in (("left", censoring.left), ("right", censoring.right))
+        if limit.values is None or np.isfinite(limit.values).any()
+    }
+    if censoring.truncated:
+        return "Truncation", ", ".join(side + where for side, where in at.items()) or "none"
+    counts = {name: f"{count:,.10g}" for name, count in censored_counts(fit.design).items()}
+    parts = [f"{counts[side]} {side}-censored{where}" for side, where in at.items()]
+    parts += [f"{counts['interval']} interval-censored"] if censoring.counts["interval"] else []
+    return "Censoring", ", ".join([f"{counts['exact']} uncensored", *parts])

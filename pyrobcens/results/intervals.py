@@ -1,0 +1,101 @@
+"""Standard errors and intervals for the predictions of a censored fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import between
+from pyrobcens.errors import DataError
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.tests import critical_value
+from pyrobcens.results.outcomes import Outcome
+from pyrobcens.results.pivots import contour_limits
+from pyrobcens.results.scale import EstimatedScale
+from pyrobcens.results.targets import Target
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The uncertainty of a `target`'s `outcome` at some rows.
+
+    `eta_gradients` and `scale_columns` are the derivatives of each row's linear predictor and log
+    scale in the conditioned parameters.
+    """
+
+    covariance: Covariance
+    scale: EstimatedScale | None
+    small_sample: bool
+    target: Target
+    outcome: Outcome
+    eta_gradients: Floats
+    scale_columns: Floats
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The standard errors of the predictions, by the delta method."""
+        errors = self.covariance.standard_errors(self._gradients)
+        if self.target.kind != "scale":  # the delta method would take a limit for certain
+            errors[~np.isfinite(self.outcome.eta)] = np.nan
+        return errors
+
+    def confidence(self, alpha: float) -> tuple[Floats, Floats]:
+        """The interval for the predicted quantity."""
+        if not (self.scale and self.target.uses_scale):
+            own = self.covariance.asymmetric_limits(self.outcome.value, self._gradients, alpha)
+            return own or self._symmetric(alpha)
+        ends = self._from_pivot(self.scale, alpha)
+        low, high = (np.where(np.isnan(self.errors), np.nan, end) for end in ends)
+        return low, high
+
+    def prediction(self, alpha: float) -> tuple[Floats, Floats]:
+        """The error's quantiles, each widened by the error of the linear predictor."""
+        target, sigma = self.target, self.outcome.sigma
+        if target.kind not in ("latent", "observed"):
+            raise DataError(
+                "A prediction interval is for one new response, latent or censored: use "
+                "kind='latent' or 'observed', or ask for interval='confidence'."
+            )
+        distribution, tail = target.family.distribution, between("alpha", alpha, 0, 1) / 2
+        error = self.covariance.standard_errors(self.eta_gradients)
+        quantiles = np.array([[distribution.quantile(q)] for q in (tail, 1 - tail)])
+        if self.small_sample:
+            median, z = distribution.quantile(0.5), critical_value(alpha, np.inf)
+            reach = np.hypot(sigma * (quantiles - median), z * error)
+            if self.scale:
+                reach *= self.scale.pivot(self.scale_columns, alpha).widening(alpha)
+            else:
+                reach *= self.covariance.stretch
+            ends = sigma * median + np.sign(quantiles - median) * reach
+        else:
+            ends = quantiles * np.sqrt(sigma**2 + error**2 / distribution.variance)
+        low, high = target.family.inverse(self.outcome.eta + ends)
+        return low.clip(target.left, target.right), high.clip(target.left, target.right)
+
+    def _from_pivot(self, scale: EstimatedScale, alpha: float) -> tuple[Floats, Floats]:
+        pivot, sigma = scale.pivot(self.scale_columns, alpha), self.outcome.sigma
+        if self.target.kind == "scale":
+            low, high = pivot.limits(alpha)
+            return sigma * low, sigma * high
+        on_scale = scale.regression(self.eta_gradients, self.scale_columns, alpha)
+        return contour_limits(self.target, self.outcome.eta, sigma, pivot, on_scale, alpha)
+
+    def _symmetric(self, alpha: float) -> tuple[Floats, Floats]:
+        """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
+        kind, estimate = self.target.kind, self.outcome.value
+        reach = self.covariance.half_widths(self._gradients, self.errors, alpha)
+        if kind == "probability":
+            variance = estimate * (1 - estimate)
+            spread = np.where(variance > 0, reach / variance, 0 * reach)
+            centre = special.logit(estimate)
+            return special.expit(centre - spread), special.expit(centre + spread)
+        if kind == "scale" or (self.target.family.log and kind != "linear"):
+            return estimate / np.exp(reach / estimate), estimate * np.exp(reach / estimate)
+        return estimate - reach, estimate + reach
+
+    @cached_property
+    def _gradients(self) -> Floats:
+        in_coef = self.eta_gradients.T * self.outcome.d_eta
+        return np.vstack([in_coef, self.scale_columns.T * self.outcome.d_t]).T
