@@ -92,5 +92,5 @@ def test_distant_rows_score_exactly_zero(status):
 
 @every_status
 def test_a_distant_rejection_point_gives_tobit(status):
-    at, wide = rows(np.linspace(-3, 3, 15), status), Scores(Optimal(4.0), rejection=12.0)
+    at, wide = rows(np.linspace(-3, 4, 15), status), Scores(Optimal(4.0), rejection=12.0)
     assert_allclose(wide.terms(*at), tobit_terms(*at, clip=9), atol=1e-6)
