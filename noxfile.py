@@ -43,7 +43,7 @@ def install(session: nox.Session, *groups: str) -> None:
 
 def install_with_r(session: nox.Session, *groups: str) -> None:
     install(session, *groups)
-    session.run("python", "-m", "reference_r", "install")
+    session.run("python", "-m", "reference_r", "install", "--suite")
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:

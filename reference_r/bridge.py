@@ -19,7 +19,7 @@ from typing import Any
 
 from pyrobcens.errors import PyrobcensError, RUnavailableError
 from reference_r import wire
-from reference_r.environment import INSTALL_COMMAND, is_installed, prefix, python_with_r
+from reference_r.environment import install_command, is_installed, prefix, python_with_r
 
 ADAPTERS = Path(__file__).parent / "adapters"
 _START_SECONDS = 120.0
@@ -53,8 +53,8 @@ class Reply:
 class _Child:
     """One R process, with a scratch folder that takes its output and its temporary files."""
 
-    def __init__(self) -> None:
-        command, variables = python_with_r()
+    def __init__(self, suite: bool) -> None:
+        command, variables = python_with_r(suite)
         self.folder = tempfile.mkdtemp(prefix="pyrobcens-r-")
         self.log = Path(self.folder) / "output.txt"
         with ExitStack() as on_failure, self.log.open("wb") as log:
@@ -114,7 +114,8 @@ class _Child:
 class Bridge:
     """Run R code on named Python values. Safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, suite: bool = False) -> None:
+        self._suite = suite
         self._child: _Child | None = None
         self._lock = threading.RLock()
         self._owner = os.getpid()
@@ -163,15 +164,21 @@ class Bridge:
         self.close()
         files = {"files": [str(path) for path in sorted(ADAPTERS.glob("*.R"))]}
         try:
-            self._child = child = _Child()
+            self._child = child = _Child(self._suite)
             child.ask(_START, wire.encode(files), _START_SECONDS)
         except (OSError, RError, RProcessError) as error:
-            clear = f"Delete {prefix()} and run" if is_installed() else "Repair your own R, or run"
+            suite = self._suite
+            clear = (
+                f"Delete {prefix(suite)} and" if is_installed(suite) else "Repair your own R, or"
+            )
             raise RUnavailableError(
-                f"R could not be started. {clear} `{INSTALL_COMMAND}`. The cause: {error}"
+                f"R could not be started. {clear} run `{install_command(suite)}`. The cause: {error}"
             ) from None
         return child
 
 
 R = Bridge()
+#: The R that also has the packages which only the conformance suite and the benchmark call.
+SUITE_R = Bridge(suite=True)
 atexit.register(R.close)
+atexit.register(SUITE_R.close)

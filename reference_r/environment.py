@@ -1,4 +1,8 @@
-"""The pinned R environment: what it holds, where it lives and how it is installed."""
+"""The pinned R environments: what they hold, where they live and how they are installed.
+
+Users install the one that audits need. The `suite`'s has further packages, for the conformance
+tests and the benchmark.
+"""
 
 import asyncio
 import hashlib
@@ -23,7 +27,14 @@ PINS = {
     "r-survival": "3.8_12",
     "rpy2": "3.6.8",
 }
-SPECS = [f"{name}={version}" for name, version in PINS.items()]
+SUITE_PINS = PINS | {
+    "r-car": "3.1_5",
+    "r-emmeans": "2.0.4",
+    "r-fixest": "0.14.2",
+    "r-lme4": "2.0_6",
+    "r-marginaleffects": "0.32.0",
+    "r-rrcov": "1.7_7",
+}
 INSTALL_COMMAND = "python -m reference_r install"
 _EXTRA = 'pyrobcens\'s "audit" extra (in a clone: pip install ".[audit]")'
 _ON_WINDOWS = (
@@ -38,22 +49,30 @@ _START_UP_FILES = ("R_ENVIRON", "R_ENVIRON_USER", "R_PROFILE", "R_PROFILE_USER")
 _COMPLETE = "complete"
 
 
-def prefix() -> Path:
+def specs(suite: bool = False) -> list[str]:
+    return [f"{name}={version}" for name, version in (SUITE_PINS if suite else PINS).items()]
+
+
+def install_command(suite: bool = False) -> str:
+    return INSTALL_COMMAND + " --suite" * suite
+
+
+def prefix(suite: bool = False) -> Path:
     """The environment's folder, named after the pins so that other pins get another folder."""
     cache = os.environ.get("PYROBCENS_CACHE") or user_cache_path("pyrobcens")
-    digest = hashlib.sha256("\n".join(SPECS).encode()).hexdigest()[:10]
+    digest = hashlib.sha256("\n".join(specs(suite)).encode()).hexdigest()[:10]
     return Path(cache).absolute() / f"r-{PINS['r-base']}-{digest}"
 
 
-def is_installed() -> bool:
-    return (prefix() / _COMPLETE).exists()
+def is_installed(suite: bool = False) -> bool:
+    return (prefix(suite) / _COMPLETE).exists()
 
 
-def install() -> Path:
+def install(suite: bool = False) -> Path:
     """Install the environment from conda-forge unless it is there, and return its folder."""
     _refuse_windows()
-    target = prefix()
-    if is_installed():
+    target = prefix(suite)
+    if is_installed(suite):
         return target
     if " " in str(target):
         raise RUnavailableError(
@@ -66,10 +85,10 @@ def install() -> Path:
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.parent / "install.lock"):
-        if not is_installed():
+        if not is_installed(suite):
             shutil.rmtree(target, ignore_errors=True)
-            asyncio.run(_download(target))
-            (target / _COMPLETE).write_text("\n".join(SPECS) + "\n", encoding="utf-8")
+            asyncio.run(_download(target, specs(suite)))
+            (target / _COMPLETE).write_text("\n".join(specs(suite)) + "\n", encoding="utf-8")
     return target
 
 
@@ -78,45 +97,45 @@ def _refuse_windows() -> None:
         raise RUnavailableError(_ON_WINDOWS)
 
 
-async def _download(target: Path) -> None:
+async def _download(target: Path, packages: list[str]) -> None:
     import rattler
 
     # Files are hard links into the package cache, so the cache costs no second copy.
     cache = target.parent / "downloads"
     records = await rattler.solve(
         ["conda-forge"],
-        SPECS,
+        packages,
         gateway=rattler.Gateway(cache_dir=cache / "index", show_progress=True),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, target, cache_dir=cache / "packages", show_progress=True)
 
 
-def python_with_r() -> tuple[list[str], dict[str, str]]:
+def python_with_r(suite: bool = False) -> tuple[list[str], dict[str, str]]:
     """The command and the environment variables of a Python that can import rpy2.
 
     The pinned environment is preferred; otherwise this Python, if it has rpy2, with the user's R.
     """
-    if is_installed():
-        return [str(prefix() / "bin" / "python"), "-I"], pinned_variables()
+    if is_installed(suite):
+        return [str(prefix(suite) / "bin" / "python"), "-I"], pinned_variables(suite)
     if find_spec("rpy2"):
         return [sys.executable, "-P"], dict(os.environ)
     _refuse_windows()
     raise RUnavailableError(
-        f"R is not installed for pyrobcens. With {_EXTRA}, run `{INSTALL_COMMAND}` once: it "
-        "downloads about 500 MB into your cache folder and needs no root. To use an R of your own "
-        'instead, install the "rpy2" extra.'
+        f"R is not installed for pyrobcens. With {_EXTRA}, run `{install_command(suite)}` once: "
+        "it downloads about 500 MB into your cache folder and needs no root. To use an R of your "
+        'own instead, install the "rpy2" extra.'
     )
 
 
-def pinned_variables() -> dict[str, str]:
+def pinned_variables(suite: bool = False) -> dict[str, str]:
     """This process's variables, without any that would bring the user's R or its settings in."""
     foreign = ("R_", "RPY2_", "LD_LIBRARY_PATH")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    home = prefix() / "lib" / "R"
+    home = prefix(suite) / "lib" / "R"
     return kept | {
         **dict.fromkeys(_START_UP_FILES, os.devnull),
-        "PATH": os.pathsep.join([str(prefix() / "bin"), os.environ.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join([str(prefix(suite) / "bin"), os.environ.get("PATH", os.defpath)]),
         "R_HOME": str(home),
         "R_LIBS_USER": str(home / "library"),
     }

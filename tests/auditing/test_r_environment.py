@@ -22,7 +22,7 @@ def cache(tmp_path, monkeypatch):
 def downloads(monkeypatch):
     targets = []
 
-    async def download(target):
+    async def download(target, packages):
         targets.append(target)
         target.mkdir()
         await asyncio.sleep(0.05)
@@ -41,7 +41,7 @@ def test_concurrent_installs_download_once(downloads):
 
 
 def test_an_interrupted_install_is_not_used_and_is_redone(downloads, monkeypatch):
-    async def interrupted(target):
+    async def interrupted(target, packages):
         target.mkdir()
         (target / "half").touch()
         raise KeyboardInterrupt
