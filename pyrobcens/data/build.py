@@ -18,7 +18,9 @@ from pyrobcens.data.columns import Column, any_of, read_column, require_finite
 from pyrobcens.data.design import Design, Predictors, grouping
 from pyrobcens.data.formula.encoding import Encoder, Values, learn_encoder
 from pyrobcens.data.formula.evaluation import Transform, Variables, learn
-from pyrobcens.data.formula.parsing import Expression, Formula
+from pyrobcens.data.formula.forms import Form, require_supported
+from pyrobcens.data.formula.parsing import Expression, Formula, Term
+from pyrobcens.data.groupings import Grouping, read_labels
 from pyrobcens.data.layout import check_layout
 from pyrobcens.data.source import Source, numbers_per_row, open_source
 from pyrobcens.data.table import Frame, PerRow, label
@@ -31,7 +33,7 @@ _FEW_ITEMS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class RowOptions:
-    """The per-row options that estimators share, and the weight types that this one supports."""
+    """The per-row options that estimators share, and the weights and forms that this one fits."""
 
     offset: PerRow = None
     weights: PerRow = None
@@ -39,6 +41,7 @@ class RowOptions:
     cluster: PerRow = None
     small_sample: bool = True
     weight_types: tuple[WeightType, ...] = ("frequency", "sampling", "precision")
+    forms: tuple[Form, ...] = ()
 
     def __post_init__(self) -> None:
         one_of("small_sample", self.small_sample, (True, False))
@@ -71,10 +74,16 @@ class Sample:
     offset: Floats | None
     offset_name: str | None
     weights_name: str | None
+    groupings: Mapping[Term, Grouping]
 
     def of(self, values: Any) -> Any:
         """These rows of an array."""
         return values if self.rows is None else values[self.rows]
+
+    def only(self, formula: Formula) -> Sample:
+        """With just the variables that this formula reads."""
+        names = (name for e in formula.expressions for name in e.variables)
+        return replace(self, variables={name: self.variables[name] for name in names})
 
 
 def cluster_ways(cluster: PerRow) -> list[PerRow]:
@@ -119,14 +128,18 @@ def choose_rows(
     source: Source,
     options: RowOptions,
     gaps: dict[str, Bools | None],
-    other: Formula | None = None,
+    *others: Formula | None,
 ) -> Sample:
     """Drop, by position, each row that lacks a value or has no weight.
 
-    `gaps` marks the rows that lack a response, and `other` is a second formula on the same rows.
+    `gaps` marks the rows that lack a response, and `others` are further formulas on these rows.
     """
-    table = source.table
-    expressions = source.formula.expressions + (other.expressions if other else ())
+    table, formula = source.table, source.formula
+    require_supported(formula.forms, options.forms)
+    if any(other.forms for other in others if other):
+        raise DataError("Only the main formula can have absorbed or random effects or instruments.")
+    formulas = (formula, formula.instruments, *others)
+    expressions = [e for each in formulas if each for e in each.expressions]
     variables = source.variables(expressions)
     transforms, computed, gaps = {}, {}, dict(gaps)
     for e in dict.fromkeys(expressions):
@@ -149,6 +162,10 @@ def choose_rows(
         name = label("cluster", way)
         ways.append(read_column(table.per_row("cluster", way), name, factor=True))
         gaps[f"{name} "] = any_of([gaps.get(f"{name} "), ways[-1].missing()])
+    groups = [term for term in (*formula.absorbed, formula.random) if term]
+    names = list(dict.fromkeys(e.label for term in groups for e in term))
+    labels = dict(zip(names, read_labels(table, names), strict=True))
+    gaps |= {name: any_of([gaps.get(name), column.missing()]) for name, column in labels.items()}
     if "weights" in extra:
         name = label("weights", options.weights)
         gaps[f"{name} (zero)"] = _weightless(extra["weights"].values, name, table.index)
@@ -161,6 +178,7 @@ def choose_rows(
         variables = {name: column.take(rows) for name, column in variables.items()}
         computed = {e: column.take(rows) for e, column in computed.items()}
         extra = {name: column.take(rows) for name, column in extra.items()}
+        labels = {name: column.take(rows) for name, column in labels.items()}
         ways = [way.take(rows) for way in ways]
     if not len(index):
         counts = [f"{k.strip()}: {gap.sum():,}" for k, gap in gaps.items() if gap is not None]
@@ -181,16 +199,21 @@ def choose_rows(
         o if isinstance(o, str) else None for o in (options.offset, options.weights)
     )
     values = {e: computed[e] if e.code else variables[e.label] for e in expressions}
-    return Sample(
-        rows, index, variables, transforms, values, sampling, offset, offset_name, weights_name
-    )
+    groupings = {term: Grouping.of(term, [labels[e.label] for e in term]) for term in groups}
+    per_row = (sampling, offset, offset_name, weights_name, groupings)
+    return Sample(rows, index, variables, transforms, values, *per_row)
 
 
 def assemble(
     source: Source, sample: Sample, response: str, y: Floats, modelled: Floats, *, robust: bool
 ) -> Design:
     """Encode the sample. `modelled` is y on the scale on which the model is linear."""
-    predictors, offset = encode(source.formula, sample, robust=robust)
+    formula, instruments = source.formula, None
+    if formula.instruments:
+        first_stage = replace(source, formula=formula.instruments), sample.only(formula.instruments)
+        instruments = assemble(*first_stage, response, y, modelled, robust=robust)
+        sample = sample.only(formula)  # predictions need no instruments
+    predictors, offset = encode(formula, sample, robust=robust)
     if sample.offset is not None:
         offset = sample.offset if offset is None else offset + sample.offset
     basis = predictors.basis.centred_on(modelled if offset is None else modelled - offset)
@@ -211,6 +234,9 @@ def assemble(
         offset=offset,
         weights_column=sample.weights_name,
         offset_option=sample.offset_name or sample.offset,
+        absorbed=tuple(sample.groupings[term] for term in formula.absorbed),
+        group=sample.groupings.get(formula.random),
+        instruments=instruments,
     )
 
 

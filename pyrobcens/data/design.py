@@ -20,6 +20,7 @@ from pyrobcens.data.columns import Column
 from pyrobcens.data.formula.encoding import Encoder
 from pyrobcens.data.formula.evaluation import Variables
 from pyrobcens.data.formula.parsing import Expression
+from pyrobcens.data.groupings import Grouping
 from pyrobcens.errors import NoEstimateError, TooFewRowsError
 
 # So many rows show at no cost that an ordinary variable is not all 0 and 1.
@@ -101,7 +102,9 @@ class Design(Predictors):
     """Everything that a fit was computed from.
 
     `y` is the response as recorded: the limit on a censored row, the middle of an interval.
-    `variables` are the columns that the right-hand side reads.
+    `variables` are the columns that its equations read. `further` has those after the first, such
+    as "scale". With `absorbed` effects X has no intercept; `group` has a random one. `instruments`
+    is the design of the exogenous terms and the excluded instruments, on the same rows.
     """
 
     y: Floats
@@ -115,13 +118,26 @@ class Design(Predictors):
     offset_option: str | Floats | None = None  # a column's name, or the values
     weights_column: str | None = None  # if the weights were given by name
     censoring: Censoring | None = None
-    scale_model: Predictors | None = None
+    further: Mapping[str, Predictors] = field(default_factory=dict)
+    absorbed: tuple[Grouping, ...] = ()
+    group: Grouping | None = None
+    instruments: Design | None = None
 
     @property
     def equations(self) -> dict[str, Predictors]:
-        """The right-hand side of each equation: "location" and, if it has a formula, "scale"."""
-        named = {"location": self, "scale": self.scale_model}
-        return {name: equation for name, equation in named.items() if equation is not None}
+        """The right-hand side of each equation, of which the first is "location"."""
+        return {"location": self, **self.further}
+
+    @property
+    def scale_model(self) -> Predictors | None:
+        return self.further.get("scale")
+
+    @property
+    def endogenous(self) -> tuple[int, ...]:
+        """The positions in X of the columns of the terms that the `instruments` lack."""
+        exogenous = {block.expressions for block in (self.instruments or self).encoder.blocks}
+        blocks = (block for block in self.encoder.blocks if block.expressions not in exogenous)
+        return tuple(j for block in blocks for j in block.positions if j >= 0)
 
     @property
     def predictors(self) -> list[Predictors]:
@@ -209,7 +225,10 @@ class Design(Predictors):
             offset=None if self.offset is None else self.offset[rows],
             offset_option=option[rows] if isinstance(option, np.ndarray) else option,
             censoring=self.censoring and self.censoring.take(rows),
-            scale_model=self.scale_model and self.scale_model.take(rows, drop_lost=drop_lost),
+            further={k: e.take(rows, drop_lost=drop_lost) for k, e in self.further.items()},
+            absorbed=tuple(grouping.take(rows) for grouping in self.absorbed),
+            group=self.group and self.group.take(rows),
+            instruments=self.instruments and self.instruments.take(rows, drop_lost=drop_lost),
         )
 
 

@@ -28,12 +28,16 @@ class EncodedRows:
     """The complete ones among some rows. `extra` holds further per-row values, such as limits."""
 
     X: Floats
-    scale_X: Floats | None
+    further: Mapping[str, Floats]  # the matrix of each equation after the first
     offset: Floats | None
     variables: Variables
     extra: dict[str, Floats]
     index: pd.Index  # of all the rows
     complete: Ints | None = None  # positions in the index, or None for all
+
+    @property
+    def scale_X(self) -> Floats | None:
+        return self.further.get("scale")
 
     @property
     def labels(self) -> pd.Index:
@@ -55,8 +59,8 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
             raise DataError("offset= is for new rows; the fitted rows keep the offset they had.")
         table = from_frame(pd.DataFrame(index=design.index)) if extra else None
         given = {k: numbers_per_row(table, k, value) for k, value in extra.items() if table}
-        scale_X = None if design.scale_model is None else design.scale_model.X
-        return EncodedRows(design.X, scale_X, design.offset, design.variables, given, design.index)
+        further = {name: equation.X for name, equation in design.further.items()}
+        return EncodedRows(design.X, further, design.offset, design.variables, given, design.index)
 
     table = _table(design, new)
     if offset is None and design.offset_option is not None:
@@ -82,10 +86,10 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
         given = {option: numbers[complete] for option, numbers in given.items()}
     if offset is not None:
         require_finite(given["offset"], "offset", labels)
-    X, scale_X, total = _encode(design, values, labels)
+    X, further, total = _encode(design, values, labels)
     if offset is not None:
         total = given["offset"] if total is None else total + given["offset"]
-    return EncodedRows(X, scale_X, total, variables, given, table.index, complete)
+    return EncodedRows(X, further, total, variables, given, table.index, complete)
 
 
 def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -> EncodedRows:
@@ -97,8 +101,8 @@ def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -
     n = len(rows.X)
     changed = {k: replace(v, values=np.broadcast_to(v.values, n)) for k, v in values.items()}
     variables = {**rows.variables, **changed}
-    X, scale_X, _ = _encode(design, _compute(design, variables, rows.labels), rows.labels)
-    return replace(rows, X=X, scale_X=scale_X, variables=variables)
+    X, further, _ = _encode(design, _compute(design, variables, rows.labels), rows.labels)
+    return replace(rows, X=X, further=further, variables=variables)
 
 
 def read_settings(design: Design, table: Table) -> dict[str, Column]:
@@ -128,13 +132,13 @@ def _compute(design: Design, variables: Variables, index: pd.Index) -> _Computed
 
 def _encode(
     design: Design, computed: _Computed, labels: pd.Index
-) -> tuple[Floats, Floats | None, Floats | None]:
-    """The design matrix, that of the log scale, and the formula's offset."""
+) -> tuple[Floats, dict[str, Floats], Floats | None]:
+    """The design matrix, those of the further equations, and the formula's offset."""
     values: dict[str, dict[Expression, Column]] = {name: {} for name in design.equations}
     for (name, e), column in computed.items():
         values[name][e] = _transform(design, name, e).checked(column, labels)
     X = {name: p.encoder.matrix(values[name], len(labels)) for name, p in design.equations.items()}
-    return X["location"], X.get("scale"), design.encoder.offset(values["location"])
+    return X.pop("location"), X, design.encoder.offset(values["location"])
 
 
 def _table(design: Design, new: Any) -> Table:

@@ -240,7 +240,7 @@ def _finish(
                 * bool(dropped)
             )
     design = assemble(source, sample, name, y, np.log(y) if log else y, robust=robust)
-    scale_model = None if scale is None else encode(scale, sample, robust=False)[0]
-    if scale_model is not None and scale_model.basis.constant is None:
+    further = {} if scale is None else {"scale": encode(scale, sample, robust=False)[0]}
+    if further and further["scale"].basis.constant is None:
         raise DataError("scale_formula needs its intercept: without it the fit depends on units.")
-    return replace(design, censoring=censoring, scale_model=scale_model)
+    return replace(design, censoring=censoring, further=further)

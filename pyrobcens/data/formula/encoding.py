@@ -36,6 +36,10 @@ class TermColumns:
     positions: tuple[int, ...]  # in the design matrix; -1 for a column that is left out
 
     @property
+    def expressions(self) -> frozenset[Expression]:
+        return frozenset(expression for expression, _ in self.parts)
+
+    @property
     def variables(self) -> set[str]:
         return {name for expression, _ in self.parts for name in expression.variables}
 
@@ -131,10 +135,13 @@ def _lay_out(formula: Formula, transforms: Mapping[Expression, Transform], n: in
     factors = frozenset(e for e, transform in transforms.items() if transform.kind == "factor")
     if factors.intersection(formula.offsets):
         raise DataError("An offset must be numeric.")
+    # Absorbed effects span the constant, so factors are coded as they are beside an intercept.
+    terms = tuple(dict.fromkeys(((),) * bool(formula.absorbed) + formula.terms))
     products = [
         (":".join(e.label for e in term) or "Intercept", parts)
-        for term, coded in zip(formula.terms, code_terms(formula.terms, factors), strict=True)
+        for term, coded in zip(terms, code_terms(terms, factors), strict=True)
         for parts in coded
+        if parts or not formula.absorbed
     ]
     _check_size(products, transforms, n)
     blocks, start = [], 0

@@ -7,14 +7,18 @@ than a small fit.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from math import comb
 from typing import NamedTuple
 
 import formulaic
 import pandas as pd
 
+from pyrobcens.core.messages import quoted
+from pyrobcens.data.formula.forms import Form, take_apart
 from pyrobcens.data.formula.functions import CONSTANTS, FUNCTIONS
 from pyrobcens.data.formula.syntax import Node, Parser
 from pyrobcens.data.size import MAX_COLUMNS
@@ -67,9 +71,16 @@ Term = tuple[Expression, ...]  # a product; the empty one is the intercept
 
 @dataclass(frozen=True)
 class Formula:
+    """`absorbed` and `random` group the rows by the cells of some columns. `instruments` has the
+    exogenous terms and the excluded instruments, so the `terms` that it lacks are endogenous.
+    """
+
     responses: tuple[Expression, ...]
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...] = ()
+    absorbed: tuple[Term, ...] = ()
+    random: Term = ()
+    instruments: Formula | None = None
 
     @classmethod
     def of_columns(cls, names: tuple[str, ...], intercept: bool) -> Formula:
@@ -81,6 +92,17 @@ class Formula:
         """The distinct expressions of the right-hand side."""
         return tuple(dict.fromkeys([*(e for term in self.terms for e in term), *self.offsets]))
 
+    @cached_property
+    def forms(self) -> tuple[Form, ...]:
+        used: dict[Form, object]
+        used = {"absorbed": self.absorbed, "random": self.random, "instruments": self.instruments}
+        return tuple(form for form, part in used.items() if part)
+
+    @cached_property
+    def endogenous(self) -> tuple[Term, ...]:
+        exogenous = {frozenset(term) for term in (self.instruments or self).terms}
+        return tuple(term for term in self.terms if frozenset(term) not in exogenous)
+
 
 @lru_cache(maxsize=256)
 def parse(
@@ -88,28 +110,65 @@ def parse(
 ) -> Formula:
     """Parse a formula over these columns. A ``.`` stands for all but the `reserved` ones."""
     parser = Parser(text, columns, FUNCTIONS)
+    read = partial(_expression, parser=parser, columns=columns)
     try:
         left, right = parser.formula(responses)
-        outcomes = tuple(_expression(node, parser, columns) for node in left)
-        taken = {*reserved, *(name for e in outcomes for name in e.variables)}
-        algebra = _TermAlgebra([name for name in columns if name not in taken])
-        products = algebra.expand(right)
+        parts, outcomes = take_apart(right), tuple(map(read, left))
+        *absorbed, random = (tuple(map(read, group)) for group in (*parts.absorbed, parts.random))
+        brackets = [node for node in parts.terms.walk() if node.head == "instrumented"]
+        taken = {
+            *reserved,
+            *(name for e in chain(outcomes, random, *absorbed) for name in e.variables),
+        }
+        taken |= {n.value for bracket in brackets for n in bracket.walk() if n.head == "column"}
+        free = [name for name in columns if name not in taken]
+        sides = [
+            _TermAlgebra(free, side).expand(parts.terms, read) for side in range(1 + bool(brackets))
+        ]
     except (SyntaxError, RecursionError) as error:
         raise DataError(f"The formula {text!r} cannot be read: {error}") from error
-    expression = {node: _expression(node, parser, columns) for node in algebra.stand_ins}
-    terms = [tuple(expression[node] for node in product) for product in products]
+    own, *instruments = (
+        replace(_with_offsets(outcomes, terms, text), absorbed=tuple(absorbed)) for terms in sides
+    )
+    for outcome in (e for e in outcomes if e in chain(random, *absorbed)):
+        raise DataError(f"The response {outcome.label!r} also groups the rows in {text!r}.")
+    formula = replace(own, random=random, instruments=next(iter(instruments), None))
+    _check_instruments(formula, text)
+    return formula
+
+
+def _with_offsets(outcomes: tuple[Expression, ...], terms: list[Term], text: str) -> Formula:
     for outcome in outcomes:
         if (outcome,) in terms:
             raise DataError(f"The response {outcome.label!r} is also a predictor in {text!r}.")
     offsets = [term for term in terms if any(e.code and e.code.value == "offset" for e in term)]
     if any(len(term) > 1 for term in offsets):
         raise DataError(f"An offset cannot be part of an interaction, as it is in {text!r}.")
-    terms = [()] * algebra.intercept + [term for term in terms if term not in offsets]
+    terms = [term for term in terms if term not in offsets]
     return Formula(outcomes, tuple(terms), tuple(term[0] for term in offsets))
+
+
+def _check_instruments(formula: Formula, text: str) -> None:
+    """A function of an endogenous variable is endogenous, so it cannot be left as exogenous."""
+    if formula.instruments is None:
+        return
+    exogenous = {name for term in formula.instruments.terms for e in term for name in e.variables}
+    doubtful = [
+        term for term in formula.endogenous if all(exogenous >= {*e.variables} for e in term)
+    ]
+    if doubtful or not formula.endogenous:
+        names = (":".join(e.label for e in term) for term in doubtful)
+        raise DataError(
+            f"In {text!r}, {quoted(names) or 'what stands before the inner ~'} is endogenous, yet "
+            "its variables are also among the exogenous terms or the instruments. Put every term "
+            "that has an endogenous variable before the inner ~, as in [x + x:w ~ z + z:w]."
+        )
 
 
 def _expression(node: Node, parser: Parser, columns: tuple[str, ...]) -> Expression:
     for part in node.walk():
+        if part.head == "instrumented":
+            raise SyntaxError("[x ~ z] is a term of its own. Write [log(x) ~ z], not log([x ~ z]).")
         if part.head == "call" and part.value not in FUNCTIONS:
             advice = _INSTEAD.get(part.value, _OTHER_FUNCTIONS)
             raise DataError(f"Formulas have no function {part.value!r}. {advice}")
@@ -128,23 +187,29 @@ def _expression(node: Node, parser: Parser, columns: tuple[str, ...]) -> Express
 
 
 class _TermAlgebra:
-    """Writes a right-hand side for formulaic, with a stand-in for each expression."""
+    """Writes a right-hand side for formulaic, with a stand-in for each expression.
 
-    def __init__(self, free: list[str]) -> None:
+    `side` says what ``[x ~ z]`` stands for: 0 for x, and 1 for z.
+    """
+
+    def __init__(self, free: list[str], side: int) -> None:
+        self.side = side
         self.dot = Node("sum", tuple(Node("column", value=name) for name in free), "+" * len(free))
         self.stand_ins: dict[Node, str] = {}
         self.intercept = True
 
-    def expand(self, node: Node) -> list[tuple[Node, ...]]:
-        """The products that the right-hand side stands for, without the intercept."""
+    def expand(self, node: Node, read: Callable[[Node], Expression]) -> list[Term]:
+        """The products that the right-hand side stands for."""
         text, count = self._sum(Node("sum", (node,), "+"), removed=False)
         if count > _MOST_TERMS:
             raise DataError(
                 f"The formula expands to about {count:,} terms, and the limit is {MAX_COLUMNS:,}."
             )
-        nodes = {name: node for node, name in self.stand_ins.items()}
+        named = {name: read(node) for node, name in self.stand_ins.items()}
         terms = formulaic.Formula(f"0 + {text}")
-        return [tuple(nodes[str(factor)] for factor in term.factors) for term in terms]
+        return [()] * self.intercept + [
+            tuple(named[str(f)] for f in term.factors) for term in terms
+        ]
 
     def _write(self, node: Node, removed: bool = False) -> tuple[str, int]:
         """A node as text, and an upper bound on its number of terms."""
@@ -163,12 +228,17 @@ class _TermAlgebra:
             a, m = self._write(node.args[0])
             orders = range(1, max(min(order, m), 1) + 1)
             return f"({' * '.join(a for _ in orders)})", sum(comb(m, k) for k in orders)
-        if node.head in ("|", "||"):
-            raise SyntaxError(
-                "absorbed and random effects, as in y ~ x | g and (1 | g), are not supported. "
-                "Write C(g) for a dummy for each group, or I(a | b) for 'a or b'."
-            )
+        if node.head == "instrumented":
+            return self._instrumented(node)
         raise SyntaxError("put arithmetic and comparisons inside I(), as in I(2 * x) or I(x > 0).")
+
+    def _instrumented(self, node: Node) -> tuple[str, int]:
+        intercept, inner = self.intercept, node.args[self.side]
+        if any(part.head == "instrumented" for part in inner.walk()):
+            raise SyntaxError("one [x ~ z] cannot stand inside another.")
+        written = self._write(inner)
+        self.intercept = intercept  # both stages share the outer formula's
+        return written
 
     def _sum(self, node: Node, removed: bool) -> tuple[str, int]:
         text, count = ["nothing - nothing"], 0

@@ -54,6 +54,8 @@ class Node(NamedTuple):
     member    the member's name    its owner
     method    the method's name    its owner, the arguments
     ========  ===================  =========================
+
+    The operator of ``[x ~ z]`` is "instrumented".
     """
 
     head: str
@@ -144,14 +146,28 @@ class Parser:
             return self._named(tidy(word))
         if word == "(":
             items = self._arguments(")")
+            if len(items) == 1 and items[0].head in ("|", "||"):
+                return items[0]._replace(value="bracketed")  # so it is not the bar of y ~ x | g
             return items[0] if len(items) == 1 else Node("list", items)
         if word == "[":
-            return Node("list", self._arguments("]"))
+            return self._bracketed()
         if word == "{" and self._next(1) == ":":
             return Node("dictionary", self._arguments("}"))
         if word == "{":
             return Node("call", self._arguments("}"), "I")
         raise SyntaxError(f"{word!r} is out of place.")
+
+    def _bracketed(self) -> Node:
+        """A list, or ``[endogenous ~ instruments]``."""
+        start = self.position
+        if self._next() != "]":
+            endogenous = self._expression()
+            if self._accept("~"):
+                instruments = self._expression()
+                self._expect("]")
+                return Node("instrumented", (endogenous, instruments))
+        self.position = start
+        return Node("list", self._arguments("]"))
 
     def _named(self, word: str) -> Node:
         """A dot may be part of a name, as in R's Air.Flow and as.factor, or precede a member."""
@@ -209,8 +225,8 @@ class Parser:
     def _expect(self, sign: str) -> None:
         if self._accept(sign):
             return
-        if self._next() == "~" and sign == ",":
-            raise SyntaxError("instruments, as in [x ~ z], are not supported.")
+        if self._next() == "~":
+            raise SyntaxError("instruments go in square brackets, as in y ~ w + [x ~ z1 + z2].")
         word = self._take()[0]
         raise SyntaxError(
             f"{word!r} is out of place. A name with spaces or signs goes in `backticks`."

@@ -1,0 +1,62 @@
+"""The units of a panel: groupings of the rows that may have any number of levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from pyrobcens.core.arrays import Ints
+from pyrobcens.data.columns import Column, read_column
+from pyrobcens.data.formula.parsing import Term
+from pyrobcens.data.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's position among `levels`, all of which occur.
+
+    The levels are the cells of the `columns`, and so a MultiIndex if there are several.
+    """
+
+    columns: tuple[str, ...]
+    levels: pd.Index
+    codes: Ints
+
+    @classmethod
+    def of(cls, term: Term, labels: Sequence[Column]) -> Grouping:
+        """From the complete values of the term's columns."""
+        columns, factors = tuple(e.label for e in term), [c.as_factor() for c in labels]
+        levels = [pd.Index(f.levels, tupleize_cols=False) for f in factors]
+        if len(factors) == 1:
+            return cls(columns, levels[0].rename(columns[0]), factors[0].values.astype(np.intp))
+        cells: Any = pd.MultiIndex(levels, cast(Any, [f.values for f in factors]))
+        codes, distinct = cells.factorize(sort=True)
+        return cls(columns, distinct.set_names(columns), codes)
+
+    @property
+    def name(self) -> str:
+        return "^".join(self.columns)
+
+    def take(self, rows: Ints) -> Grouping:
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.levels)) > 0
+        return Grouping(self.columns, self.levels[used], (used.cumsum() - 1)[codes])
+
+    def codes_in(self, table: Table) -> Ints:
+        """The levels of other rows, with -1 for one that is missing or that the fit did not see."""
+        factors = [_labels_of(column) for column in read_labels(table, self.columns)]
+        cells = factors[0] if len(factors) == 1 else pd.MultiIndex.from_arrays(factors)
+        return self.levels.get_indexer(cells)
+
+
+def read_labels(table: Table, names: Sequence[str]) -> list[Column]:
+    return [read_column(table.column(name), name, factor=True) for name in names]
+
+
+def _labels_of(column: Column) -> pd.Index:
+    factor = column.as_factor()
+    return pd.Index([*factor.levels, None], dtype=object, tupleize_cols=False)[factor.values]
