@@ -4,6 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pyrobcens import datasets
+from pyrobcens.api.intreg import intreg
+from pyrobcens.api.m import m
+from pyrobcens.api.mm import mm
+from pyrobcens.api.ols import ols
+from pyrobcens.api.tobit import tobit
 from pyrobcens.core.losses.families import LQQ, Bisquare, Hampel, Huber, Optimal, Welsh
 from pyrobcens.errors import (
     CollinearityWarning,
@@ -17,14 +22,9 @@ from pyrobcens.errors import (
     RUnavailableError,
     SearchWarning,
 )
-from pyrobcens.models.censored.intreg import intreg
-from pyrobcens.models.censored.tobit import tobit
 from pyrobcens.models.censored.truncreg import truncreg
-from pyrobcens.models.high_breakdown.mm import mm
 from pyrobcens.models.high_breakdown.s import s
-from pyrobcens.models.linear.ols import ols
 from pyrobcens.models.m.gm import gm
-from pyrobcens.models.m.m import m
 from pyrobcens.models.m.rreg import rreg
 from pyrobcens.models.quantile.clad import clad
 from pyrobcens.models.quantile.lav import lav

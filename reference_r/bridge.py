@@ -172,7 +172,8 @@ class Bridge:
                 f"Delete {prefix(suite)} and" if is_installed(suite) else "Repair your own R, or"
             )
             raise RUnavailableError(
-                f"R could not be started. {clear} run `{install_command(suite)}`. The cause: {error}"
+                f"R could not be started. {clear} run `{install_command(suite)}`. "
+                f"The cause: {error}"
             ) from None
         return child
 

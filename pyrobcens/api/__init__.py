@@ -1,0 +1,1 @@
+"""The estimators that choose a family by the form of their formula."""
