@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from pyrobcens.core.distances import robust_distances
 from pyrobcens.core.losses.families import Loss
 from pyrobcens.core.losses.options import Tuning, m_loss
 from pyrobcens.core.messages import one_of
@@ -17,6 +16,7 @@ from pyrobcens.models.m.estimate import MALLOWS, in_memory
 from pyrobcens.models.m.fitting import describe, fitted
 from pyrobcens.models.m.m import SCALE_RULES, m_estimate
 from pyrobcens.models.m.results import GMResults
+from pyrobcens.search.distances import robust_distances
 
 
 @one_blas_thread

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats
-from pyrobcens.core.distances import robust_distances
 from pyrobcens.core.least_squares import free_directions, whitener
 from pyrobcens.core.linalg import weighted
 from pyrobcens.core.rows import ArrayRows, Rows
@@ -11,6 +10,7 @@ from pyrobcens.core.scales import NORMAL_QUARTILE, mad, median
 from pyrobcens.data.design import Predictors
 from pyrobcens.models.robust_tobit.equations import is_uncensored
 from pyrobcens.models.robust_tobit.sample import has_extent
+from pyrobcens.search.distances import robust_distances
 
 #: The column of the rows that holds their leverage weights.
 LEVERAGE = "leverage"
@@ -51,7 +51,7 @@ def guard_weights(rows: ArrayRows, predictors: Predictors, near: Floats | None) 
     """1 up to the cutoff of the squared robust distance, falling in a line to 0 at twice that."""
     X = predictors.X
     distances = robust_distances(X, rows.weights)
-    weights = weighted(np.clip(2 - distances.squared / distances.cutoff(), 0, 1), near)
+    weights = weighted(distances.tapered_weights(), near)
     if distances.dimension > 1:
         weights[_hidden_cluster(ArrayRows(X, rows.y, rows.weighted(1.0 * (weights == 1))))] = 0.0
     return weighted(_with_needed_rows(rows, weights), near)

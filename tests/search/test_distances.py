@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyrobcens.core.distances import robust_distances
+from pyrobcens.search.distances import robust_distances
 
 
 def test_neither_order_nor_units_nor_tallying_matter():
