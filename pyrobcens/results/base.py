@@ -12,15 +12,17 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Floats, blocks
 from pyrobcens.core.conditioning import rounding_error
-from pyrobcens.core.messages import quoted
+from pyrobcens.core.messages import one_of, quoted
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.names import name_index
+from pyrobcens.data.table import Frame
 from pyrobcens.errors import warn
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.separation import Separation, conditioned_changes
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.prediction import Estimates, LinearPrediction, Prediction
 from pyrobcens.results.summary import Facts, Summary
 from pyrobcens.results.tabular import Tabular
 
@@ -235,6 +237,33 @@ class Results(Tabular):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    @property
+    def _parameters(self) -> dict[str, Estimates]:
+        """The coefficients of each of the design's equations, and any other parameter, by name.
+
+        Users can name all but those that begin with an underscore.
+        """
+        basis = self.design.basis
+        return {"location": Estimates(basis.coefficients(self._coef), basis.jacobian)}
+
+    def _prediction(self, new: Frame, kind: str = "linear") -> Prediction:
+        """What margins average over the rows `new`, or over the fitted ones if that is None.
+
+        Further keywords, such as `left`, are the options that margins take for this kind of fit.
+        """
+        one_of("kind", kind, ("linear",))
+        return LinearPrediction()
+
+    @property
+    def _population(self) -> Design:
+        """The rows that margins average over by default, with this fit's columns."""
+        return self.design
+
+    @property
+    def _has_log_link(self) -> bool:
+        """Whether the exponential of a coefficient is a ratio of means, odds or the like."""
+        return False
 
     def _facts(self) -> Facts:
         """The summary's lines about this kind of fit."""

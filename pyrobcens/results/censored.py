@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, overload
+from typing import ClassVar, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,10 @@ from pyrobcens.results.counts import censored_counts, censoring_fact
 from pyrobcens.results.intervals import Intervals
 from pyrobcens.results.linear import Interval, interval_table
 from pyrobcens.results.margins import effects, evaluation_rows
+from pyrobcens.results.prediction import Estimates, Prediction
 from pyrobcens.results.scale import EstimatedScale, effective_observations, mean_scale_columns
 from pyrobcens.results.summary import Facts, number
-from pyrobcens.results.targets import Kind, Target, limit_options
+from pyrobcens.results.targets import CensoredPrediction, Kind, Target, limit_options
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -40,6 +41,8 @@ class CensoredResults(Results):
     family: Family
     _scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
     _remainder: Self | None = None  # if some rows are separated, the fit of the others
+
+    _margins_sigma: ClassVar[str] = "sigma"  # which of the parameters margins take for the scale
 
     @property
     def censored_counts(self) -> dict[str, float]:
@@ -232,6 +235,39 @@ class CensoredResults(Results):
             values = self._at_limits(values, gradients[:, : len(self._coef)])
         gradients = gradients[:, : len(self._jacobian)] @ self._jacobian
         return self.covariance.table(values, gradients, pd.Index(names), alpha)
+
+    @property
+    def _parameters(self) -> dict[str, Estimates]:
+        p, k = len(self._coef), len(self._scale_names)
+        gradients = self._jacobian[p : p + k]
+        if self.design.scale_model is not None:
+            return super()._parameters | {"scale": Estimates(self._log_scale_params, gradients)}
+        gradient = self.scale * gradients if k else np.zeros(p)
+        return super()._parameters | {"sigma": Estimates.one(self.scale, gradient)}
+
+    def _prediction(
+        self,
+        new: Frame,
+        kind: str = "observed",
+        *,
+        q: float | None = None,
+        left: PerRow = None,
+        right: PerRow = None,
+    ) -> Prediction:
+        design = self._population
+        limits = limit_options(design, kind, left, right, fitted=new is None)
+        target = Target.unlimited(self.family, kind, q, truncated=censoring_of(design).truncated)
+        sigma = self._margins_sigma if design.scale_model is None else "scale"
+        units = {"location": self.scale}
+        if target.uses_scale:
+            units[sigma] = 1.0 if sigma == "scale" else self.scale
+        return CensoredPrediction(
+            units=units, inputs=limits, link=target.link, target=target, sigma=sigma
+        )
+
+    @property
+    def _has_log_link(self) -> bool:
+        return self.family.log
 
     def _redraw(self, design: Design) -> Self:
         """A bootstrap's refit, which must be finite wherever this fit is."""

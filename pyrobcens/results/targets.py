@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.distributions import Family, Gaussian, Logistic
 from pyrobcens.core.messages import between, in_rows, one_of
+from pyrobcens.core.scales import scale_from_log
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.newdata import EncodedRows
 from pyrobcens.data.table import PerRow
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.results import outcomes
+from pyrobcens.results.prediction import Link, Point, Prediction
 
 Kind = Literal["latent", "linear", "observed", "uncensored", "probability", "quantile", "scale"]
 
@@ -65,18 +68,36 @@ class Target:
     def of(
         cls, family: Family, kind: str, q: float | None, rows: EncodedRows, *, truncated: bool
     ) -> Target:
+        target = cls.unlimited(family, kind, q, truncated=truncated).between(rows.extra)
+        target.check_limits(rows.labels)
+        return target
+
+    @classmethod
+    def unlimited(cls, family: Family, kind: str, q: float | None, *, truncated: bool) -> Target:
         if (kind == "quantile") != (q is not None):
             raise DataError("kind='quantile' and q= go together, as in kind='quantile', q=0.9.")
-        left = rows.extra.get("left", np.array([-np.inf]))
-        right = rows.extra.get("right", np.array([np.inf]))
-        if (crossed := family.transform(left) >= family.transform(right)).any():
-            raise DataError(
-                f"The left limit is not below the right in {in_rows(rows.labels, crossed)}."
-            )
-        left, right = (v[:1] if len(v) and v.min() == v.max() else v for v in (left, right))
         # All that is observed of a truncated response lies between the limits.
         kind = "uncensored" if truncated and kind == "observed" else kind
-        return cls(family, kind, _MEDIAN if q is None else between("q", q, 0, 1), left, right)
+        q = _MEDIAN if q is None else between("q", q, 0, 1)
+        return cls(family, kind, q, np.array([-np.inf]), np.array([np.inf]))
+
+    def between(self, limits: Point) -> Target:
+        """With the "left" and "right" that are among the `limits`."""
+        given = limits.get("left", self.left), limits.get("right", self.right)
+        left, right = (v[:1] if len(v) and v.min() == v.max() else v for v in given)
+        return replace(self, left=left, right=right)
+
+    def check_limits(self, labels: pd.Index) -> None:
+        crossed = self.family.transform(self.left) >= self.family.transform(self.right)
+        if crossed.any():
+            rows = in_rows(labels, np.broadcast_to(crossed, len(labels)))
+            raise DataError(f"The left limit is not below the right in {rows}.")
+
+    @property
+    def link(self) -> Link:
+        """The scale on which the prediction is unbounded."""
+        positive = self.kind == "scale" or (self.family.log and self.kind != "linear")
+        return "logit" if self.kind == "probability" else "log" if positive else "identity"
 
     @property
     def is_linear(self) -> bool:
@@ -137,3 +158,43 @@ class Target:
                 "Ask for its median with kind='quantile', q=0.5."
             )
         return _OUTCOMES[self.kind](self.family, eta, sigma, self.left, self.right, self.q)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CensoredPrediction(Prediction):
+    """A `target` as a function of the index "location" and of the parameter named `sigma`.
+
+    The name "scale" stands for the index of a scale formula, which is the logarithm of sigma.
+    """
+
+    target: Target
+    sigma: str
+
+    @property
+    def is_linear(self) -> bool:
+        return self.target.is_linear
+
+    def value(self, at: Point) -> Floats:
+        return self._outcome(at).value
+
+    def slopes(self, at: Point) -> tuple[Floats, Point]:
+        outcome = self._outcome(at)
+        return outcome.value, self._by_name(at, outcome.d_eta, outcome.d_t)
+
+    def curvatures(self, at: Point, name: str) -> Point:
+        if name != "location":
+            return super().curvatures(at, name)
+        wide, narrow = (self._outcome(at, sign * outcomes.SCALE_STEP) for sign in (1, -1))
+        in_t = (wide.d_eta - narrow.d_eta) / (2 * outcomes.SCALE_STEP)
+        return self._by_name(at, (wide.d_eta_eta + narrow.d_eta_eta) / 2, in_t)
+
+    def _by_name(self, at: Point, in_eta: Floats, in_t: Floats) -> Point:
+        if self.sigma not in self.units:
+            return {"location": in_eta}
+        in_sigma = in_t if self.sigma == "scale" else in_t / at[self.sigma]
+        return {"location": in_eta, self.sigma: in_sigma}
+
+    def _outcome(self, at: Point, log_stretch: float = 0.0) -> outcomes.Outcome:
+        sigma = at.get(self.sigma, np.ones(1))
+        sigma = scale_from_log(sigma) if self.sigma == "scale" else sigma
+        return self.target.between(at)(at["location"], sigma * np.exp(log_stretch))
