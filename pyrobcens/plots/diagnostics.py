@@ -5,7 +5,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from pyrobcens.core.arrays import Ints
-from pyrobcens.core.distances import Distances, robust_distances
 from pyrobcens.errors import DataError
 from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
 from pyrobcens.plots.coordinates import Coordinate
@@ -13,6 +12,7 @@ from pyrobcens.plots.observations import Observations
 from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, PURPLE, RED, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.outliers import OutlierResults
+from pyrobcens.search.distances import Distances, robust_distances
 
 # In the order of outlying + 2 * distant.
 _CLASSES = (
