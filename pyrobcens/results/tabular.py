@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
+from pyrobcens.core.distributions import Family
 from pyrobcens.errors import PyrobcensError
 
 if TYPE_CHECKING:
@@ -45,17 +46,35 @@ STATISTICS: dict[str, tuple[str, Callable[[Any], Any]]] = {
 
 
 class Tabular:
-    """The members of maketables' plug-in format.
+    """A fit's own lines in `compare`, and the members of maketables' plug-in format.
 
     maketables reads any object that has ``params`` and ``bse`` as a statsmodels result before it
     looks for these, so `endog_names` and `cov_type` are here too, under statsmodels' names.
     """
 
+    def _closing_lines(self) -> dict[str, bool | int | float | str]:
+        """This kind of fit's lines under the coefficients, by label.
+
+        True is written "yes", beside "no" for fits without the line. An int is a count.
+        """
+        design = cast("Results", self).design
+        lines: dict[str, bool | int | float | str] = {
+            f"{grouping.name} effects": True for grouping in design.absorbed
+        }
+        if design.group is not None:
+            lines[f"Groups ({design.group.name})"] = len(design.group.levels)
+        return lines
+
+    def _further_equations(self, alpha: float) -> dict[str, pd.DataFrame]:
+        """The blocks that follow the coefficients, by title, in the columns of ``tidy()``."""
+        fit: Any = self
+        return {"log(sigma)": fit.tidy_scale(alpha)} if fit.design.scale_model else {}
+
     @property
     def endog_names(self) -> str:
         """The response, on the scale on which the model is linear."""
-        name = cast("Results", self).design.response
-        return f"log({name})" if hasattr(self, "family") and self.family.log else name
+        name, family = cast("Results", self).design.response, getattr(self, "family", None)
+        return f"log({name})" if isinstance(family, Family) and family.log else name
 
     @property
     def cov_type(self) -> str:
