@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import pyrobcens as rc
-from pyrobcens.core.distances import robust_distances
 from pyrobcens.core.linalg import block_gram
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.m.solver import fit_m
+from pyrobcens.search.distances import robust_distances
 
 LOSSES = [
     rc.Huber(),
