@@ -21,7 +21,8 @@ corrected_likelihood <- function(d, o, answer, inverse) {
   corrected <- referred_to_t(inverse, df, if (is.finite(N)) sqrt(max(N / df, 1)) else 1)
   # A scale formula can leave some row's scale with fewer than 60 degrees of freedom.
   if (o$scale_formula && 0.5 / max(rowSums(d$S %*% V * d$S)) < 60) corrected$df <- sandwich(df)$df
-  if (o$truncated) corrected$tests <- function(coef, cov) fieller(coef, cov, df / N, 3 - 2 * min(N / n, 1))
+  if (o$truncated && is.null(o$fixed_scale) && !o$scale_formula)
+    corrected$tests <- function(coef, cov) fieller(coef, cov, df / N, 3 - 2 * min(N / n, 1))
   corrected
 }
 

@@ -25,10 +25,14 @@ log_probability <- function(law, a, b, width) {
   value
 }
 
+transform_of <- function(o) if (isTRUE(o$log)) function(y) log(pmax(y, 0)) else identity
+
 # Each row's log-likelihood, as a function of a move in its location (in scales) and its log scale.
+# In a `delayed` sample, d$left is each row's entry.
 row_terms <- function(d, o, coef, sigma) {
   law <- error_law(o)
-  transform <- if (isTRUE(o$log)) function(y) log(pmax(y, 0)) else identity
+  transform <- transform_of(o)
+  if (isTRUE(o$delayed)) d$lower <- pmax(d$lower, d$left)
   eta <- drop(d$X %*% coef) + offset_of(d)
   sigma <- rep_len(sigma, length(eta))
   standard <- function(y) (transform(y) - eta) / sigma
@@ -44,6 +48,7 @@ row_terms <- function(d, o, coef, sigma) {
     value[exact] <- law$density(moved(a[exact])) - stretch + constant
     value[!exact] <- log_probability(law, moved(a[!exact]), moved(b[!exact]),
                                      width[!exact] / exp(stretch))
+    if (isTRUE(o$delayed)) return(value - law$tail(moved(standard(d$left)), FALSE))
     if (!isTRUE(o$truncated)) return(value)
     value - log_probability(law, moved(standard(d$left)), moved(standard(d$right)),
                             (transform(d$right) - transform(d$left)) / sigma / exp(stretch))
@@ -68,8 +73,8 @@ numerical_derivatives <- function(d, o, coef, sigma) {
 
 # The same for a truncated Gaussian, whose information can be too nearly singular for differences.
 # They are central moments of z and z^2 between the limits, here by Gauss-Legendre quadrature.
-truncated_derivatives <- function(d, coef, sigma) {
-  standard <- function(y) (y - offset_of(d) - drop(d$X %*% coef)) / sigma
+truncated_derivatives <- function(d, o, coef, sigma) {
+  standard <- function(y) (transform_of(o)(y) - offset_of(d) - drop(d$X %*% coef)) / sigma
   peak <- pmin(pmax(standard(d$left), 0), standard(d$right))
   from <- pmax(standard(d$left), -sqrt(peak^2 + 100))
   to <- pmin(standard(d$right), sqrt(peak^2 + 100))
@@ -92,7 +97,7 @@ truncated_derivatives <- function(d, coef, sigma) {
 
 # Weighted row scores, the information in (coef, scale_coef), and each row's part in that on x'b.
 likelihood_derivatives <- function(d, o, coef, sigma) {
-  rows <- weights_of(d) * (if (o$truncated) truncated_derivatives(d, coef, sigma)
+  rows <- weights_of(d) * (if (o$truncated && o$law == "gaussian") truncated_derivatives(d, o, coef, sigma)
                            else numerical_derivatives(d, o, coef, sigma))
   Z <- d$X / sigma
   scores <- rows[, 1] * Z
@@ -151,11 +156,14 @@ restart_likelihood <- function(d, o, ours) {
   if (!is.null(o$fixed_scale)) answer$scale_coef <- NULL
   # Far beyond a truncation limit the model is nearly exponential, and location trades off
   # against scale so closely that rounding shows in the covariance.
-  if (o$truncated) {
+  if (o$truncated || isTRUE(o$delayed)) {
     eta <- drop(d$X %*% answer$coef) + offset_of(d)
-    beyond <- max(0, d$left - eta, eta - d$right) / exp(answer$scale_coef)
+    beyond <- max(0, c(transform_of(o)(d$left) - eta, if (o$truncated) eta - transform_of(o)(d$right)) /
+                       scales_of(d, o, answer))
+    # Differences give the information to about twelve digits, and quadrature to all.
+    error <- if (o$truncated && o$law == "gaussian") .Machine$double.eps else 1e-13
     inflation <- max(diag(cov) * diag(here$information))
-    if (.Machine$double.eps * inflation * (1 + beyond^2) > 1e-10)
+    if (error * inflation * (1 + beyond^2) > 1e-10)
       answer$doubt <- "The information is too nearly singular to invert to eight digits."
   }
   if (o$small_sample) answer$corrected <- corrected_likelihood(d, o, answer, cov)

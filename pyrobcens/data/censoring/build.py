@@ -16,6 +16,7 @@ from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.messages import in_rows
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.data.build import RowOptions, Sample, assemble, choose_rows, encode
+from pyrobcens.data.censoring.entry import Entry, last_known
 from pyrobcens.data.censoring.marks import Marks
 from pyrobcens.data.censoring.recorded import Recorded, evaluated, read_recorded
 from pyrobcens.data.censoring.response import Censoring, Limit, Status
@@ -43,10 +44,11 @@ class LimitOptions:
     right: PerRow = None
     left_censored: PerRow = None
     right_censored: PerRow = None
+    entry: PerRow = None
 
     @property
     def values(self) -> tuple[PerRow, ...]:
-        return self.left, self.right, self.left_censored, self.right_censored
+        return self.left, self.right, self.left_censored, self.right_censored, self.entry
 
     def sides(self, table: Table, marks: list[Marks]) -> list[Side]:
         limits = {Status.LEFT: self.left, Status.RIGHT: self.right}
@@ -83,8 +85,12 @@ def build_censored_design(
     check_blanks(recorded, sides, source, log=log)
     gaps = {recorded.name: recorded.blank} | left.gaps() | right.gaps()
     gaps[f"{recorded.name} (censored at zero)"] = _unbounded(recorded, left, right, log)
+    if entry := Entry.read(source.table, limits.entry, log=log):
+        gaps |= entry.gaps(recorded.name, _as_censored(recorded.y, sides))
     sample = choose_rows(source, options, gaps, scale)
     values, censoring = censor(recorded, sides, sample)
+    if entry:
+        censoring = entry.added_to(censoring, sample, recorded.name, recorded.response)
     return _finish(source, sample, recorded.name, values, censoring, log, scale, robust)
 
 
@@ -98,16 +104,20 @@ def build_interval_design(
     options: RowOptions,
     log: bool,
     scale_formula: str | None,
+    entry: PerRow = None,
 ) -> Design:
     """A response given as two ends, of which a blank or infinite one is open."""
     source = open_source(
-        formula, data, X, y, intercept=intercept, options=options.values, responses=2
+        formula, data, X, y, intercept=intercept, options=(*options.values, entry), responses=2
     )
     lower, upper = _read_ends(source, log)
     name = " + ".join(expression.label for expression, _ in source.responses)
     unbounded = (lower == -np.inf) & (upper == np.inf)
     scale = _parse_scale(scale_formula, source)
-    sample = choose_rows(source, options, {name: unbounded if unbounded.any() else None}, scale)
+    gaps = {name: unbounded if unbounded.any() else None}
+    if entries := Entry.read(source.table, entry, log=log):
+        gaps |= entries.gaps(name, last_known(lower, upper))
+    sample = choose_rows(source, options, gaps, scale)
     lower, upper = sample.of(lower), sample.of(upper)
     if (wrong := ~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)).any():
         raise DataError(
@@ -119,6 +129,8 @@ def build_interval_design(
     values = np.where(np.isfinite(upper - lower), lower / 2 + upper / 2, one_end)
     left, right = (inferred_limit(side, lower, upper) for side in (Status.LEFT, Status.RIGHT))
     censoring = Censoring(lower, upper, left, right)
+    if entries:
+        censoring = entries.added_to(censoring, sample, name, source.response(1))
     # A huge end that stands for an open one must not set the centre of the response.
     nearer = np.where(np.abs(lower) < np.abs(upper), lower, upper)
     return replace(_finish(source, sample, name, nearer, censoring, log, scale), y=values)
@@ -133,6 +145,8 @@ def build_truncated_design(
     intercept: bool,
     options: RowOptions,
     limits: LimitOptions,
+    log: bool = False,
+    scale_formula: str | None = None,
 ) -> Design:
     """A fully observed response, from a sample that lacks the rows beyond the limits."""
     if limits.left is None and limits.right is None:
@@ -153,7 +167,8 @@ def build_truncated_design(
         if at.any():
             at &= reaches(recorded.y, side.values, Status(-side.status)) & np.isfinite(side.values)
         gaps[f"{name} (at the {side.name} limit)"] = at if at.any() else None
-    sample = choose_rows(source, options, gaps)
+    scale = _parse_scale(scale_formula, source)
+    sample = choose_rows(source, options, gaps, scale)
     values, left, right = sample.of(recorded.y).copy(), left.on(sample.rows), right.on(sample.rows)
     for side in (left, right):
         if (beyond := side.beyond(values, side.values)).any():
@@ -164,7 +179,16 @@ def build_truncated_design(
             )
     require_finite(values, name, sample.index)
     ends = Limit(left.values, left.column), Limit(right.values, right.column)
-    return _finish(source, sample, name, values, Censoring(values, values, *ends, truncated=True))
+    censoring = Censoring(values, values, *ends, truncated=True)
+    return _finish(source, sample, name, values, censoring, log, scale)
+
+
+def _as_censored(y: Floats, sides: list[Side]) -> Floats:
+    """The response, with values beyond a limit that decides the censoring moved to it."""
+    for side in sides:
+        if side.decides:
+            y = np.where(side.beyond(y, side.values), side.values, y)
+    return y
 
 
 def _unbounded(recorded: Recorded, left: Side, right: Side, log: bool) -> Bools | None:

@@ -38,7 +38,8 @@ class Censoring:
     """Each row's latent response lies in [lower, upper], on the response's own scale.
 
     An open end is infinite, and an exact row has equal ends. If `truncated`, rows beyond the
-    limits are absent rather than censored.
+    limits are absent rather than censored. With an `entry`, a row is in the sample only because
+    it exceeds that, which is minus infinity for a row that would have been there in any case.
     """
 
     lower: Floats
@@ -46,6 +47,7 @@ class Censoring:
     left: Limit
     right: Limit
     truncated: bool = False
+    entry: Floats | None = None
 
     def __post_init__(self) -> None:
         self.lower.flags.writeable = self.upper.flags.writeable = False
@@ -60,6 +62,22 @@ class Censoring:
         """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""
         return {s.name.lower(): int(np.count_nonzero(self.status == s.value)) for s in Status}
 
+    @property
+    def after_entry(self) -> Censoring:
+        """The same rows, with each lower end raised to the row's entry."""
+        if self.entry is None:
+            return self
+        return replace(self, lower=np.maximum(self.lower, self.entry))
+
+    @property
+    def truncation(self) -> tuple[float | Floats, float | Floats] | None:
+        """The range in which a row had to fall to be in the sample, if there is any."""
+        if self.truncated:
+            assert self.left.values is not None
+            assert self.right.values is not None
+            return self.left.values, self.right.values
+        return None if self.entry is None else (self.entry, np.inf)
+
     def brackets(self) -> list[tuple[float, float]] | None:
         """The intervals, if all rows share a few that do not overlap, as on a questionnaire."""
         rows = self.status == Status.INTERVAL.value
@@ -72,7 +90,8 @@ class Censoring:
 
     def take(self, rows: Ints) -> Censoring:
         left, right = self.left.take(rows), self.right.take(rows)
-        return Censoring(self.lower[rows], self.upper[rows], left, right, self.truncated)
+        entry = None if self.entry is None else self.entry[rows]
+        return Censoring(self.lower[rows], self.upper[rows], left, right, self.truncated, entry)
 
 
 def status_of(lower: Floats, upper: Floats) -> NDArray[np.int8]:

@@ -27,10 +27,11 @@ class Side:
     limit: float | Floats | None
     column: str | None = None  # the limit's
     marked: Bools | None = None
+    option: str | None = None  # that gave the limit, unless it is named after the side
 
     @property
     def name(self) -> str:
-        return self.status.name.lower()
+        return self.option or self.status.name.lower()
 
     @property
     def values(self) -> float | Floats:

@@ -13,6 +13,7 @@ from pyrobcens.data.censoring.response import Status, status_of
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.models.censored.likelihood import (
     END,
+    ENTRY,
     SCALE_COLUMNS,
     STATUS,
     TOP,
@@ -29,6 +30,7 @@ def row_model(design: Design, family: Family) -> RowModel:
         None if family.scale is None else family.scale / design.basis.y_unit,
         design.scale_model is not None,
         censoring_of(design).truncated,
+        censoring_of(design).entry is not None,
     )
 
 
@@ -71,11 +73,12 @@ def _conditioned(design: Design, family: Family, values: Floats) -> Floats:
 
 def _unconditioned(design: Design, family: Family) -> ArrayRows:
     """The rows with X still in the user's units, which saves a copy of it."""
-    censoring, conditioned = censoring_of(design), partial(_conditioned, design, family)
+    censoring, conditioned = censoring_of(design).after_entry, partial(_conditioned, design, family)
     lower, upper, status = censoring.lower, censoring.upper, censoring.status
     if censoring.truncated:
         limits = (censoring.left.values, censoring.right.values)
         lower, upper = (np.broadcast_to(np.asarray(limit), len(design.y)) for limit in limits)
+        lower = np.where(lower <= 0, -np.inf, lower) if family.log else lower
         limited = np.isfinite(lower) | np.isfinite(upper)
         status = np.where(limited, status_of(lower, upper), Status.EXACT).astype(np.int8)
     columns: dict[str, Any] = {STATUS: status}
@@ -86,6 +89,8 @@ def _unconditioned(design: Design, family: Family) -> ArrayRows:
         with np.errstate(invalid="ignore"):  # rows with an open end have no width
             width = np.log1p((upper - lower) / lower) if family.log else upper - lower
         columns |= {TOP: conditioned(upper), WIDTH: width / design.basis.y_unit}
+    if censoring.entry is not None:
+        columns[ENTRY] = conditioned(censoring.entry)
     if design.scale_model is not None:
         columns[SCALE_COLUMNS] = design.scale_model.basis.columns(design.scale_model.X)
     y = conditioned(design.y)

@@ -66,7 +66,8 @@ def classical(design: Design, family: Family, fit: CensoredFit) -> Covariance:
     if _has_uncertain_scale(design, fit):
         meat = score_equations(design, family, fit).leverages(design.sampling).row_meat()
         return WelchCovariance(*given, df, (meat.satterthwaite,), stretch)
-    if censoring_of(design).truncated:
+    has_one_scale = family.scale is None and design.scale_model is None
+    if censoring_of(design).truncated and has_one_scale:
         power = 3 - 2 * min(N / design.sampling.nobs, 1)  # 2 - m / n
         return TruncatedCovariance(*given, df, (), stretch, power=power)
     return Covariance(*given, df, (), stretch)

@@ -36,11 +36,12 @@ def with_clear_maximum(likelihood: Likelihood) -> Likelihood | None:
     The squares that show it for Gaussian rows are kept, and stand in for those rows.
     """
     if exact := likelihood.exact:
-        is_gaussian = isinstance(likelihood.model.distribution, Gaussian)
+        model = likelihood.model
+        is_gaussian = isinstance(model.distribution, Gaussian) and not model.delayed
         squares = Squares.of(exact if is_gaussian else [_some(rows) for rows in exact])
         if _fit_is_inexact(likelihood, squares):
             return replace(likelihood, squares=squares) if is_gaussian else likelihood
-    if likelihood.model.truncated or Status.INTERVAL not in likelihood.groups:
+    if likelihood.model.is_conditional or Status.INTERVAL not in likelihood.groups:
         return None
     rows = _some(likelihood.groups[Status.INTERVAL])
     # A fit within every interval leaves their middles at most this sum of squares.

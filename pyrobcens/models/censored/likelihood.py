@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import Distribution
+from pyrobcens.core.distributions import FAR, Distribution
 from pyrobcens.core.linalg import block_gram, solve_positive
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
@@ -29,6 +29,8 @@ STATUS = "status"
 END = "end"
 #: The upper end and the width of an interval.
 TOP, WIDTH = "top", "width"
+#: Where a row that entered late came under observation.
+ENTRY = "entry"
 #: The conditioned columns w of a scale formula.
 SCALE_COLUMNS = "scale columns"
 
@@ -103,6 +105,12 @@ class RowModel:
     fixed_scale: float | None = None
     scale_formula: bool = False
     truncated: bool = False
+    delayed: bool = False  # whether rows have an `ENTRY`
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether a row's likelihood is given that it came into the sample, and so not concave."""
+        return self.truncated or self.delayed
 
     def split(self, params: Floats, p: int) -> tuple[Floats, Floats]:
         """The coefficients, and those of the log scale."""
@@ -128,7 +136,13 @@ class RowModel:
         if status is Status.INTERVAL:
             span = Span((block[TOP] - eta) * inverse_scale, block[WIDTH] * inverse_scale)
         end = block.y if status is Status.EXACT else block.columns.get(END, block.y)
-        return contributions(self.distribution, status, (end - eta) * inverse_scale, span)
+        terms = contributions(self.distribution, status, (end - eta) * inverse_scale, span)
+        if not self.delayed:
+            return terms
+        # Late entry divides the likelihood by the chance of lasting until then.
+        entry = np.maximum((block[ENTRY] - eta) * inverse_scale, -FAR)
+        lasting = contributions(self.distribution, Status.RIGHT, entry)
+        return Contribution(*map(np.subtract, terms, lasting))
 
     def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Floats:
         log_sigma = self.log_scale(block, scale_coef)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pyrobcens.core.distributions import Family
+from pyrobcens.core.distributions import Extreme, Family, Gaussian
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.inference.covariance import Covariance
@@ -23,6 +23,10 @@ def maximum(design: Design, family: Family) -> CensoredFit | Separation:
         return fit_censored(clear)
     censoring = censoring_of(design)
     sides = np.where(censoring.status == Status.INTERVAL.value, 0, censoring.status)
+    if censoring.entry is not None:
+        # A row that may have left at once is made certain only by a tail whose hazard has no bound.
+        at_once = (censoring.lower <= censoring.entry) & np.isfinite(censoring.entry)
+        sides[at_once] = -1 if isinstance(family.distribution, Gaussian | Extreme) else 0
     if separation := find_separation(design, sides):
         return separation
     if family.scale is None:

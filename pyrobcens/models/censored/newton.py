@@ -7,6 +7,7 @@ concave parameters are the natural ones, ``(b / sigma^2, 1 / sigma^2)``.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -52,6 +53,29 @@ class Maximum(NamedTuple):
     converged: bool
 
 
+def maximise_function(
+    likelihood: Callable[[Floats], Evaluation],
+    params: Floats,
+    count: float,
+    *,
+    tolerance: float = TOLERANCE,
+    max_steps: int = _MAX_STEPS,
+    stop: Callable[[Floats], bool] = lambda _: False,
+) -> Maximum:
+    """Maximise any log-likelihood of `count` observations, which need not be concave.
+
+    A unit change of a parameter should move a row by about one scale. The iteration is abandoned
+    at parameters that meet `stop`.
+    """
+
+    def rounding(params: Floats, at: Evaluation) -> tuple[float, float]:
+        size, root_information = abs(params), abs(at.hessian.diagonal()) ** 0.5
+        return _ROUNDING * (1 + size.sum()), _ROUNDING * float(size @ root_information)
+
+    start = _Point(likelihood, count, 0, rounding, False, params, likelihood(params))
+    return _iterate(start, tolerance, max_steps, stop)
+
+
 def maximise(
     likelihood: Likelihood,
     params: Floats,
@@ -69,20 +93,45 @@ def maximise(
         if at.gradient[-1] < _SCALE_TOO_SMALL * count:
             break
         at = likelihood(params := np.append(params[:-1], params[-1] + _WIDENING))
+    rounding = partial(_rounding, likelihood)
+    start = _Point(likelihood, count, power, rounding, model.is_conditional, params, at)
+    return _iterate(start, tolerance, max_steps, lambda params: params[-1] > widest)
+
+
+def _iterate(
+    start: _Point, tolerance: float, max_steps: int, stop: Callable[[Floats], bool]
+) -> Maximum:
     solution = solve(
-        _Point(likelihood, count, power, params, at, at.hessian.diagonal()),
+        start,
         max_steps=max_steps,
         tolerance=tolerance,
         dampings=(0, 1),
-        stop=lambda point: point.params[-1] > widest or not np.isfinite(point.at.hessian).all(),
+        stop=lambda point: stop(point.params) or not np.isfinite(point.at.hessian).all(),
     )
     point, step = solution.point, solution.step
     if step is None:
         return Maximum(point.params, point.at, False)
     # A last step that is not negligible changes the Hessian. A truncated likelihood can be so flat
     # that any does, and a pilot's is not needed.
-    is_stale = tolerance <= TOLERANCE and (step.size > _NEGLIGIBLE or model.truncated)
-    return Maximum(step.end, likelihood(step.end) if is_stale else point.at, True)
+    is_stale = tolerance <= TOLERANCE and (step.size > _NEGLIGIBLE or point.truncated)
+    return Maximum(step.end, point.likelihood(step.end) if is_stale else point.at, True)
+
+
+def _rounding(likelihood: Likelihood, params: Floats, at: Evaluation) -> tuple[float, float]:
+    """The rounding error of a residual in scales, and of the coefficients in standard errors.
+
+    The second matters when the fit passes through a far row, which feels their last digit.
+    """
+    model = likelihood.model
+    coef, scale_coef = model.split(params, likelihood.shape[1])
+    size, root_information = abs(coef), abs(at.hessian.diagonal()[: len(coef)]) ** 0.5
+    precision = (
+        root_information[0] / likelihood.count**0.5
+        if model.scale_formula
+        else np.exp(-scale_coef[0])
+    )
+    in_residuals = float((1 + size.sum()) * precision)
+    return _ROUNDING * in_residuals, _ROUNDING * float(size @ root_information)
 
 
 class _Point(NamedTuple):
@@ -92,12 +141,14 @@ class _Point(NamedTuple):
     (1 + u)``: Olsen's parameters, centred here. If `power` is 0 they are in `params` themselves.
     """
 
-    likelihood: Likelihood
+    likelihood: Callable[[Floats], Evaluation]
     weight: float  # of all the rows
     power: int
+    rounding: Callable[[Floats, Evaluation], tuple[float, float]]
+    truncated: bool
     params: Floats
     at: Evaluation
-    last_curvature: Floats
+    last_curvature: Floats | float = 0.0
 
     def step(self, damping: float, /) -> Step[_Point] | None:
         """Newton's step or, with damping, a substitute for where it fails or is too long."""
@@ -113,8 +164,8 @@ class _Point(NamedTuple):
         decrement = float(gradient @ step)
         is_steady = (self.at.hessian.diagonal() <= _KEPT_CURVATURE * self.last_curvature).all()
         size = np.sqrt(abs(decrement) / self.weight) if is_steady and not damping else np.inf
-        in_residuals, in_coef = self._rounding()
-        depth = min(in_residuals / _ROUNDING, _DEEPEST) if self.likelihood.model.truncated else 0
+        in_residuals, in_coef = self.rounding(self.params, self.at)
+        depth = min(in_residuals / _ROUNDING, _DEEPEST) if self.truncated else 0
         in_terms = in_residuals * (1 + depth)
         slack = (self.weight + abs(self.at.value)) * (_SUM_ROUNDING + in_terms) + in_coef
         search = partial(self._line_search, step, decrement, slack)
@@ -138,22 +189,6 @@ class _Point(NamedTuple):
         moved[-1] = self.params[-1] - np.log1p(step[-1]) / self.power
         return moved
 
-    def _rounding(self) -> tuple[float, float]:
-        """The rounding error of a residual in scales, and of the coefficients in standard errors.
-
-        The second matters when the fit passes through a far row, which feels their last digit.
-        """
-        model = self.likelihood.model
-        coef, scale_coef = model.split(self.params, self.likelihood.shape[1])
-        size, root_information = abs(coef), abs(self.at.hessian.diagonal()[: len(coef)]) ** 0.5
-        precision = (
-            root_information[0] / self.weight**0.5
-            if model.scale_formula
-            else np.exp(-scale_coef[0])
-        )
-        in_residuals = float((1 + size.sum()) * precision)
-        return _ROUNDING * in_residuals, _ROUNDING * float(size @ root_information)
-
     def _line_search(self, step: Floats, decrement: float, slack: float) -> _Point | None:
         """Shorten a step until it gains, or lengthen one that gains unusually much."""
         length, value = 1.0, self.at.value
@@ -168,8 +203,7 @@ class _Point(NamedTuple):
                 further := self.likelihood(end := self._moved(2 * length * step))
             ).value > at.value + slack:
                 at, params, length = further, end, 2 * length
-        curvature = self.at.hessian.diagonal()
-        return _Point(self.likelihood, self.weight, self.power, params, at, curvature)
+        return self._replace(params=params, at=at, last_curvature=self.at.hessian.diagonal())
 
 
 def _safe_step(gradient: Floats, information: Floats, *, bounded: bool) -> Floats:

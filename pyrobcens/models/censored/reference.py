@@ -48,15 +48,18 @@ def _of_all_rows(fit: LikelihoodResults) -> Reference:
         "fixed_scale": 1 if dist == "exponential" else fit.options["scale"],
         "scale_formula": model is not None,
         "truncated": censoring.truncated,
+        "delayed": censoring.entry is not None,
     }
-    if fit.estimator != "intreg" and not censoring.counts["interval"]:
+    if censoring.entry is not None:
+        data["left"] = censoring.entry
+    elif fit.estimator != "intreg" and not censoring.counts["interval"]:
         data["left"] = _limits(censoring.left, np.where(lower == -np.inf, upper, -np.inf))
         data["right"] = _limits(censoring.right, np.where(upper == np.inf, lower, np.inf))
     stratum = None if model is None else _strata(S)
     if stratum is not None:
         data["stratum"] = stratum
 
-    if censoring.truncated or (model is not None and stratum is None):
+    if censoring.truncation or (model is not None and stratum is None):
         title, adapter = "the likelihood maximised in R", "fit_likelihood"
     elif "left" in data:
         title, adapter = "AER::tobit", "fit_tobit"

@@ -158,7 +158,7 @@ class LikelihoodResults(CensoredResults):
         one_of("kind", kind, ("response", "deviance", "generalised"))
         if kind == "response":
             return self.resid.rename(kind)
-        if kind == "deviance" and censoring_of(self.design).truncated:
+        if kind == "deviance" and censoring_of(self.design).truncation:
             raise DataError("A truncated fit has no deviance residuals. Use kind='generalised'.")
         values = np.zeros(len(self.design.y))  # a separated row is fitted with certainty
         if self._remainder and self._separation:
@@ -190,6 +190,9 @@ class LikelihoodResults(CensoredResults):
         if has_independent_rows(self.design):
             fit += f" (AIC {number(self.aic, 7)}, BIC {number(self.bic, 7)})"
         facts = [*super()._facts(), ("Log-likelihood", fit)]
+        if (entry := censoring_of(self.design).entry) is not None:
+            late = np.count_nonzero(np.isfinite(entry))
+            facts.insert(1, ("Truncation", f"left, at the entry of {late:,} rows"))
         with suppress(PyrobcensError):  # no slopes, or no null model: nothing to compare with
             facts.append(("Pseudo-R2", f"{number(self.prsquared, 4)} (Cox and Snell)"))
             test = self.lr_test() if self.covariance.kind == "classical" else self.wald_test()
@@ -288,7 +291,7 @@ class LikelihoodResults(CensoredResults):
                 censoring.lower,
                 censoring.upper,
                 fit.design.sampling.weights,
-                censoring.truncated,
+                *(censoring.truncation or (None, None)),
             )
 
         same = all(np.array_equal(a, b) for a, b in zip(data(self), data(other), strict=True))
@@ -306,9 +309,10 @@ class LikelihoodResults(CensoredResults):
     def _require_gaussian(self) -> None:
         self._require_independent_rows("This test", "Refit without them to run it.")
         free_gaussian = isinstance(self.family.distribution, Gaussian) and self.family.scale is None
-        if not free_gaussian or censoring_of(self.design).truncated:
+        if not free_gaussian or censoring_of(self.design).truncation:
             raise DataError(
-                "This test is for gaussian and lognormal censored fits with a free scale."
+                "This test is for gaussian and lognormal censored fits with a free scale, and "
+                "without truncation."
             )
 
     def _gaussian_fit(self) -> tuple[ArrayRows, Floats, RowLimits]:

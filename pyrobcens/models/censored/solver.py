@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import StudentT
+from pyrobcens.core.distributions import Extreme, Logistic, StudentT
 from pyrobcens.core.linalg import solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import ConvergenceError, NoEstimateError
@@ -99,8 +99,8 @@ def _fit_one_scale(likelihood: Likelihood) -> Maximum:
         found = _highest_peak(likelihood, smallest, found, [start_without_leverage(smallest)])
     if likelihood.model.fixed_scale is None:
         _check_scale(likelihood, found.params, widest)
-    if likelihood.model.truncated and not found.converged:
-        _check_tail(likelihood, found.params)
+    if likelihood.model.is_conditional:
+        _check_tail(likelihood, found)
     return found
 
 
@@ -161,10 +161,10 @@ def _highest_peak(
 def _widest_scale(likelihood: Likelihood) -> float:
     """The log scale that counts as infinite. Only one-sided or truncated data can reach it."""
     model, one_sided = likelihood.model, likelihood.groups.keys() <= {Status.LEFT, Status.RIGHT}
-    if model.fixed_scale is not None or not (one_sided or model.truncated):
+    if model.fixed_scale is not None or not (one_sided or model.is_conditional):
         return np.inf
     # A truncated likelihood levels off as 1 / sigma^2, and so loses its digits sooner.
-    reach = np.log(_BOUNDLESS) / np.sqrt(1 + model.truncated)
+    reach = np.log(_BOUNDLESS) / np.sqrt(1 + model.is_conditional)
     return float(least_squares_start(likelihood)[-1] + reach)
 
 
@@ -179,9 +179,10 @@ def _check_scale(likelihood: Likelihood, params: Floats, widest: float) -> None:
         )
     if params[-1] > widest:
         cause = (
-            "the response thins out from its limit no faster than exponentially, which "
-            "no truncated Gaussian does. Check the limits, or model the logarithm of the response"
-            if likelihood.model.truncated
+            "the response thins out from where it is truncated no faster than exponentially, or "
+            "not at all. Check the limits, model the logarithm of the response, or choose a "
+            "distribution with a heavier tail"
+            if likelihood.model.is_conditional
             else "whether a row lies above its limit does not fall as the limit rises. Fix the "
             "scale with scale=, or add rows that are observed"
         )
@@ -190,10 +191,23 @@ def _check_scale(likelihood: Likelihood, params: Floats, widest: float) -> None:
         )
 
 
-def _check_tail(likelihood: Likelihood, params: Floats) -> None:
-    """Refuse a truncated fit that has sent some rows so far into the tail that no digit is left."""
-    coef, scale_coef = likelihood.model.split(params, likelihood.shape[1])
-    if np.abs(coef).max() > _FAR_TAIL * np.exp(scale_coef[0]):
+def _check_tail(likelihood: Likelihood, found: Maximum) -> None:
+    """Refuse a truncated fit that has sent some rows so far into the tail that no digit is left.
+
+    An exponential tail looks the same from any distance, so there the likelihood levels off.
+    """
+    model, p = likelihood.model, likelihood.shape[1]
+    coef, scale_coef = model.split(found.params, p)
+    scale = np.exp(scale_coef[0])
+    if isinstance(model.distribution, Logistic | Extreme) and np.isfinite(found.at.hessian).all():
+        curvatures = np.linalg.eigvalsh(found.at.hessian[:p, :p] * scale**2)
+        if np.abs(curvatures).min() * likelihood.shape[0] < _LEVEL * likelihood.count:
+            raise NoEstimateError(
+                "No estimate exists: all the rows, or some group of them, thin out exponentially "
+                "from where they are truncated, as the far tail of this distribution does wherever "
+                "its centre lies. Choose another distribution, or merge small groups."
+            )
+    if not found.converged and np.abs(coef).max() > _FAR_TAIL * scale:
         raise NoEstimateError(
             "No estimate can be computed: some group of rows lies so close to the limit, beside "
             "the spread of the others, that its mean runs off to infinity. Look for groups in "

@@ -6,7 +6,7 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, choose_covariance
 from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_truncated_design
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.models.censored.fitting import COVARIANCES, fit_likelihood
+from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
 from pyrobcens.models.censored.results import LikelihoodResults
 
 
@@ -20,6 +20,10 @@ def truncreg(
     intercept: bool = True,
     left: PerRow = None,
     right: PerRow = None,
+    dist: Dist = "gaussian",
+    df: float | None = None,
+    scale: float | None = None,
+    scale_formula: str | None = None,
     cov: Literal["classical", "robust"] | None = None,
     cluster: PerRow = None,
     small_sample: bool = True,
@@ -27,16 +31,19 @@ def truncreg(
     weights: PerRow = None,
     weight_type: Literal["frequency", "sampling"] | None = None,
 ) -> LikelihoodResults:
-    """Gaussian maximum likelihood for a sample that lacks the rows beyond a limit.
+    """Maximum likelihood for a sample that lacks the rows beyond a limit.
 
     The coefficients describe the whole population (Hausman and Wise 1977). Rows exactly at a
     limit are left out, and counted as dropped. Rows beyond it contradict the model and are refused.
+    For a sample that is censored too, use `tobit` with ``entry=``.
 
     Parameters
     ----------
     left, right : float, str or array
         Where the sample is truncated. At least one is needed.
-    formula, data, X, y, intercept, cov, cluster, small_sample, offset, weights, weight_type
+    formula, data, X, y, intercept, dist, df, scale, scale_formula
+        As in `tobit`.
+    cov, cluster, small_sample, offset, weights, weight_type
         As in `tobit`.
 
     Examples
@@ -46,6 +53,7 @@ def truncreg(
     >>> rc.truncreg("stack_loss ~ air_flow", plant, left=10).params.round(2).to_dict()
     {'Intercept': -62.46, 'air_flow': 1.27}
     """
+    family = choose_family(dist, df, scale, scale_formula)
     design = build_truncated_design(
         formula,
         data,
@@ -61,6 +69,8 @@ def truncreg(
             weight_types=WEIGHT_TYPES,
         ),
         limits=LimitOptions(left=left, right=right),
+        log=family.log,
+        scale_formula=scale_formula,
     )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
-    return fit_likelihood(design, estimator="truncreg", cov=kind)
+    return fit_likelihood(design, estimator="truncreg", cov=kind, dist=dist, df=df, scale=scale)
