@@ -18,6 +18,7 @@ def intreg(
     X: Any = None,
     y: Any = None,
     intercept: bool = True,
+    entry: PerRow = None,
     dist: Dist = "gaussian",
     df: float | None = None,
     scale: float | None = None,
@@ -40,7 +41,7 @@ def intreg(
         The two ends and the terms, as in ``"low + high ~ x"``.
     y : two-column array, or tuple of two arrays
         The ends, when there is no formula.
-    data, X, intercept, dist, df, scale, scale_formula
+    data, X, intercept, entry, dist, df, scale, scale_formula
         As in `tobit`.
     cov, cluster, small_sample, offset, weights, weight_type
         As in `tobit`.
@@ -71,6 +72,7 @@ def intreg(
         ),
         log=family.log,
         scale_formula=scale_formula,
+        entry=entry,
     )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
     return fit_likelihood(design, estimator="intreg", cov=kind, dist=dist, df=df, scale=scale)

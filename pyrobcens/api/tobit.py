@@ -22,6 +22,7 @@ def tobit(
     right: PerRow = None,
     left_censored: PerRow = None,
     right_censored: PerRow = None,
+    entry: PerRow = None,
     dist: Dist = "gaussian",
     df: float | None = None,
     scale: float | None = None,
@@ -52,6 +53,9 @@ def tobit(
     left_censored, right_censored : str or array, optional
         The rows whose response is a limit rather than a value: truth values, or a laboratory's
         qualifiers such as U, J and ``<``.
+    entry : float, str or array, optional
+        Left truncation: a row is in the sample only because its response exceeded this, as with
+        age at entry to a study. The estimates and predictions describe the whole population.
     dist : str
         ``"gaussian"``, ``"logistic"``, ``"t"`` or ``"extreme"`` errors; or, for the logarithm of
         the response, ``"lognormal"``, ``"loglogistic"``, ``"weibull"`` or ``"exponential"``.
@@ -95,7 +99,11 @@ def tobit(
             weight_types=WEIGHT_TYPES,
         ),
         limits=LimitOptions(
-            left=left, right=right, left_censored=left_censored, right_censored=right_censored
+            left=left,
+            right=right,
+            left_censored=left_censored,
+            right_censored=right_censored,
+            entry=entry,
         ),
         log=family.log,
         scale_formula=scale_formula,
