@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar, overload, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -26,11 +27,15 @@ from pyrobcens.inference.separation import conditioned_changes
 from pyrobcens.results.base import Results
 from pyrobcens.results.outliers import OutlierResults
 from pyrobcens.results.resampling import (
-    refitted_parameters,
+    Ancillary,
+    check_columns,
+    drawn_coefficients,
     resample,
     single_cluster_directions,
     single_row_directions,
+    with_units_as_clusters,
 )
+from pyrobcens.results.statistic import Statistic
 
 DRAWS = 200
 # Failed draws are not a random part of all draws, so more than this share may bias the rest.
@@ -92,18 +97,34 @@ def checked_draws(draws: int) -> int:
     return int(draws)
 
 
-def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovariance:
-    """Refit `draws` times, to rows or, if the fit has any, to clusters."""
-    design, rng, p = fit.design, np.random.default_rng(seed), len(fit._coef)
+def bootstrap_covariance(
+    fit: Results,
+    draws: int,
+    seed: int,
+    population: Design | None = None,
+    statistic: Statistic | None = None,
+) -> BootstrapCovariance:
+    """Refit `draws` times, to the rows or clusters of the `population`, by default the fit's.
+
+    A fit that has a cheaper way to its parameters than `refit` offers it as ``_redraw``.
+    """
+    design, rng, p = with_units_as_clusters(fit.design), np.random.default_rng(seed), len(fit._coef)
+    population = with_units_as_clusters(population or fit._population)
     sampling, J, estimates = design.sampling, design.basis.jacobian, fit.params.to_numpy()
-    unseen = single_cluster_directions(design)
+    unseen, ancillary = single_cluster_directions(design), Ancillary(fit)
     is_seen = np.linalg.norm(J @ unseen, axis=1) < _NEGLIGIBLE * np.linalg.norm(J, axis=1)
     needed = is_seen & np.isfinite(estimates)
+    refit = fit.refit if statistic else getattr(fit, "_redraw", fit.refit)
     found, reasons = [], []
     with muted(), Progress("Bootstrap", total=draws, unit="draw") as progress:
         for _ in range(draws):
             try:
-                found.append(refitted_parameters(fit, resample(design, rng), needed))
+                check_columns(fit, rows := resample(population, rng), needed)
+                draw = refit(rows)
+                parameters = np.append(drawn_coefficients(fit, draw, needed), ancillary.of(draw))
+                if statistic:
+                    statistic.record(draw)
+                found.append(parameters)
             except PyrobcensError as error:
                 reasons.append(str(error))
             progress.advance()
@@ -116,8 +137,11 @@ def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovari
         return record("none", missed.description)
     if trouble := _too_many_failures(reasons, draws) or _too_many_ties(fit, shown):
         return record("none", f"There are no standard errors, because {trouble}")
-    moves = _conditioned(fit, values - values[0])
+    moves = conditioned_changes(design.basis, (values - values[0])[:, :p].T).T
+    moves = np.hstack([moves, ancillary.conditioned((values - values[0])[:, p:], moves)])
     moves[:, :p] -= (unseen @ np.linalg.lstsq(unseen, moves[:, :p].T)[0]).T
+    if statistic:
+        statistic.regress_on(moves)
     # A quantile's far draws are no accident: they show how few rows pin it down.
     breaks_down = isinstance(fit, OutlierResults) and not isinstance(fit, QuantileFit)
     if sampling.small_sample and breaks_down:
@@ -134,7 +158,7 @@ def bootstrap_covariance(fit: Results, draws: int, seed: int) -> BootstrapCovari
             df=min(covariance.df, len(found) - 1),
             satterthwaite=_satterthwaite(design),
         )
-    return covariance.without(unseen)
+    return covariance.without(unseen).without(ancillary.unseen)
 
 
 def _missed_error(fit: Results) -> Covariance:
@@ -195,18 +219,35 @@ def _too_many_ties(fit: Results, values: Floats) -> str:
     )
 
 
-def _conditioned(fit: Results, moves: Floats) -> Floats:
-    """Changes in the user's parameters, one to a row, as changes in the conditioned ones."""
-    p, model = len(fit._coef), fit.design.scale_model
-    scale = moves.T[p:] if model is None else conditioned_changes(model.basis, moves.T[p:])
-    return np.vstack([conditioned_changes(fit.design.basis, moves.T[:p]), scale]).T
-
-
 Fit = TypeVar("Fit", bound=Results)
 
 
+@overload
+def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int = 0) -> Fit: ...
+
+
+@overload
+def bootstrap(
+    fit: Fit,
+    draws: int = DRAWS,
+    *,
+    statistic: Callable[[Fit], Any],
+    cluster: PerRow = None,
+    seed: int = 0,
+    alpha: float = 0.05,
+) -> pd.DataFrame: ...
+
+
 @one_blas_thread
-def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int = 0) -> Fit:
+def bootstrap(
+    fit: Fit,
+    draws: int = DRAWS,
+    *,
+    statistic: Callable[[Fit], Any] | None = None,
+    cluster: PerRow = None,
+    seed: int = 0,
+    alpha: float | None = None,
+) -> Fit | pd.DataFrame:
     """The same fit, with standard errors from refitting it to resampled rows or clusters.
 
     Intervals, tests, predictions and marginal effects of the result all use the bootstrap. Its
@@ -218,12 +259,18 @@ def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int
     fit : result of any estimator but `lms`
     draws : int
         The number of resamples. 200 gives a standard error to about 5%.
+    statistic : function, optional
+        It takes a fit and returns a number; a Series, dict or list of numbers; or a frame such as
+        ``marginal_effects()`` gives. The result is then not a fit but a table of those numbers, in
+        the columns of ``tidy()``, with their values in each draw in ``attrs["draws"]``.
     cluster : Series or array, or two of them, optional
         Groups of rows to draw together; by default those of the fit, if it has any. A Series is
         matched by its index, and an array has a value for each row that the fit used. Two ways of
         clustering are a list of two, or a frame of two columns.
     seed : int
         The seed of the draws.
+    alpha : float, optional
+        One less the coverage of a statistic's intervals, by default 0.05.
 
     Raises
     ------
@@ -236,18 +283,32 @@ def bootstrap(fit: Fit, draws: int = DRAWS, *, cluster: PerRow = None, seed: int
     >>> fit = rc.bootstrap(rc.lav("light ~ temperature", rc.datasets.stars()), draws=50)
     >>> fit.covariance.description
     'bootstrap (50 draws of rows; 0 failed)'
+    >>> fit = rc.ols("light ~ temperature", rc.datasets.stars())
+    >>> rc.bootstrap(fit, statistic=lambda f: {"scale": f.scale}).round(2).iloc[0, :2].to_dict()
+    {'estimate': 0.56, 'std_error': 0.05}
     """
     if not isinstance(fit, Results):
         raise DataError(f"bootstrap takes a fit, such as rc.mm(...), not a {type(fit).__name__}.")
     if fit._bootstrap_refusal:
         raise DataError(fit._bootstrap_refusal)
+    if alpha is not None and statistic is None:
+        raise DataError("alpha= goes with statistic=. For the coefficients, use .tidy(alpha).")
+    alpha = 0.05 if alpha is None else between("alpha", alpha, 0, 1)
+    draws, seed, population = checked_draws(draws), checked_seed(seed), fit._population
+    recorded = None if statistic is None else Statistic(statistic, fit)
     if cluster is not None:  # so that the result offers no test that needs independent rows
-        ways = (_codes(fit.design, way) for way in cluster_ways(cluster))
-        sampling = fit.design.sampling.clustered_by(*ways)
-        fit = replace(fit, design=replace(fit.design, sampling=sampling))
-    covariance = bootstrap_covariance(fit, checked_draws(draws), checked_seed(seed))
+        population = _clustered(population, cluster)
+        fit = replace(fit, design=_clustered(fit.design, cluster))
+    covariance = bootstrap_covariance(fit, draws, seed, population, recorded)
     covariance.require()
-    return replace(fit, _covariance=covariance)
+    if recorded is None:
+        return replace(fit, _covariance=covariance)
+    return recorded.table(covariance, with_units_as_clusters(fit.design).sampling.n_clusters, alpha)
+
+
+def _clustered(design: Design, cluster: PerRow) -> Design:
+    ways = (_codes(design, way) for way in cluster_ways(cluster))
+    return replace(design, sampling=design.sampling.clustered_by(*ways))
 
 
 def _codes(design: Design, cluster: PerRow) -> Ints:

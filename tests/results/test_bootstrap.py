@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import pyrobcens as rc
+from pyrobcens.data.build import RowOptions, build_design
+from pyrobcens.results.resampling import resample
 from tests.every_estimator import every, simulate
 
 
@@ -192,3 +194,60 @@ def test_both_ways_of_clustering_are_drawn():
     for ways in (frame[["firm", "year"]], [frame.year, firm]):
         assert rc.bootstrap(rc.ols("y ~ 1", frame), 300, cluster=ways).bse.equals(drawn.bse)
     assert "of 30 clusters" in rc.bootstrap(clustered, 9, cluster=firm).covariance.description
+
+
+@every(only=["ols", "tobit", "mm", "lav"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "unit"}], ids=str)
+def test_coefficients_as_a_statistic_get_their_own_table(estimator, options):
+    fit = estimator("a + b", simulate(6, 90).assign(unit=np.arange(90) // 6), **options)
+    table = rc.bootstrap(fit, 25, statistic=lambda f: f.params, alpha=0.1)
+    drawn = rc.bootstrap(fit, 25)
+    assert_allclose(table, drawn.tidy(0.1), rtol=1e-6)
+    assert_allclose(table.attrs["draws"], drawn.covariance.draws)
+
+
+def test_a_statistic_has_the_spread_of_its_draws(sixty):
+    fit = rc.ols("ys ~ x", sixty)
+    table = rc.bootstrap(fit, 40, statistic=lambda f: {"r2": f.rsquared, "n": f.nobs, "no": np.nan})
+    assert table.estimate.tolist()[:2] == [fit.rsquared, 60]
+    assert table.std_error["r2"] == pytest.approx(np.std(table.attrs["draws"], 0, ddof=1)[0])
+    assert table.iloc[1:, 1:].isna().all(axis=None)
+    one = rc.bootstrap(fit, 40, statistic=lambda f: f.rsquared)
+    assert_allclose(one.loc["statistic"], table.loc["r2"])
+
+
+def test_a_tidy_frame_is_a_statistic():
+    fit = rc.tobit("y ~ a + b", simulate(1, 300), left=0)
+    table = rc.bootstrap(fit, 40, statistic=lambda f: f.marginal_effects())
+    pd.testing.assert_frame_equal(table, rc.bootstrap(fit, 40).marginal_effects(), rtol=0.1)
+
+
+def test_draws_in_which_the_statistic_is_lost_fail(sixty):
+    fit = rc.ols("ys ~ x", sixty)
+    with pytest.raises(rc.NoEstimateError, match="no finite value for 'statistic'"):
+        rc.bootstrap(fit, 10, statistic=lambda f: 1.0 if f is fit else np.nan)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"statistic": "x"}, "function of a fit"),
+        ({"statistic": lambda f: "text"}, "returned a str"),
+        ({"statistic": lambda f: f.cov_params()}, "returned a DataFrame"),
+        ({"statistic": lambda f: None}, "no finite value"),
+        ({"alpha": 0.1}, "goes with statistic"),
+    ],
+)
+def test_bad_statistics_are_refused(sixty, options, message):
+    with pytest.raises(rc.DataError, match=message):
+        rc.bootstrap(rc.ols("ys ~ x", sixty), **options)
+
+
+def test_a_cluster_drawn_twice_is_two_units():
+    frame = simulate(7, 60).assign(unit=np.arange(60) // 4, year=np.arange(60) % 4)
+    options = RowOptions(forms=("absorbed",), cluster="unit")
+    design = build_design("y ~ a | unit + year", frame, None, None, options)
+    units, years = resample(design, np.random.default_rng(0)).absorbed
+    assert np.bincount(units.codes).tolist() == [4] * 15
+    assert units.levels.is_unique
+    assert years.levels.tolist() == [0, 1, 2, 3]
