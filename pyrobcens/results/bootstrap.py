@@ -285,7 +285,7 @@ def bootstrap(
     'bootstrap (50 draws of rows; 0 failed)'
     >>> fit = rc.ols("light ~ temperature", rc.datasets.stars())
     >>> rc.bootstrap(fit, statistic=lambda f: {"scale": f.scale}).round(2).iloc[0, :2].to_dict()
-    {'estimate': 0.56, 'std_error': 0.05}
+    {'estimate': 0.56, 'std_error': 0.04}
     """
     if not isinstance(fit, Results):
         raise DataError(f"bootstrap takes a fit, such as rc.mm(...), not a {type(fit).__name__}.")

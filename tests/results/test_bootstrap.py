@@ -246,7 +246,7 @@ def test_bad_statistics_are_refused(sixty, options, message):
 def test_a_cluster_drawn_twice_is_two_units():
     frame = simulate(7, 60).assign(unit=np.arange(60) // 4, year=np.arange(60) % 4)
     options = RowOptions(forms=("absorbed",), cluster="unit")
-    design = build_design("y ~ a | unit + year", frame, None, None, options)
+    design = build_design("y ~ a | unit + year", frame, None, None, options=options)
     units, years = resample(design, np.random.default_rng(0)).absorbed
     assert np.bincount(units.codes).tolist() == [4] * 15
     assert units.levels.is_unique
