@@ -83,9 +83,14 @@ class Separation:
         """Say which levels or terms single out the separated rows."""
         rows = in_rows(design.index, self.rows)
         if levels := _levels_within(design, self.rows):
-            return f"Every row with {listed(levels)} is censored on one side ({rows})"
+            if design.censoring is not None:
+                return f"Every row with {listed(levels)} is censored on one side ({rows})"
+            return (
+                f"The rows with {listed(levels)} are separated, since they have "
+                f"{_outcomes(design, self.rows)} ({rows})"
+            )
         terms = quoted(np.array(design.names)[self.free[0].directions.any(axis=1)].tolist())
-        return f"A combination of {terms} separates censored rows ({rows}) from the rest"
+        return f"A combination of {terms} separates {_described(design, self.rows)} from the rest"
 
 
 def find_separation(design: Design, sides: Any) -> Separation | None:
@@ -101,10 +106,16 @@ def find_separation(design: Design, sides: Any) -> Separation | None:
     remaining = np.flatnonzero(~separated)
     if not design.X[remaining].any():
         terms = quoted(moved_columns(design, direction))
+        if design.censoring is None and not len(remaining):
+            raise NoEstimateError(
+                f"No finite estimate exists: a combination of {terms} separates the outcomes "
+                f"completely, so that it predicts {design.response!r} in every row. Drop one of "
+                "those terms, or add rows."
+            )
         raise NoEstimateError(
-            f"No finite estimate exists: a combination of {terms} "
-            f"separates censored rows ({in_rows(design.index, separated)}) from the rest, and "
-            "leaves nothing else to estimate. Drop one of those terms, or add observed rows."
+            f"No finite estimate exists: a combination of {terms} separates "
+            f"{_described(design, separated)} from the rest, and leaves nothing else to estimate. "
+            "Drop one of those terms, or add observed rows."
         )
     remainder = design.take(remaining, drop_lost=True)
     location, *scale = (
@@ -232,6 +243,19 @@ def _product(A: Floats, B: Floats) -> Floats:
 
 def _unit_rows(A: Floats) -> Floats:
     return A / np.linalg.norm(A, axis=1, keepdims=True)
+
+
+def _described(design: Design, rows: Bools) -> str:
+    kind = "censored rows" if design.censoring else f"rows with {_outcomes(design, rows)}"
+    return f"{kind} ({in_rows(design.index, rows)})"
+
+
+def _outcomes(design: Design, rows: Bools) -> str:
+    """What separated counts have in common."""
+    zero = design.y[rows] == 0
+    if zero.all():
+        return "only zeros"
+    return "only zeros or only successes" if zero.any() else "only successes"
 
 
 def _levels_within(design: Design, rows: Bools) -> list[str]:

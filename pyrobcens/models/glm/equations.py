@@ -1,0 +1,65 @@
+"""The estimating equations of a generalised linear model, ``sum score x = 0``, row by row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.data.design import Design
+from pyrobcens.models.glm.families import Count, Each, GLMFamily, Score
+
+#: The columns of the rows that hold any offset and any numbers of trials.
+OFFSET, TRIALS = "offset", "trials"
+
+
+def glm_rows(design: Design) -> ArrayRows:
+    """The rows with conditioned columns, and the response as it was recorded."""
+    given = {OFFSET: design.offset, TRIALS: design.trials}
+    return ArrayRows(
+        design.basis.columns(design.X),
+        design.y,
+        design.sampling.case_weights,
+        columns={k: v for k, v in given.items() if v is not None} | design.sampling.columns,
+    )
+
+
+def arguments(block: ArrayRows, coef: Floats) -> tuple[Floats, Floats, Each]:
+    """What a family needs of some rows: y, eta and the trials."""
+    eta = block.X @ coef
+    if OFFSET in block.columns:
+        eta += block[OFFSET]
+    return block.y, eta, block.columns.get(TRIALS, 1.0)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The equations of maximum likelihood, in which the score is ``a r``."""
+
+    family: GLMFamily
+
+    def with_dispersion(self, dispersion: float) -> Self:
+        return replace(self, family=replace(self.family, dispersion=dispersion))
+
+    def score(self, y: Floats, eta: Floats, m: Each) -> Score:
+        return self.family.score(y, eta, m)
+
+    def with_dispersion_score(self, y: Floats, eta: Floats, m: Each) -> tuple[Score, Floats]:
+        """The score, and each row's term in the equation for the dispersion."""
+        assert isinstance(self.family, Count)  # a Gamma's dispersion needs no iteration
+        return self.score(y, eta, m), self.family.dispersion_score(y, eta)
+
+    def expected_weight(self, y: Floats, eta: Floats, m: Each) -> Floats:
+        """The mean of the score's `weight` under the model."""
+        return np.broadcast_to(np.square(self.family.pearson(y, eta, m).a), y.shape)
+
+    def safe_weight(self, y: Floats, eta: Floats, m: Each) -> Floats:
+        """Weights for a step that is slower than Newton's, but always goes the right way."""
+        return self.expected_weight(y, eta, m)
+
+    def start_weights(self, information: Floats) -> Floats | None:
+        """The weights of the least squares that starts the iteration."""
+        return information

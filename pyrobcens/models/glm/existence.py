@@ -1,0 +1,60 @@
+"""Whether the equations have a root and, if they have none, why."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyrobcens.core.linalg import inverse_root
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.data.design import Design
+from pyrobcens.errors import ConvergenceError, NoEstimateError, TooFewRowsError
+from pyrobcens.inference.separation import Separation, find_separation
+from pyrobcens.models.glm.equations import Likelihood, glm_rows
+from pyrobcens.models.glm.families import Gamma, GLMFamily
+from pyrobcens.models.glm.solver import Root, solve_glm
+
+# A separated row's weight vanishes. Beyond this variance of a conditioned coefficient, times the
+# mean case weight, that may be what stopped the iteration.
+_FLAT = 1e4
+
+
+def check_estimable(design: Design, family: GLMFamily, *, free_dispersion: bool) -> None:
+    nobs, p = design.sampling.nobs, len(design.names)
+    if free_dispersion and nobs <= p:
+        raise TooFewRowsError(
+            f"The model has {p:,} columns and only {nobs:,} observations, which leaves none to "
+            "estimate the dispersion."
+        )
+    sides = row_sides(design, family)
+    if sides[0] and (sides == sides[0]).all() and design.basis.constant is not None:
+        outcome = "0" if sides[0] < 0 else "a success"
+        raise NoEstimateError(
+            f"No finite estimate exists: {design.response!r} is {outcome} in every row used."
+        )
+
+
+def row_sides(design: Design, family: GLMFamily) -> np.ndarray:
+    return family.sides(design.y, 1.0 if design.trials is None else design.trials)
+
+
+def is_clear(root: Root, rows: ArrayRows) -> bool:
+    """Whether this is a root about which the equations are clearly not flat."""
+    T = inverse_root(root.derivative) if root.converged else None
+    return T is not None and bool(np.vdot(T, T) * rows.count / len(rows.y) < _FLAT)
+
+
+def maximum(design: Design, family: GLMFamily, *, free_dispersion: bool) -> Root | Separation:
+    """The likelihood's maximum, or the separation whose remaining rows have it.
+
+    A Gamma's coefficients do not depend on its dispersion, which is left as it was given.
+    """
+    rows, is_free = glm_rows(design), free_dispersion and not isinstance(family, Gamma)
+    root = solve_glm(rows, Likelihood(family), free_dispersion=is_free)
+    if not is_clear(root, rows) and (found := find_separation(design, row_sides(design, family))):
+        return found
+    if not root.converged:
+        raise ConvergenceError(
+            "The likelihood did not converge to a maximum. Check the data for wild values, and "
+            "that any offset is on the scale of the link, as a log exposure is."
+        )
+    return root
