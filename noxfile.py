@@ -38,7 +38,7 @@ for fit in fits:
 def install(session: nox.Session, *groups: str) -> None:
     """Install the checkout, with the extras that need no R of the user's, and some tool groups."""
     tools = nox.project.dependency_groups(PROJECT, *groups)
-    session.install("-e", ".[audit,plot,sklearn]", *tools)
+    session.install("-e", ".[audit,dask,plot,sklearn]", *tools)
 
 
 def install_with_r(session: nox.Session, *groups: str) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from pyrobcens.api.dask import builder_for, takes_dask
 from pyrobcens.core.losses.families import Loss
 from pyrobcens.core.losses.options import Tuning, m_loss
 from pyrobcens.core.messages import one_of
@@ -14,6 +15,7 @@ from pyrobcens.models.m.results import MResults
 
 
 @one_blas_thread
+@takes_dask(scale_rule="updated")
 def m(
     formula: str | None = None,
     data: Frame = None,
@@ -67,6 +69,8 @@ def m(
         cluster=cluster,
         small_sample=small_sample,
     )
-    design = build_design(formula, data, X, y, intercept=intercept, options=options)
+    design = builder_for(data, build_design)(
+        formula, data, X, y, intercept=intercept, options=options
+    )
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
     return fit_m_design(design, loss=loss, scale_rule=scale_rule, cov=kind)

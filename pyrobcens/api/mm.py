@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from pyrobcens.api.dask import builder_for, takes_dask
 from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.core.losses.options import Tuning, mm_loss, s_loss
 from pyrobcens.core.messages import checked_seed, one_of
@@ -16,6 +17,7 @@ from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 
 
 @one_blas_thread
+@takes_dask(setting=None)
 def mm(
     formula: str | None = None,
     data: Frame = None,
@@ -90,7 +92,9 @@ def mm(
         cluster=cluster,
         small_sample=small_sample,
     )
-    design = build_design(formula, data, X, y, intercept=intercept, options=options, robust=True)
+    design = builder_for(data, build_design)(
+        formula, data, X, y, intercept=intercept, options=options, robust=True
+    )
     choices = ("classical", "robust") if setting else ("robust", "classical")
     return fit_mm(
         design,

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from pyrobcens.api.dask import builder_for, takes_dask
 from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
@@ -11,6 +12,7 @@ from pyrobcens.models.linear.results import LeastSquaresResults
 
 
 @one_blas_thread
+@takes_dask()
 def ols(
     formula: str | None = None,
     data: Frame = None,
@@ -58,5 +60,7 @@ def ols(
         cluster=cluster,
         small_sample=small_sample,
     )
-    design = build_design(formula, data, X, y, intercept=intercept, options=options)
+    design = builder_for(data, build_design)(
+        formula, data, X, y, intercept=intercept, options=options
+    )
     return fit_ols(design, cov=choose_covariance(cov, design.sampling, ("classical", "robust")))

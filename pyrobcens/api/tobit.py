@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from pyrobcens.api.dask import builder_for, takes_dask
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, choose_covariance
 from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_censored_design
@@ -11,6 +12,7 @@ from pyrobcens.models.censored.results import LikelihoodResults
 
 
 @one_blas_thread
+@takes_dask(scale_formula=None, entry=None)
 def tobit(
     formula: str | None = None,
     data: Frame = None,
@@ -84,7 +86,7 @@ def tobit(
     (451, 8.55)
     """
     family = choose_family(dist, df, scale, scale_formula)
-    design = build_censored_design(
+    design = builder_for(data, build_censored_design)(
         formula,
         data,
         X,

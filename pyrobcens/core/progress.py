@@ -1,6 +1,9 @@
 """A progress bar for work that turns out to be slow."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from time import monotonic
 from typing import Any, Self
 
@@ -42,6 +45,25 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+_PASSES: ContextVar[Progress | None] = ContextVar("passes", default=None)
+
+
+@contextmanager
+def counting_passes() -> Iterator[None]:
+    """Show the progress of work whose passes over partitioned data call `advance_passes`."""
+    with Progress("Reading the partitions", unit="pass") as progress:
+        token = _PASSES.set(progress)
+        try:
+            yield
+        finally:
+            _PASSES.reset(token)
+
+
+def advance_passes() -> None:
+    if progress := _PASSES.get():
+        progress.advance()
 
 
 def _is_watched() -> bool:

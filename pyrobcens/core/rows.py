@@ -7,7 +7,7 @@ so that no solver has to ask whether there are any.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Protocol, Self, TypeVar
@@ -103,7 +103,7 @@ class ArrayRows:
         return rounding_error(coef) if self.basis is None else self.basis.rounding(coef)
 
     def sum(self, term: Callable[[ArrayRows], T]) -> T:
-        return reduce(_add, map(term, self._blocks))
+        return reduce(add, map(term, self._blocks))
 
     def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
         totals = None
@@ -192,8 +192,22 @@ class ArrayRows:
         return [bare.take(place) for place in blocks(len(self.y))]
 
 
-def _add(first: Any, second: Any) -> Any:
+def stacked(parts: Sequence[ArrayRows]) -> ArrayRows:
+    """Weighted rows of one regression, one part under another."""
+    first = parts[0]
+    return replace(
+        first,
+        X=np.asfortranarray(np.vstack([part.X for part in parts])),
+        y=np.concatenate([part.y for part in parts]),
+        weights=np.concatenate([part.weighted(np.ones(len(part.y))) for part in parts]),
+        factors=tuple(map(np.concatenate, zip(*(part.factors for part in parts), strict=True))),
+        columns={name: np.concatenate([part[name] for part in parts]) for name in first.columns},
+    )
+
+
+def add(first: Any, second: Any) -> Any:
+    """The sum of two terms. Tuples are added entry by entry."""
     if not isinstance(first, tuple):
         return first + second
-    sums = map(_add, first, second)
+    sums = map(add, first, second)
     return first._make(sums) if hasattr(first, "_make") else tuple(sums)

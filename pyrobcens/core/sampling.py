@@ -47,6 +47,10 @@ class Sampling:
         return int(total) if total.is_integer() else total
 
     @property
+    def total_weight(self) -> float:
+        return self.rows if self.weights is None else float(self.weights.sum())
+
+    @property
     def frequencies(self) -> Floats | None:
         """How many observations each row is, if that is not one."""
         return self.weights if self.weight_type == "frequency" else None
@@ -60,7 +64,7 @@ class Sampling:
         """Weights that multiply a row's loss and sum to `nobs`. Precision weights do not."""
         if self.weights is None or self.weight_type == "precision":
             return None
-        return self.weights / self.weights.mean() if self.is_sampled else self.weights
+        return self.weights * (self.nobs / self.total_weight) if self.is_sampled else self.weights
 
     @cached_property
     def columns(self) -> dict[str, Ints]:

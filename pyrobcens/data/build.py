@@ -75,6 +75,7 @@ class Sample:
     offset_name: str | None
     weights_name: str | None
     groupings: Mapping[Term, Grouping]
+    is_whole: bool  # see `Table`
 
     def of(self, values: Any) -> Any:
         """These rows of an array."""
@@ -200,7 +201,7 @@ def choose_rows(
     )
     values = {e: computed[e] if e.code else variables[e.label] for e in expressions}
     groupings = {term: Grouping.of(term, [labels[e.label] for e in term]) for term in groups}
-    per_row = (sampling, offset, offset_name, weights_name, groupings)
+    per_row = (sampling, offset, offset_name, weights_name, groupings, table.is_whole)
     return Sample(rows, index, variables, transforms, values, *per_row)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ import pandas as pd
 from pyrobcens.core.arrays import Floats, Ints, take_rows
 from pyrobcens.core.conditioning import Basis, condition
 from pyrobcens.core.messages import quoted
-from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.rows import ArrayRows, Rows, add
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.data.censoring.response import Censoring
+from pyrobcens.data.censoring.response import Censoring, Status
 from pyrobcens.data.columns import Column
 from pyrobcens.data.formula.encoding import Encoder
 from pyrobcens.data.formula.evaluation import Variables
@@ -25,6 +25,8 @@ from pyrobcens.errors import NoEstimateError, TooFewRowsError
 
 # So many rows show at no cost that an ordinary variable is not all 0 and 1.
 _GLANCE = 16
+
+T = TypeVar("T")
 
 
 class Factor(NamedTuple):
@@ -171,6 +173,22 @@ class Design(Predictors):
         }
         cells = (reduce(Factor.crossed, (single[e] for e in parts)) for parts in crossings.values())
         return (*single.values(), *cells)
+
+    @cached_property
+    def status_weights(self) -> dict[str, float]:
+        """The total weight of the ``exact``, ``left``, ``right`` and ``interval`` rows."""
+        censoring, weights = censoring_of(self), self.sampling.weights
+        if weights is None:
+            return dict(censoring.counts)
+        return {s.name.lower(): float(weights @ (censoring.status == s.value)) for s in Status}
+
+    def sum(self, term: Callable[[Design], T], combine: Callable[[T, T], T] = add) -> T:
+        """The `term` of each part of the rows, combined. Rows in memory are one part."""
+        return term(self)
+
+    def rows_by(self, rows_of: Callable[[Design], ArrayRows]) -> Rows:
+        """All the rows, of which `rows_of` makes those of a part."""
+        return rows_of(self)
 
     def rows_of(self, y: Floats) -> ArrayRows:
         """The conditioned regression of `y` less the offset, with any case weights."""

@@ -21,6 +21,8 @@ _ROUNDING = 1e-4
 
 def check_layout(source: Source, variables: Variables, unusable: Bools | None) -> None:
     """`variables` still have every row, and `unusable` marks those that the fit drops."""
+    if not source.table.is_whole:
+        return
     columns = [c.values for c in variables.values() if c.kind in ("number", "integer")]
     for _, cells in source.responses:
         if cells is not None and cells.dtype.kind in "fiu":

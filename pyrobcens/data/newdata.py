@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.messages import nearest, quoted
 from pyrobcens.data.columns import Column, any_of, read_column, read_numbers, require_finite
 from pyrobcens.data.design import Design
-from pyrobcens.data.formula.evaluation import Transform, Variables, explained
+from pyrobcens.data.formula.encoding import Values
+from pyrobcens.data.formula.evaluation import Variables, explained
 from pyrobcens.data.formula.factors import with_levels
-from pyrobcens.data.formula.parsing import Expression
 from pyrobcens.data.source import numbers_per_row
-from pyrobcens.data.table import Frame, PerRow, Table, from_arrays, from_frame, is_frame
+from pyrobcens.data.table import Frame, PerRow, Table, collected, from_arrays, from_frame, is_frame
+from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
-
-_Computed = Mapping[tuple[str, Expression], Column]  # by equation and expression
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,59 @@ class EncodedRows:
         return result
 
 
+@dataclass(frozen=True)
+class Evaluated:
+    """The variables of some rows, and the `values` of each equation's expressions there."""
+
+    variables: Variables
+    values: Mapping[str, Values]
+    gaps: Bools | None = None  # the incomplete rows
+
+    @classmethod
+    def of(cls, design: Design, table: Table) -> Evaluated:
+        variables = {n: _read_like(c, table.column(n), n) for n, c in design.variables.items()}
+        found = cls.at(design, variables, table.index)
+        gaps = any_of(
+            transform.missing(found.values[name][e], variables)
+            for name, equation in design.equations.items()
+            for e, transform in equation.encoder.transforms.items()
+        )
+        return replace(found, gaps=gaps)
+
+    @classmethod
+    def at(cls, design: Design, variables: Variables, index: pd.Index) -> Evaluated:
+        values = {
+            name: {e: t.compute(variables, index) for e, t in equation.encoder.transforms.items()}
+            for name, equation in design.equations.items()
+        }
+        return cls(variables, values)
+
+    def take(self, rows: Ints) -> Evaluated:
+        variables = {name: column.take(rows) for name, column in self.variables.items()}
+        values = {
+            name: {e: c.take(rows) if e.code else variables[e.label] for e, c in own.items()}
+            for name, own in self.values.items()
+        }
+        return Evaluated(variables, values)
+
+    def checked(self, design: Design, labels: pd.Index) -> dict[str, Values]:
+        """The values of complete rows, which must be finite or levels that the fit saw."""
+        return {
+            name: {
+                e: t.checked(self.values[name][e], labels) for e, t in p.encoder.transforms.items()
+            }
+            for name, p in design.equations.items()
+        }
+
+    def encoded(
+        self, design: Design, labels: pd.Index
+    ) -> tuple[Floats, dict[str, Floats], Floats | None]:
+        """The design matrix, those of the further equations, and the formula's offset."""
+        values = self.checked(design, labels)
+        X = {k: p.encoder.matrix(values[k], len(labels)) for k, p in design.equations.items()}
+        return X.pop("location"), X, design.encoder.offset(values["location"])
+
+
 def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow) -> EncodedRows:
     """The fitted rows if `new` is None, and otherwise the rows of `new`."""
     if new is None:
@@ -62,34 +114,29 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
         further = {name: equation.X for name, equation in design.further.items()}
         return EncodedRows(design.X, further, design.offset, design.variables, given, design.index)
 
-    table = _table(design, new)
+    named = [v for v in (offset, design.offset_option, *extra.values()) if isinstance(v, str)]
+    wanted = {*design.variables, *map(tidy, named)}
+    table = _table(design, collected(new, lambda names: wanted.intersection(names)))
     if offset is None and design.offset_option is not None:
         if not isinstance(design.offset_option, str):
             raise DataError("The fit has an offset, so new rows need theirs: pass offset=.")
         offset = design.offset_option
     if offset is not None:
         extra = extra | {"offset": offset}
-    variables = {n: _read_like(c, table.column(n), n) for n, c in design.variables.items()}
+    evaluated = Evaluated.of(design, table)
     given = {option: numbers_per_row(table, option, value) for option, value in extra.items()}
-
-    values = _compute(design, variables, table.index)
-    gaps = any_of(
-        [_transform(design, *key).missing(column, variables) for key, column in values.items()]
-        + [Column(numbers).missing() for numbers in given.values()]
-    )
+    gaps = any_of([evaluated.gaps, *(Column(numbers).missing() for numbers in given.values())])
     complete, labels = None, table.index
     if gaps is not None:
         complete = np.flatnonzero(~gaps)
-        labels = labels[complete]
-        variables = {name: column.take(complete) for name, column in variables.items()}
-        values = {key: column.take(complete) for key, column in values.items()}
+        labels, evaluated = labels[complete], evaluated.take(complete)
         given = {option: numbers[complete] for option, numbers in given.items()}
     if offset is not None:
         require_finite(given["offset"], "offset", labels)
-    X, further, total = _encode(design, values, labels)
+    X, further, total = evaluated.encoded(design, labels)
     if offset is not None:
         total = given["offset"] if total is None else total + given["offset"]
-    return EncodedRows(X, further, total, variables, given, table.index, complete)
+    return EncodedRows(X, further, total, evaluated.variables, given, table.index, complete)
 
 
 def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -> EncodedRows:
@@ -101,7 +148,7 @@ def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -
     n = len(rows.X)
     changed = {k: replace(v, values=np.broadcast_to(v.values, n)) for k, v in values.items()}
     variables = {**rows.variables, **changed}
-    X, further, _ = _encode(design, _compute(design, variables, rows.labels), rows.labels)
+    X, further, _ = Evaluated.at(design, variables, rows.labels).encoded(design, rows.labels)
     return replace(rows, X=X, further=further, variables=variables)
 
 
@@ -116,29 +163,6 @@ def read_settings(design: Design, table: Table) -> dict[str, Column]:
             f"Give one value for each variable that you set, or rows with {absent} too."
         )
     return values
-
-
-def _transform(design: Design, equation: str, expression: Expression) -> Transform:
-    return design.equations[equation].encoder.transforms[expression]
-
-
-def _compute(design: Design, variables: Variables, index: pd.Index) -> _Computed:
-    return {
-        (name, e): transform.compute(variables, index)
-        for name, equation in design.equations.items()
-        for e, transform in equation.encoder.transforms.items()
-    }
-
-
-def _encode(
-    design: Design, computed: _Computed, labels: pd.Index
-) -> tuple[Floats, dict[str, Floats], Floats | None]:
-    """The design matrix, those of the further equations, and the formula's offset."""
-    values: dict[str, dict[Expression, Column]] = {name: {} for name in design.equations}
-    for (name, e), column in computed.items():
-        values[name][e] = _transform(design, name, e).checked(column, labels)
-    X = {name: p.encoder.matrix(values[name], len(labels)) for name, p in design.equations.items()}
-    return X.pop("location"), X, design.encoder.offset(values["location"])
 
 
 def _table(design: Design, new: Any) -> Table:
@@ -158,8 +182,8 @@ def _table(design: Design, new: Any) -> Table:
 def _read_like(fitted: Column, cells: pd.Series, name: str) -> Column:
     """A column of new rows, with the levels and the time zone that it had in the fit."""
     if not cells.count():
-        return replace(fitted, values=np.zeros(len(cells), fitted.values.dtype)).missing_where(
-            cells.isna().to_numpy()
+        return replace(
+            fitted, values=np.full(len(cells), -1 if fitted.kind == "factor" else np.nan)
         )
     if fitted.kind in ("number", "integer") and cells.dtype.kind not in "Mm":
         values = read_numbers(cells, name)

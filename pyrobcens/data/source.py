@@ -16,7 +16,7 @@ from pyrobcens.data.columns import Column, read_column, read_numbers
 from pyrobcens.data.formula.evaluation import Transform, learn
 from pyrobcens.data.formula.parsing import Expression, Formula, parse
 from pyrobcens.data.size import check_memory
-from pyrobcens.data.table import Frame, PerRow, Table, from_arrays, from_frame, label
+from pyrobcens.data.table import Frame, PerRow, Table, collected, from_arrays, from_frame, label
 from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
 
@@ -96,14 +96,24 @@ def open_source(
     intercept: bool,
     options: Iterable[PerRow],
     responses: int = 1,
+    further: Iterable[str | None] = (),
 ) -> Source:
-    """Take either a formula with data, or X with y. `options` may name columns of the data."""
+    """Take either a formula with data, or X with y.
+
+    `options` may name columns of the data, and `further` are the model's other formulas.
+    """
     one_of("intercept", intercept, (True, False))
     reserved = tuple(tidy(option) for option in options if isinstance(option, str))
     if isinstance(formula, str) and data is not None and X is None and y is None:
         if not intercept:
             raise DataError("With a formula, leave the intercept out by writing 'y ~ 0 + x'.")
-        table = from_frame(data)
+
+        def needed(names: tuple[str, ...]) -> list[str]:
+            others = (parse(text, names, reserved) for text in further if isinstance(text, str))
+            formulas = parse(formula, names, reserved, responses), *others
+            return [*reserved, *(name for each in formulas for name in each.columns)]
+
+        table = from_frame(collected(data, needed))
         parsed = parse(formula, table.names, reserved, responses)
         if len(parsed.responses) != responses:
             form = "'y ~ x'" if responses == 1 else "'low + high ~ x'"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -32,6 +32,7 @@ class Table:
     index: pd.Index
     fetch: Callable[[int], pd.Series]
     labelled: bool = True  # whether the index is the user's own
+    is_whole: bool = True  # if it is one partition, patterns in its values are no sign of a fault
 
     def column(self, name: str) -> pd.Series:
         name = tidy(name)
@@ -84,16 +85,45 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, Mapping) or nw.dependencies.is_into_dataframe(data)
 
 
+def is_dask(data: Any) -> bool:
+    return nw.dependencies.is_dask_dataframe(data)
+
+
+def collected(data: Frame, wanted: Callable[[tuple[str, ...]], Iterable[str]]) -> Frame:
+    """Of a lazy Polars frame or a DuckDB relation, the columns `wanted` among all its names.
+
+    They are collected at once, since a query's rows need not come in the same order twice.
+    """
+    lazy = nw.dependencies.is_polars_lazyframe(data) or nw.dependencies.is_duckdb_relation(data)
+    if not lazy:
+        return data
+    frame = nw.from_native(data)
+    keys = frame.collect_schema().names()
+    names = tuple(map(tidy, keys))
+    chosen = set(wanted(names))
+    for name in chosen - set(names):
+        raise no_such_column(name, names)
+    return (
+        frame.select([key for key in keys if tidy(key) in chosen] or keys[:1]).collect().to_native()
+    )
+
+
 def from_frame(data: Frame) -> Table:
-    if isinstance(data, Mapping):
-        data = _frame_of(data)
+    if isinstance(data, Table):
+        return data
+    if is_dask(data):
+        raise DataError(
+            "Only tobit, intreg, ols, m and mm, and their fits' predict(), take a Dask frame. "
+            "Pass data.compute() if it fits in memory."
+        )
+    data = _frame_of(data) if isinstance(data, Mapping) else collected(data, lambda names: names)
     if isinstance(data, pd.DataFrame):
         keys = data.columns.tolist()
         return Table(tuple(map(tidy, keys)), data.index, lambda j: data[keys[j]])
     if not is_frame(data):
         raise DataError(
             f"data must be a pandas, Polars or Arrow table, not {type(data).__name__}. "
-            "Pass arrays as X= and y=, and collect a lazy frame first."
+            "Pass arrays as X= and y=."
         )
     try:
         frame = nw.from_native(data, eager_only=True)

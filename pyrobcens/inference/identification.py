@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
@@ -27,16 +30,30 @@ def check_levels(design: Design, residuals: Floats, scale: float) -> tuple[str, 
     A level's coefficient rests on that level's rows alone, so half of those, however few, are
     enough to carry it away (Koller and Stahel 2017).
     """
-    weights = design.sampling.frequencies
-    broken, thin = list[str](), list[str]()
-    rejected = None
-    for name, labels, codes in design.factors:
-        if rejected is None:
-            rejected = np.flatnonzero(np.abs(residuals) > _REJECTED * scale)
-        sizes = np.bincount(codes, weights, len(labels))
-        lost = np.bincount(
-            codes[rejected], None if weights is None else weights[rejected], len(labels)
+    return check_levels_by(design, lambda _: residuals, scale)
+
+
+def check_levels_by(
+    design: Design, residuals_of: Callable[[Design], Floats], scale: float
+) -> tuple[str, ...]:
+    """As `check_levels`, from a function that gives the residuals of each part of the design."""
+
+    def counts(part: Design) -> tuple[tuple[Any, Any], ...]:
+        rejected = np.flatnonzero(np.abs(residuals_of(part)) > _REJECTED * scale)
+        weights = part.sampling.frequencies
+        own = None if weights is None else weights[rejected]
+        return tuple(
+            (
+                np.bincount(codes, weights, len(labels)),
+                np.bincount(codes[rejected], own, len(labels)),
+            )
+            for _, labels, codes in part.factors
         )
+
+    if not design.factors:
+        return ()
+    broken, thin = list[str](), list[str]()
+    for (name, labels, _), (sizes, lost) in zip(design.factors, design.sum(counts), strict=True):
         for k in np.flatnonzero((sizes > 0) & (2 * lost >= sizes)):
             broken.append(f"{name} = {labels[k]!r} ({lost[k]:,.10g} of {sizes[k]:,.10g})")
         for k in np.flatnonzero((sizes > 0) & (sizes - lost < _FEW_ROWS)):

@@ -1,8 +1,11 @@
 """What any estimator says when its scale is zero."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pyrobcens.core.arrays import Bools
+from pyrobcens.core.arrays import Bools, Floats
+from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.linalg import total
 from pyrobcens.data.design import Design
 from pyrobcens.errors import ExactFitWarning, NoEstimateError, warn
@@ -17,9 +20,39 @@ def report_exact_fit(
     `among` marks the rows that the scale rests on, if not all do, and `which` names them. Any p
     rows can be fitted exactly, so a scale that is zero through no more than those is refused.
     """
-    among = np.ones(len(exact), bool) if among is None else among
-    repeats, p = design.sampling.frequencies, len(design.names)
-    count, n = total(exact & among, repeats), total(among, repeats)
+    return _report(design, _Tally.of(design, exact, among), which)
+
+
+def report_exact_fit_at(design: Design, coef: Floats | None) -> Covariance:
+    """As `report_exact_fit`, for the rows that `coef` fits exactly or, without it, for all."""
+
+    def tally(part: Design) -> _Tally:
+        exact = np.ones(len(part.y), bool) if coef is None else fitted_exactly(part.rows(), coef)
+        return _Tally.of(part, exact)
+
+    return _report(design, design.sum(tally), "observations")
+
+
+class _Tally(NamedTuple):
+    """The observations, those fitted exactly, and the extreme responses of both."""
+
+    n: float
+    exact: float
+    extremes: list[float]
+    exact_extremes: list[float]
+
+    @classmethod
+    def of(cls, design: Design, exact: Bools, among: Bools | None = None) -> "_Tally":
+        among = np.ones(len(exact), bool) if among is None else among
+        exact, repeats = exact & among, design.sampling.frequencies
+        ends = (
+            [y.min().item(), y.max().item()] if len(y) else [] for y in (design.y, design.y[exact])
+        )
+        return cls(total(among, repeats), total(exact, repeats), *ends)
+
+
+def _report(design: Design, tally: _Tally, which: str) -> Covariance:
+    n, count, p = tally.n, tally.exact, len(design.names)
     if count <= p:
         raise NoEstimateError(
             f"With {p} coefficients and {n:,.10g} {which}, this estimator's scale collapses to "
@@ -30,19 +63,19 @@ def report_exact_fit(
         f"Exact fit: {count:,.10g} of {n:,.10g} {which} are fitted exactly, so the scale is zero "
         "and there are no standard errors."
     )
-    message += _advice(design, exact & among) if count < n else ""
+    message += _advice(design, tally) if count < n else ""
     warn(message, ExactFitWarning)
     return Covariance.none(message)
 
 
-def _advice(design: Design, exact: Bools) -> str:
+def _advice(design: Design, tally: _Tally) -> str:
     if design.censoring is not None:
         return " If the response is rounded, use intreg; if the tied value is a limit, state it."
-    values, y = design.y[exact], design.y
-    if values.min() < values.max() or values[0] not in (y.min(), y.max()):
+    value, lowest = min(tally.exact_extremes), min(tally.extremes)
+    if value < max(tally.exact_extremes) or value not in (lowest, max(tally.extremes)):
         return ""
-    side = "left" if values[0] == y.min() else "right"
+    side = "left" if value == lowest else "right"
     return (
-        f" They all have {design.response} = {values[0]:g}. If that is a limit, the response is "
-        f"censored: use `tobit` or `robust_tobit` with {side}={values[0].item()!r}."
+        f" They all have {design.response} = {value:g}. If that is a limit, the response is "
+        f"censored: use `tobit` or `robust_tobit` with {side}={value!r}."
     )

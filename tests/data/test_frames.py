@@ -221,12 +221,10 @@ def test_decimal_response_ties_with_its_limit(df):
         same(rc.tobit("y ~ x", data, left=1.1), rc.tobit("y ~ x", df, left=1.1))
 
 
-def test_nested_cells_and_lazy_frames_are_refused(df):
+def test_nested_cells_are_refused(df):
     for contain in in_pandas(object) + in_polars(pl.Array(pl.Int8, 2), pl.List(pl.Int8)):
         with pytest.raises(rc.DataError, match="one to a cell"):
             rc.ols("y ~ v", contain(df.y.to_numpy(), [[1, 2]] * N))
-    with pytest.raises(rc.DataError, match="collect a lazy frame"):
-        rc.ols("y ~ x", pl.from_pandas(df).lazy())
 
 
 def test_a_pandas_index_in_arrow_is_no_predictor(df):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
-from itertools import product
+from itertools import count, product
 from math import prod
 from operator import mul
 from typing import Any
@@ -98,6 +98,15 @@ class Encoder:
         moved = {old: new for new, old in enumerate(kept.tolist())}
         blocks = (
             replace(b, positions=tuple(moved.get(j, -1) for j in b.positions)) for b in self.blocks
+        )
+        return replace(self, blocks=tuple(blocks))
+
+    def left_out(self) -> Encoder:
+        """The encoder of the columns that this one leaves out."""
+        position = count()
+        blocks = (
+            replace(b, positions=tuple(next(position) if j < 0 else -1 for j in b.positions))
+            for b in self.blocks
         )
         return replace(self, blocks=tuple(blocks))
 

@@ -30,6 +30,12 @@ from pyrobcens.errors import DataError
 Variables = Mapping[str, Column]
 
 
+class UnseenLevelError(DataError):
+    """The rows with these `labels` have a level that the fit did not see."""
+
+    labels: pd.Index
+
+
 @dataclass
 class Learnt:
     """What the parts of an expression took from the data of the fit."""
@@ -144,10 +150,12 @@ def explained(label: str, index: pd.Index) -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except UnknownLevelError as error:
-        raise DataError(
+        unseen = UnseenLevelError(
             f"{label!r} has the unknown level {quoted(error.unseen)} in "
             f"{in_rows(index, error.rows)}. The model's levels are {quoted(error.levels)}."
-        ) from None
+        )
+        unseen.labels = index[error.rows]
+        raise unseen from None
     except Exception as error:  # the user's own calls can raise anything
         reason = re.sub(r"\S*<(lambda|locals)>\S*", "a function", str(error)).rstrip(".")
         raise DataError(f"{label!r} cannot be computed: {reason}.") from error

@@ -54,6 +54,10 @@ def take_apart(right: Node) -> Parts:
     return Parts(Node("sum", rest, signs), absorbed, _grouping(bar.args[1]))
 
 
+def describe(form: Form) -> str:
+    return _FORMS[form][0]
+
+
 def require_supported(used: Collection[Form], supported: Collection[Form]) -> None:
     for form in used:
         if form not in supported:

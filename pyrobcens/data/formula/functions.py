@@ -22,6 +22,7 @@ from pyrobcens.data.formula.operators import (
     numbers,
     row_by_row,
 )
+from pyrobcens.data.formula.syntax import Node
 
 Function = Callable[..., Value]
 
@@ -42,6 +43,10 @@ def ifelse(test: Value, yes: Value, no: Value) -> Value:
 
 def _choose(test: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
+
+
+def _length(x: Value) -> int:
+    return len(x.values if isinstance(x, Column) else x)
 
 
 def _is_na(x: Column) -> Column:
@@ -169,6 +174,18 @@ ACROSS_ROWS: dict[str, Function] = {
     "cumsum": lambda x: Column(np.cumsum(numbers(x))),
 }
 
+_SUMMARIES: dict[str, Function] = {
+    "mean": _summary(np.mean),
+    "median": _summary(np.median),
+    "sd": _summary(partial(np.std, ddof=1)),
+    "var": _summary(partial(np.var, ddof=1)),
+    "quantile": _quantile,
+    "min": _pooled(np.min),
+    "max": _pooled(np.max),
+    "sum": _pooled(np.sum),
+    "length": _length,
+    "len": _length,
+}
 FUNCTIONS: dict[str, Function] = {
     **{name: row_by_row(function) for name, function in _OF_NUMBERS.items()},
     **REMEMBERING,
@@ -188,15 +205,7 @@ FUNCTIONS: dict[str, Function] = {
     "interaction": factors.interaction,
     "c": _combine,
     "seq": _seq,
-    "mean": _summary(np.mean),
-    "median": _summary(np.median),
-    "sd": _summary(partial(np.std, ddof=1)),
-    "var": _summary(partial(np.var, ddof=1)),
-    "quantile": _quantile,
-    "min": _pooled(np.min),
-    "max": _pooled(np.max),
-    "sum": _pooled(np.sum),
-    **dict.fromkeys(("length", "len"), lambda x: len(x.values if isinstance(x, Column) else x)),
+    **_SUMMARIES,
 }
 
 CONSTANTS: dict[str, Value] = {
@@ -212,3 +221,16 @@ CONSTANTS: dict[str, Value] = {
     "Inf": np.inf,
     "pi": np.pi,
 }
+_BASES = ("scale", "center", "standardize", "bs", "ns", "cr", "cs", "cc")
+
+
+def reads_whole_column(node: Node) -> bool:
+    """Whether this is a call whose value in a row depends on the other rows, levels aside."""
+    if node.head != "call" or not any(part.head == "column" for part in node.walk()):
+        return False
+    given = [a.args[0] if a.head == "keyword" else a for a in node.args[1:]]
+    if node.value == "poly":
+        return not any(a.head == "name" and CONSTANTS.get(a.value) is True for a in given)
+    if node.value == "cut":
+        return bool(given) and given[0].head == "constant"  # a number of bins
+    return node.value in (*_BASES, *ACROSS_ROWS, *_SUMMARIES)

@@ -92,6 +92,13 @@ class Formula:
         """The distinct expressions of the right-hand side."""
         return tuple(dict.fromkeys([*(e for term in self.terms for e in term), *self.offsets]))
 
+    @property
+    def columns(self) -> set[str]:
+        """The names of all the columns that it reads."""
+        instruments = self.instruments.expressions if self.instruments else ()
+        read = chain(self.responses, self.expressions, instruments, self.random, *self.absorbed)
+        return {name for expression in read for name in expression.variables}
+
     @cached_property
     def forms(self) -> tuple[Form, ...]:
         used: dict[Form, object]

@@ -68,6 +68,11 @@ class Node(NamedTuple):
             yield from argument.walk()
 
 
+def left_side(formula: str) -> str:
+    """The text before the ~ of a formula that has one."""
+    return formula[: next(t.start() for t in _TOKEN.finditer(formula) if t[0] == "~")]
+
+
 class Parser:
     """Reads one formula. `spelling` gathers the text of each call and of each response."""
 

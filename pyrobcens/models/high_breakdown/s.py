@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, Literal
 
-from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.core.losses.options import Tuning, s_loss
 from pyrobcens.core.messages import checked_seed
@@ -18,7 +17,7 @@ from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 from pyrobcens.models.high_breakdown.s_solver import fit_s
 from pyrobcens.models.m.covariance import weighted_covariance
 from pyrobcens.models.m.fitting import covariance_of, describe, fitted
-from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.results.exact_fit import report_exact_fit_at
 
 
 @one_blas_thread
@@ -100,7 +99,7 @@ def s_results(
     """The S fit. Its covariance waits for first use, which within `mm` may never come."""
     found = fit_s(rows, loss, breakdown, seed)
     scale = found.scale * design.residual_unit
-    exact = None if scale else report_exact_fit(design, fitted_exactly(rows, found.coef))
+    exact = None if scale else report_exact_fit_at(design, found.coef)
     return HighBreakdownResults(
         estimator="s",
         title="S regression",

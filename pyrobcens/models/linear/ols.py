@@ -11,7 +11,7 @@ from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.linear.results import LeastSquaresResults
-from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.results.exact_fit import report_exact_fit_at
 
 
 def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
@@ -19,7 +19,7 @@ def fit_ols(design: Design, *, cov: str) -> LeastSquaresResults:
     solution, df = fit_least_squares(rows), sampling.nobs - len(design.names)
     scale = float(np.sqrt(solution.sum_of_squares / df))
     if np.sqrt(solution.sum_of_squares / sampling.nobs) <= rows.rounding(solution.coef):
-        scale, covariance = 0.0, report_exact_fit(design, np.ones(sampling.rows, bool))
+        scale, covariance = 0.0, report_exact_fit_at(design, None)
     elif cov == "classical":
         covariance = Covariance("classical", "classical", scale**2 * solution.inverse_gram, df)
     else:

@@ -18,6 +18,7 @@ from pyrobcens.models.quantile.lav_solver import fit_lav
 #: The column of an estimate's rows that holds a GM fit's leverage weights.
 MALLOWS = "mallows"
 _MEDIAN_BREAKDOWN = 0.5
+_MOST_GATHERED_CELLS = 2_000_000
 # Huber's working weights stop here, so that the size of a gross outlier changes no standard error.
 _LEAST_CONVEX_WEIGHT = 0.1
 
@@ -100,10 +101,13 @@ def centred_on(rows: Rows, coef: Floats) -> Rows:
 
 
 def in_memory(rows: Rows) -> ArrayRows:
-    """All the rows at once, for the few steps that cannot be taken block by block."""
+    """The rows at once, for the few steps that cannot be taken block by block.
+
+    Of rows that are not in memory it is a sample, which serves for a start.
+    """
     if isinstance(rows, ArrayRows):
         return rows
-    return rows.sample(rows.shape[0], np.random.default_rng(0))
+    return rows.sample(_MOST_GATHERED_CELLS // rows.shape[1], np.random.default_rng(0))
 
 
 def lav_start(rows: Rows) -> Floats:

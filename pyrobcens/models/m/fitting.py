@@ -1,19 +1,20 @@
 """What the M, GM, S, MM and rreg estimators share between an estimate and its result."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.exact_fit import fitted_exactly
 from pyrobcens.core.losses.families import Loss
 from pyrobcens.core.messages import quoted
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.inference.identification import check_levels
+from pyrobcens.inference.identification import check_levels_by
 from pyrobcens.models.m.anchor import anchor_of, anchored_covariance, is_ample, is_efficient
 from pyrobcens.models.m.covariance import (
     UndeterminedError,
@@ -21,8 +22,8 @@ from pyrobcens.models.m.covariance import (
     influence,
     widened,
 )
-from pyrobcens.models.m.estimate import MEstimate, in_memory
-from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.models.m.estimate import MEstimate
+from pyrobcens.results.exact_fit import report_exact_fit_at
 
 Classical = Callable[[MEstimate], Covariance]
 # A free direction moves a coefficient if the cosine between them is more than rounding error.
@@ -51,11 +52,11 @@ def fitted(
     """The estimate's covariance, criterion and notes or, at a scale of zero, why there are none."""
     objective, remarks = np.nan, tuple[str, ...]()
     if estimate.scale == 0:
-        covariance = report_exact_fit(design, fitted_exactly(design.rows(), estimate.coef))
+        covariance = report_exact_fit_at(design, estimate.coef)
     else:
         covariance = covariance_of(estimate, design, cov, classical, sampling)
         objective = estimate.objective()
-        remarks = check_levels(design, in_memory(estimate.rows).y, estimate.scale)
+        remarks = check_levels_by(design, partial(_residuals, estimate), estimate.scale)
     return Fitted(
         design=design,
         loss=estimate.loss,
@@ -65,6 +66,11 @@ def fitted(
         _covariance=covariance,
         _remarks=remarks,
     )
+
+
+def _residuals(estimate: MEstimate, part: Design) -> Floats:
+    rows = estimate.rows
+    return rows.y if isinstance(rows, ArrayRows) else part.rows().residuals(estimate.coef)
 
 
 def covariance_of(

@@ -1,0 +1,1 @@
+"""A Dask frame as a design whose rows are read again, partition by partition, for each pass."""
