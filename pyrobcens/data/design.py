@@ -120,6 +120,7 @@ class Design(Predictors):
     offset_option: str | Floats | None = None  # a column's name, or the values
     weights_column: str | None = None  # if the weights were given by name
     censoring: Censoring | None = None
+    trials: Floats | None = None  # if y counts the successes of several
     further: Mapping[str, Predictors] = field(default_factory=dict)
     absorbed: tuple[Grouping, ...] = ()
     group: Grouping | None = None
@@ -243,6 +244,7 @@ class Design(Predictors):
             offset=None if self.offset is None else self.offset[rows],
             offset_option=option[rows] if isinstance(option, np.ndarray) else option,
             censoring=self.censoring and self.censoring.take(rows),
+            trials=None if self.trials is None else self.trials[rows],
             further={k: e.take(rows, drop_lost=drop_lost) for k, e in self.further.items()},
             absorbed=tuple(grouping.take(rows) for grouping in self.absorbed),
             group=self.group and self.group.take(rows),

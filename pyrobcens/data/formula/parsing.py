@@ -35,6 +35,7 @@ _INSTEAD = {
     "or give intreg 'low + high ~ x'.",
     "strata": "For a scale in each group, pass scale_formula='~ C(group)'.",
     "cluster": "Pass cluster='name'.",
+    "cbind": "For a binomial model, write the successes alone and pass trials='total'.",
 }
 _OTHER_FUNCTIONS = "NumPy's are there as np.name; compute anything else as a column first."
 
