@@ -7,20 +7,44 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
 from tabulate import tabulate
 
+from pyrobcens.errors import DataError
+
 _WIDTH = 88
+# In letters: the space between LaTeX's columns, and the least width to which its notes are wrapped.
+_GUTTER, _NARROWEST_NOTE = 3, 45
+_LABEL = re.compile(r"[\w:./+ -]+")
 _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"≤": r"$\leq$", "≥": r"$\geq$", "\N{GREEK SMALL LETTER MU}": r"$\mu$"}
+    | {"\N{MULTIPLICATION SIGN}": r"$\times$", "\N{MINUS SIGN}": "$-$"}
 )
+
+
+class Raw(str):
+    r"""Text for a table that ``to_latex()`` writes as it is, with nothing escaped.
+
+    It can head a column, or be a label, a cell of your own, a note or the caption. The other
+    formats, and plots, show it as typed.
+
+    Examples
+    --------
+    >>> import pyrobcens as rc
+    >>> fit = rc.ols("light ~ temperature", rc.datasets.stars())
+    >>> table = rc.compare(fit, labels={"temperature": rc.Raw(r"$\log T_e$")})
+    >>> print(table.to_latex().splitlines()[4])
+    $\log T_e$ & $-0.4133$ \\
+    """
+
+    __slots__ = ()
 
 
 class Cell(NamedTuple):
@@ -29,9 +53,23 @@ class Cell(NamedTuple):
     text: str = ""
     mark: str = ""
     figure: bool = False
+    latex: str | None = None  # if it is not to be derived from the text
+
+    @classmethod
+    def of(cls, text: object) -> Cell:
+        return cls(str(text), latex=str(text) if isinstance(text, Raw) else None)
 
     def __str__(self) -> str:
         return one_line(self.text) + self.mark
+
+
+def joined(cells: Sequence[Cell], separator: str) -> Cell:
+    """The cells that have any text, as one."""
+    cells = [cell for cell in cells if cell.text]
+    text = separator.join(cell.text for cell in cells)
+    if all(cell.latex is None for cell in cells):
+        return Cell(text)
+    return Cell(text, latex=separator.translate(_LATEX).join(map(_latex, cells)))
 
 
 Line = Sequence[Cell | str]
@@ -84,18 +122,20 @@ class Document:
         # The classes stop MathJax from reading dollar signs in names as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
-    def to_latex(self) -> str:
-        r"""A ``tabular`` environment, which needs ``\usepackage{booktabs}``."""
+    def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
+        r"""A ``tabular`` environment, which needs ``\usepackage{booktabs}``.
+
+        With a `caption` it stands in a floating ``table``, which ``\ref`` finds by its `label`.
+        """
         rows = [" & ".join(row) + r" \\" for row in self._written(_latex)]
         columns = "".join(side[0] for side in self._sides)
-        notes = [*(": ".join(fact) for fact in self.facts), *self.notes]
         lines = [rf"\begin{{tabular}}{{{columns}}}"]
         lines += self._ruled(rows, r"\toprule", r"\midrule", r"\bottomrule")
         lines += [
-            rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {line.translate(_LATEX)}}} \\"
-            for line in _filled(notes).splitlines()
+            rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {line}}} \\"
+            for line in self._latex_notes()
         ]
-        return "\n".join([*lines, r"\end{tabular}"])
+        return "\n".join(_floating([*lines, r"\end{tabular}"], caption, label))
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -107,6 +147,14 @@ class Document:
     def _sides(self) -> list[str]:
         """The alignment where there is no fixed width to line decimal points up by."""
         return [side.replace("decimal", "right") for side in self.align]
+
+    def _latex_notes(self) -> Iterator[str]:
+        """Lines that are no longer than the table, whose last column they would stretch."""
+        widths = (max(len(str(c)) for c in column) for column in zip(*self._cells(), strict=True))
+        width = max(sum(letters + _GUTTER for letters in widths), _NARROWEST_NOTE)
+        for note in (*(": ".join(fact) for fact in self.facts), *self.notes):
+            lines = [note] if isinstance(note, Raw) else textwrap.wrap(str(note), width)
+            yield from (_latex(Cell.of(line)) for line in lines)
 
     def _table(self, write: Callable[[Cell], str], style: str) -> str:
         header, *rows = self._written(write)
@@ -146,6 +194,20 @@ def _filled(paragraphs: Sequence[str]) -> str:
     return "\n".join(textwrap.fill(paragraph, _WIDTH) for paragraph in paragraphs)
 
 
+def _floating(tabular: list[str], caption: str | None, label: str | None) -> list[str]:
+    if label is not None and not (isinstance(label, str) and _LABEL.fullmatch(label)):
+        raise DataError(
+            f"label={label!r} cannot be a LaTeX label. Use letters, digits and the signs :._-/+, "
+            "as in 'tab:hours'."
+        )
+    if caption is None:
+        if label is not None:
+            raise DataError("A table is numbered by its caption, so label= needs caption= too.")
+        return tabular
+    heading = [rf"\caption{{{_latex(Cell.of(caption))}}}", *[rf"\label{{{label}}}"] * bool(label)]
+    return [r"\begin{table}[htbp]", r"\centering", *heading, *tabular, r"\end{table}"]
+
+
 def _aligned(column: Sequence[Cell]) -> list[str]:
     """A column's cells at one width: figures on their first decimal point, and text centred."""
     wholes = [len(re.split(r"[.)]", cell.text)[0]) if cell.figure else 0 for cell in column]
@@ -169,6 +231,8 @@ def _html(cell: Cell) -> str:
 
 
 def _latex(cell: Cell) -> str:
+    if cell.latex is not None:
+        return cell.latex
     if not (cell.figure and cell.text):
         # Unbraced, these would be read as an argument of the line break before, or as a dash.
         return re.sub(r"^[\[*]|-(?=-)", r"{\g<0>}", str(cell).translate(_LATEX))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import pandas as pd
 
 from pyrobcens.core.distributions import Family
@@ -24,6 +25,13 @@ def _censored_rows(fit: Results) -> float | None:
     return float(sampling.weights[censored].sum())
 
 
+def _mean_response(fit: Results) -> float:
+    """Of the values as recorded, so that a censored row counts at its limit."""
+    y, weights = fit.design.y, fit.design.sampling.weights
+    seen = np.isfinite(y)
+    return float(np.average(y[seen], weights=None if weights is None else weights[seen]))
+
+
 def _member(name: str) -> Callable[[Results], Any]:
     return lambda fit: getattr(fit, name, None)
 
@@ -34,6 +42,7 @@ STATISTICS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "censored": ("Censored", _censored_rows),
     "outliers": ("Outliers", _member("_outlier_count")),
     "n_clusters": ("Clusters", lambda fit: fit.design.sampling.n_clusters or None),
+    "mean": ("Mean of response", _mean_response),
     "scale": ("Scale", _member("scale")),
     "r2": ("R2", _member("rsquared")),
     "adj_r2": ("Adjusted R2", _member("rsquared_adj")),
@@ -53,17 +62,9 @@ class Tabular:
     """
 
     def _closing_lines(self) -> dict[str, bool | int | float | str]:
-        """This kind of fit's lines under the coefficients, by label.
-
-        True is written "yes", beside "no" for fits without the line. An int is a count.
-        """
-        design = cast("Results", self).design
-        lines: dict[str, bool | int | float | str] = {
-            f"{grouping.name} effects": True for grouping in design.absorbed
-        }
-        if design.group is not None:
-            lines[f"Groups ({design.group.name})"] = len(design.group.levels)
-        return lines
+        """This kind of fit's lines under the coefficients, by label. An int is a count."""
+        group = cast("Results", self).design.group
+        return {} if group is None else {f"Groups ({group.name})": len(group.levels)}
 
     def _further_equations(self, alpha: float) -> dict[str, pd.DataFrame]:
         """The blocks that follow the coefficients, by title, in the columns of ``tidy()``."""
@@ -99,12 +100,16 @@ class Tabular:
         return self.endog_names
 
     @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(grouping.name for grouping in cast("Results", self).design.absorbed) or None
+
+    @property
     def __maketables_vcov_info__(self) -> dict[str, str | None]:
         return {"vcov_type": self.cov_type, "clustervar": None}
 
     @property
     def __maketables_stat_labels__(self) -> dict[str, str]:
-        return {key: STATISTICS[key][0] for key in ("censored", "outliers", "scale")}
+        return {key: STATISTICS[key][0] for key in ("censored", "outliers", "mean", "scale")}
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
