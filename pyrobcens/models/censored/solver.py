@@ -122,13 +122,17 @@ def _fit_scale_model(likelihood: Likelihood, common: Floats) -> Maximum:
     return best
 
 
+def pilot_sizes(n: int, p: int) -> list[int]:
+    """The sizes of the growing samples from which a fit of n rows and p columns starts."""
+    least = _PILOT_ROWS + _PILOT_ROWS_PER_COLUMN * p
+    sizes = (least, min(int(_PILOT_SHARE * n), _LARGEST_PILOT))
+    return [size for size in sizes if least <= size < _USEFUL_PILOT * n]
+
+
 def _pilots(likelihood: Likelihood) -> Iterator[Likelihood]:
     """The likelihoods of growing samples."""
-    n, p = likelihood.shape
-    least = _PILOT_ROWS + _PILOT_ROWS_PER_COLUMN * p
-    for size in (least, min(int(_PILOT_SHARE * n), _LARGEST_PILOT)):
-        if least <= size < _USEFUL_PILOT * n:
-            yield likelihood.sample(size, np.random.default_rng(0))
+    for size in pilot_sizes(*likelihood.shape):
+        yield likelihood.sample(size, np.random.default_rng(0))
 
 
 def _highest_peak(
