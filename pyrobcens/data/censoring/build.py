@@ -78,7 +78,13 @@ def build_censored_design(
     `log` says that the model is linear in the logarithm of the response.
     """
     source = open_source(
-        formula, data, X, y, intercept=intercept, options=options.values + limits.values
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=options.values + limits.values,
+        further=[scale_formula],
     )
     recorded, scale = read_recorded(source, limits.flags), _parse_scale(scale_formula, source)
     left, right = sides = limits.sides(source.table, recorded.marks)
@@ -108,7 +114,14 @@ def build_interval_design(
 ) -> Design:
     """A response given as two ends, of which a blank or infinite one is open."""
     source = open_source(
-        formula, data, X, y, intercept=intercept, options=(*options.values, entry), responses=2
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=(*options.values, entry),
+        responses=2,
+        further=[scale_formula],
     )
     lower, upper = _read_ends(source, log)
     name = " + ".join(expression.label for expression, _ in source.responses)
@@ -152,7 +165,13 @@ def build_truncated_design(
     if limits.left is None and limits.right is None:
         raise DataError("Say where the sample is truncated: pass left=, right= or both.")
     source = open_source(
-        formula, data, X, y, intercept=intercept, options=options.values + limits.values
+        formula,
+        data,
+        X,
+        y,
+        intercept=intercept,
+        options=options.values + limits.values,
+        further=[scale_formula],
     )
     response = source.response()
     recorded = Recorded(response, evaluated(response, source.table.index), response.missing())

@@ -57,6 +57,11 @@ class Censoring:
         """Each row's `Status`."""
         return status_of(self.lower, self.upper)
 
+    @property
+    def sides(self) -> NDArray[np.int8]:
+        """The direction in which each row's range is open: -1 or 1, or 0 for neither."""
+        return np.where(self.status == Status.INTERVAL.value, 0, self.status)
+
     @cached_property
     def counts(self) -> dict[str, int]:
         """How many rows are ``exact``, and ``left``, ``right`` and ``interval`` censored."""

@@ -25,7 +25,7 @@ def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Float
     """The sample's response, with each censored row at its limit, and its censoring."""
     name, index, y = recorded.name, sample.index, sample.of(recorded.y)
     _check_blank_flags(recorded, sides, sample)
-    left, right = sides = sides_on(recorded, sides, sample.rows, index)
+    left, right = sides = sides_on(recorded, sides, sample.rows, index, is_whole=sample.is_whole)
     stated = None if recorded.stated is None else sample.of(recorded.stated)
     if recorded.response.expression.code is None and np.isinf(y).any():
         require_finite(np.where(np.isinf(y), y, 0), name, index)
@@ -46,7 +46,8 @@ def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Float
     if (both := below & above).any():
         raise DataError(f"{name!r} is both left- and right-censored in {in_rows(index, both)}.")
     _require_defined(values, name, index)
-    _check_unused(values, recorded, sides, [bool(rows.any()) for rows in censored])
+    if sample.is_whole:
+        _check_unused(values, recorded, sides, [bool(rows.any()) for rows in censored])
     lower, upper = np.where(below, -np.inf, values), np.where(above, np.inf, values)
     limits = left.for_prediction(lower, upper), right.for_prediction(lower, upper)
     return values, Censoring(lower, upper, *limits)
@@ -59,13 +60,14 @@ def sides_on(
     index: pd.Index,
     *,
     truncated: bool = False,
+    is_whole: bool = True,
 ) -> list[Side]:
     """The sides on these rows, once their limits are known to be on the response's scale."""
     y, response = recorded.y if rows is None else recorded.y[rows], recorded.response
     sides = [side.on(rows) for side in sides]
     check_order(sides[0], sides[1], index)
     sides = [side.fitted_to(y) for side in sides]
-    for side in sides:
+    for side in sides if is_whole else ():
         check_scale(response, rows, y, side, bounding=truncated or side.marked is not None)
     return sides
 
@@ -76,7 +78,7 @@ def check_blanks(recorded: Recorded, sides: list[Side], source: Source, *, log: 
     They are suspect if they outnumber the rows that a limit censors, unless it is one limit for
     all rows with a pile of values at it, or they are few and the other side has the censoring.
     """
-    if recorded.blank is None:
+    if recorded.blank is None or not source.table.is_whole:
         return
     censored = [
         reaches(recorded.y, s.values, s.status) if s.marked is None else s.marked for s in sides

@@ -40,9 +40,14 @@ def censored_rows(design: Design, family: Family) -> ArrayRows:
     return replace(rows, X=design.basis.columns(rows.X), constant=design.basis.conditioned_constant)
 
 
-def likelihood_of(design: Design, family: Family) -> Likelihood:
-    """The likelihood, with the rows gathered by status and then conditioned in place."""
+def likelihood_of(design: Design, family: Family, stands_for: Floats | None = None) -> Likelihood:
+    """The likelihood, with the rows gathered by status and then conditioned in place.
+
+    If the rows are a sample, each `stands_for` so many.
+    """
     rows, groups = _unconditioned(design, family), dict[Status, Rows]()
+    if stands_for is not None:
+        rows = rows.with_columns(weights=rows.weighted(stands_for))
     codes, columns = rows[STATUS], {k: v for k, v in rows.columns.items() if k != STATUS}
     rows = replace(rows, factors=tuple(factor.codes for factor in design.factors), columns=columns)
     for status in Status:

@@ -5,24 +5,29 @@ from functools import partial
 import numpy as np
 
 from pyrobcens.core.distributions import Extreme, Family, Gaussian
+from pyrobcens.core.linalg import total
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
+from pyrobcens.data.partitioned.design import PartitionedDesign
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.censored.conditioned import censored_rows, likelihood_of, row_model
 from pyrobcens.models.censored.existence import check_perfect_fit, with_clear_maximum
+from pyrobcens.models.censored.partitioned import partitioned_likelihood
 from pyrobcens.models.censored.residuals import DERIVATIVES, derivatives, scores, working_weights
 from pyrobcens.models.censored.solver import CensoredFit, fit_censored
 
 
 def maximum(design: Design, family: Family) -> CensoredFit | Separation:
     """The maximum, or the separation whose remaining rows have it."""
+    if isinstance(design, PartitionedDesign):
+        return fit_censored(partitioned_likelihood(design, family))
     likelihood = likelihood_of(design, family)
     if clear := with_clear_maximum(likelihood):
         return fit_censored(clear)
     censoring = censoring_of(design)
-    sides = np.where(censoring.status == Status.INTERVAL.value, 0, censoring.status)
+    sides = censoring.sides
     if censoring.entry is not None:
         # A row that may have left at once is made certain only by a tail whose hazard has no bound.
         at_once = (censoring.lower <= censoring.entry) & np.isfinite(censoring.entry)
@@ -45,7 +50,7 @@ def sandwich(design: Design, family: Family, fit: CensoredFit) -> Covariance:
 
 def score_equations(design: Design, family: Family, fit: CensoredFit) -> EstimatingEquations:
     model = row_model(design, family)
-    rows = censored_rows(design, family).assign(
+    rows = design.rows_by(partial(censored_rows, family=family)).assign(
         **{DERIVATIVES: partial(derivatives, model, fit.params)}
     )
     return EstimatingEquations(
@@ -55,12 +60,13 @@ def score_equations(design: Design, family: Family, fit: CensoredFit) -> Estimat
 
 def in_user_units(loglik: float, design: Design, family: Family) -> float:
     """A conditioned log-likelihood with the Jacobians of the unit and of any logarithm."""
-    censoring, sampling = censoring_of(design), design.sampling
-    exact = censoring.status == Status.EXACT.value
-    log_slope = np.log(design.y[exact]) if family.log else np.zeros(np.count_nonzero(exact))
-    log_slope += np.log(design.basis.y_unit)
-    if sampling.weights is None:
-        return float(loglik - log_slope.sum())
+    log_slope = design.status_weights["exact"] * np.log(design.basis.y_unit)
+    if family.log:
+        log_slope += design.sum(_total_log_response)
     # The solver's sampling weights have mean one; the likelihood is reported for the user's.
-    factor = sampling.weights.sum() / sampling.nobs
-    return float(factor * loglik - sampling.weights[exact] @ log_slope)
+    return float(design.sampling.total_weight / design.sampling.nobs * loglik - log_slope)
+
+
+def _total_log_response(design: Design) -> float:
+    exact = censoring_of(design).status == Status.EXACT.value
+    return total(np.log(design.y, out=np.zeros(len(exact)), where=exact), design.sampling.weights)
