@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pyrobcens.auditing import audit
     from pyrobcens.results.bootstrap import bootstrap
     from pyrobcens.results.compare import compare
+    from pyrobcens.results.rendering import Raw
 
 __version__ = "0.1.0"
 
@@ -55,6 +56,7 @@ __all__ = [
     "PyrobcensError",
     "PyrobcensWarning",
     "RUnavailableError",
+    "Raw",
     "SearchWarning",
     "Welsh",
     "audit",
@@ -79,6 +81,7 @@ __all__ = [
 
 # Names whose modules load on first use, to keep the import quick.
 _LAZY = {
+    "Raw": "pyrobcens.results.rendering",
     "bootstrap": "pyrobcens.results.bootstrap",
     "compare": "pyrobcens.results.compare",
     "audit": "pyrobcens.auditing",
