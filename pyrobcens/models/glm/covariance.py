@@ -10,13 +10,13 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
-from pyrobcens.models.glm.equations import Likelihood, arguments, glm_rows
+from pyrobcens.models.glm.equations import GLMEquations, arguments, glm_rows
 
 _SCORE, _WEIGHT = "score", "expected weight"
 
 
 def likelihood_equations(
-    design: Design, equations: Likelihood, coef: Floats
+    design: Design, equations: GLMEquations, coef: Floats
 ) -> EstimatingEquations:
     """The scores, with the inverse of Fisher's information as the bread."""
     rows = glm_rows(design).assign(
@@ -31,7 +31,7 @@ def likelihood_equations(
 
 
 def likelihood_covariance(
-    design: Design, equations: Likelihood, coef: Floats, cov: str, df: float = np.inf
+    design: Design, equations: GLMEquations, coef: Floats, cov: str, df: float = np.inf
 ) -> Covariance:
     if design.sampling.n_clusters == 1:
         return Covariance.none(

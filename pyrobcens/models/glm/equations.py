@@ -36,7 +36,7 @@ def arguments(block: ArrayRows, coef: Floats) -> tuple[Floats, Floats, Each]:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class GLMEquations:
     """The equations of maximum likelihood, in which the score is ``a r``."""
 
     family: GLMFamily

@@ -9,7 +9,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.errors import ConvergenceError, NoEstimateError, TooFewRowsError
 from pyrobcens.inference.separation import Separation, find_separation
-from pyrobcens.models.glm.equations import Likelihood, glm_rows
+from pyrobcens.models.glm.equations import GLMEquations, glm_rows
 from pyrobcens.models.glm.families import Gamma, GLMFamily
 from pyrobcens.models.glm.solver import Root, solve_glm
 
@@ -49,7 +49,7 @@ def maximum(design: Design, family: GLMFamily, *, free_dispersion: bool) -> Root
     A Gamma's coefficients do not depend on its dispersion, which is left as it was given.
     """
     rows, is_free = glm_rows(design), free_dispersion and not isinstance(family, Gamma)
-    root = solve_glm(rows, Likelihood(family), free_dispersion=is_free)
+    root = solve_glm(rows, GLMEquations(family), free_dispersion=is_free)
     if not is_clear(root, rows) and (found := find_separation(design, row_sides(design, family))):
         return found
     if not root.converged:

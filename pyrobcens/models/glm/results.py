@@ -13,7 +13,7 @@ from pyrobcens.core.messages import one_of
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.newdata import rows_for
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.models.glm.equations import Likelihood
+from pyrobcens.models.glm.equations import GLMEquations
 from pyrobcens.models.glm.families import Binomial, Each, Gamma, GLMFamily
 from pyrobcens.results.base import Results
 from pyrobcens.results.linear import interval_table
@@ -45,7 +45,7 @@ class MeanPrediction(Prediction):
 class GLMResults(Results):
     """A generalised linear model. Its `scale` is the root of a Gamma's phi, and otherwise one."""
 
-    _equations: Likelihood
+    _equations: GLMEquations
 
     @property
     def family(self) -> GLMFamily:

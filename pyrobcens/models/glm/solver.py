@@ -15,7 +15,7 @@ from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.rows import ArrayRows
-from pyrobcens.models.glm.equations import OFFSET, TRIALS, Likelihood, arguments
+from pyrobcens.models.glm.equations import OFFSET, TRIALS, GLMEquations, arguments
 from pyrobcens.models.glm.families import Count
 
 # A row with a code such as 1e37 for x takes two steps for each factor of e to become certain.
@@ -41,7 +41,7 @@ _POISSON_EXCESS, _LEAST_PHI = 1e-6, 1e-20
 class Root:
     """Where the iteration ended. The `derivative` is minus that of the summed scores."""
 
-    equations: Likelihood
+    equations: GLMEquations
     coef: Floats
     derivative: Floats
     converged: bool
@@ -50,7 +50,7 @@ class Root:
 @dataclass(frozen=True)
 class _Problem:
     rows: ArrayRows
-    equations: Likelihood
+    equations: GLMEquations
     resolution: Floats  # the change in each coefficient that moves the furthest row by one
 
     def at(self, coef: Floats, reach: float = _FIRST_REACH) -> _Point:
@@ -92,7 +92,7 @@ class _Point:
 
     def _line_search(self, change: Floats, size: float) -> _Point | None:
         first = self.score @ change
-        share = min(1.0, self.reach / np.sqrt(change @ change))
+        share = min(1.0, self.reach / float(np.sqrt(change @ change)))
         reach = self.reach * (2 if share < 1 else 1)
         for _ in range(_MOST_CUTS):
             point = self.problem.at(self.coef + share * change, reach)
@@ -144,7 +144,7 @@ class _JointPoint:
         return _joint_point(problem, coef, shift)
 
 
-def solve_glm(rows: ArrayRows, equations: Likelihood, *, free_dispersion: bool) -> Root:
+def solve_glm(rows: ArrayRows, equations: GLMEquations, *, free_dispersion: bool) -> Root:
     """Solve the equations. The caller says why, if there is no root."""
     furthest = np.maximum(rows.X.max(axis=0), -rows.X.min(axis=0))
     # Trial steps may overflow. They are cut back, and the result is checked.
@@ -155,7 +155,7 @@ def solve_glm(rows: ArrayRows, equations: Likelihood, *, free_dispersion: bool) 
         return _solve_coefficients(problem, coef)
 
 
-def stacked(rows: ArrayRows, equations: Likelihood, coef: Floats) -> tuple[Floats, Floats]:
+def stacked(rows: ArrayRows, equations: GLMEquations, coef: Floats) -> tuple[Floats, Floats]:
     """The summed scores for the coefficients and the log dispersion, and minus their derivative."""
     wider = equations.with_dispersion(equations.family.dispersion * np.exp(_DIFFERENCE))
 
@@ -174,7 +174,7 @@ def stacked(rows: ArrayRows, equations: Likelihood, coef: Floats) -> tuple[Float
     return rows.sum(sums)
 
 
-def _start(rows: ArrayRows, equations: Likelihood) -> Floats:
+def _start(rows: ArrayRows, equations: GLMEquations) -> Floats:
     """Least squares of the linked response. Without weights, its residuals are then clipped."""
     z, information = equations.family.linked(rows.y, rows.columns.get(TRIALS, 1.0))
     z, weights = z - rows.columns.get(OFFSET, 0.0), equations.start_weights(information)
