@@ -4,6 +4,7 @@
 corrected_likelihood <- function(d, o, answer, inverse) {
   n <- observations(d, o)
   p <- ncol(d$X)
+  conditional <- o$truncated || isTRUE(o$delayed)
   sandwich <- function(df) with(likelihood_derivatives(d, o, answer$coef, scales_of(d, o, answer)),
                                 corrected_sandwich(scores, inverse, working, d, o, df))
   if (o$robust) return(sandwich(n - p))
@@ -11,7 +12,8 @@ corrected_likelihood <- function(d, o, answer, inverse) {
   if (is.null(o$fixed_scale)) {
     V <- inverse[-(1:p), -(1:p), drop = FALSE]
     mean_row <- apply(d$S, 2, weighted.mean, weights_of(d))
-    N <- max((n + min(n, 0.5 / sum(mean_row * V %*% mean_row))) / 2, p + 1)
+    m <- min(n, 0.5 / sum(mean_row * V %*% mean_row))
+    N <- max(if (conditional && (o$scale_formula || o$law == "t")) m else (n + m) / 2, p + 1)
     df <- max(N - p - min(p, 4 * (ncol(d$S) - 1)), 1)
   } else {
     censored <- sum(weights_of(d)[d$lower <= (if (o$log) 0 else -Inf) | d$upper == Inf])
@@ -21,7 +23,7 @@ corrected_likelihood <- function(d, o, answer, inverse) {
   corrected <- referred_to_t(inverse, df, if (is.finite(N)) sqrt(max(N / df, 1)) else 1)
   # A scale formula can leave some row's scale with fewer than 60 degrees of freedom.
   if (o$scale_formula && 0.5 / max(rowSums(d$S %*% V * d$S)) < 60) corrected$df <- sandwich(df)$df
-  if (o$truncated && is.null(o$fixed_scale) && !o$scale_formula)
+  if (conditional && is.null(o$fixed_scale) && !o$scale_formula)
     corrected$tests <- function(coef, cov) fieller(coef, cov, df / N, 3 - 2 * min(N / n, 1))
   corrected
 }

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import Family, Gaussian
+from pyrobcens.core.distributions import Family, Gaussian, StudentT
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.inference.covariance import Covariance, CovarianceKind
 from pyrobcens.inference.tests import critical_value, delta_errors, two_sided_p
@@ -42,7 +42,11 @@ def effective_size(
     """
     n, p, N = design.sampling.nobs, len(design.names), np.inf
     if design.sampling.small_sample and family.scale is None:
-        N = effective_observations(n, p, log_scale_variance(design, inverse_information))
+        variance = log_scale_variance(design, inverse_information)
+        # Such a truncated fit can write rows off, so that they do not hold the coefficients.
+        discounts = design.scale_model is not None or isinstance(family.distribution, StudentT)
+        n = min(n, 0.5 / variance) if discounts and censoring_of(design).truncation else n
+        N = effective_observations(n, p, variance)
         p += min(p, _COST_OF_SCALE_SLOPE * (len(inverse_information) - p - 1))
     elif design.sampling.small_sample:
         counts = censored_counts(design)
@@ -67,7 +71,7 @@ def classical(design: Design, family: Family, fit: CensoredFit) -> Covariance:
         meat = score_equations(design, family, fit).leverages(design.sampling).row_meat()
         return WelchCovariance(*given, df, (meat.satterthwaite,), stretch)
     has_one_scale = family.scale is None and design.scale_model is None
-    if censoring_of(design).truncated and has_one_scale:
+    if censoring_of(design).truncation and has_one_scale:
         power = 3 - 2 * min(N / design.sampling.nobs, 1)  # 2 - m / n
         return TruncatedCovariance(*given, df, (), stretch, power=power)
     return Covariance(*given, df, (), stretch)

@@ -244,7 +244,11 @@ class LikelihoodResults(CensoredResults):
         """In clusters, each direction of the coefficients counts by its design effect."""
         share, fit = super()._used_share, self._remainder or self
         p = len(fit._coef)
-        if isinstance(self.family.distribution, Extreme):  # whose bias censoring hardly adds to
+        # Censoring hardly adds to this distribution's bias, though truncation does.
+        if (
+            isinstance(self.family.distribution, Extreme)
+            and not censoring_of(fit.design).truncation
+        ):
             share = min(share, p / fit.nobs)
         if not self.design.sampling.n_clusters:
             return share
