@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.messages import in_rows, quoted
 from pyrobcens.data import text
+from pyrobcens.data.dates import dates_among
 from pyrobcens.errors import DataError, DataWarning, warn
 
 Kind = Literal["number", "integer", "boolean", "time", "duration", "factor", "matrix"]
@@ -113,7 +114,7 @@ def any_of(masks: Iterable[Bools | None]) -> Bools | None:
 
 
 def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column:
-    """Read a predictor. Text becomes a factor; numbers as text are refused unless `factor`."""
+    """Read a predictor. Text is a factor, but numbers and dates as text only if `factor`."""
     column = _read_typed(series, name)
     if column is not None and factor and column.kind == "integer" and _beyond_floats(column):
         codes, distinct = pd.factorize(series, sort=True)
@@ -137,6 +138,8 @@ def read_column(series: pd.Series, name: str, *, factor: bool = False) -> Column
     if not declared and all(cell.lower() in text.TRUTH for cell in cells if cell):
         truth = [text.TRUTH.get(cell.lower(), np.nan) for cell in cells]
         return Column(np.array([*truth, np.nan])[codes], "boolean")
+    if not declared and not factor:
+        _check_not_dates(series, name, cells)
     if not declared and not factor and text.mostly_numbers(cells) and not text.are_bands(cells):
         values = _parse_numbers(series, name, codes, cells)
         if padded or "" in cells:
@@ -249,6 +252,21 @@ def _check_partly_labelled(name: str, levels: list[Any]) -> None:
             f"{quoted(labels)}. Write C({name}) if it is a factor; if it is a number, read it with "
             "convert_categoricals=False and set its codes for missing values to NaN."
         )
+
+
+def _check_not_dates(series: pd.Series, name: str, cells: list[str]) -> None:
+    """Dates may be meant as a trend or as groups, and '3/4/21' is either of two days."""
+    if isinstance(series.dtype, pd.PeriodDtype):
+        what, conversion = "periods", ".dt.to_timestamp()"
+    elif dates := dates_among(cells):
+        what = f"dates as text, such as {quoted(dates[:3])}"
+        conversion = "pandas.to_datetime, stating its format="
+    else:
+        return
+    raise DataError(
+        f"Column {name!r} holds {what}. For a slope in time, convert it with {conversion}. For a "
+        f"separate effect of each date, write C({name})."
+    )
 
 
 def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[Any]) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from pyrobcens.data.design import Design
 from pyrobcens.results.rendering import Document
 
 Facts = list[tuple[str, str]]
@@ -10,11 +11,29 @@ Facts = list[tuple[str, str]]
 _ALIGN = ("left", "decimal", "decimal", "right", "right", "decimal", "decimal")
 # A statistic larger than this is written with an exponent, and a p-value smaller as a bound.
 _LARGEST_STATISTIC, _SMALLEST_P = 1e5, 0.001
+_TIMES = ("time", "duration")
+_SECONDS_A_DAY, _DAYS_A_YEAR = 86_400, 365.25
 
 
 def number(value: float, digits: int = 6) -> str:
     """A figure to so many significant digits; blank if there is none."""
     return "" if np.isnan(value) else f"{value:.{digits}g}"
+
+
+def time_notes(design: Design, params: pd.Series) -> list[str]:
+    """The unit of the coefficients of each date and duration, which are counted in seconds."""
+    transforms = (t for equation in design.predictors for t in equation.encoder.transforms.values())
+    notes = []
+    for name in dict.fromkeys(t.expression.label for t in transforms if t.kind in _TIMES):
+        if name in design.names:
+            daily = params[name] * _SECONDS_A_DAY
+            notes.append(
+                f"The slope of {name!r} is per second: {number(daily)} a day, or "
+                f"{number(daily * _DAYS_A_YEAR)} a year."
+            )
+        else:
+            notes.append(f"Slopes in {name!r} are per second. A day has {_SECONDS_A_DAY:,}.")
+    return notes
 
 
 class Summary(Document):

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import maketables
 import numpy as np
+import pandas as pd
 import pytest
 from maketables.extractors import PluginExtractor
 
@@ -161,6 +162,11 @@ def test_the_table_pickles(fits):
         ({"below": "se"}, "Choose from 'std_error'"),
         ({"stars": [5]}, "between 0 and 1"),
         ({"digits": 0}, "digits"),
+        ({"digits": 3, "decimals": 3}, "not both"),
+        ({"decimals": -1}, "decimals"),
+        ({"drop": ["airflow"]}, "Did you mean"),
+        ({"rows": {"a": ["yes"]}}, "each of the 4 columns"),
+        ({"rows": {"a": {"tobbit": 1}}}, "Did you mean .tobit"),
     ],
 )
 def test_bad_options_are_named(fits, options, message):
@@ -218,3 +224,113 @@ def test_a_term_is_one_row_under_any_spelling():
     table = rc.compare(fits, terms="I(air_flow**2)", labels={"I( air_flow^2 )": "Square"})
     first, second = table.to_frame().loc["Square"]
     assert first == second != ""
+
+
+@pytest.fixture(scope="module")
+def paper():
+    data, model = rc.datasets.affairs(), "affairs ~ age + I(age^2) + gender + C(rating)"
+    tobit = rc.tobit(model, data, left=0)
+    return {"OLS": rc.ols(model, data), "Tobit": tobit, "APE": tobit.marginal_effects()}
+
+
+def test_effects_share_the_rows_of_their_coefficients(paper):
+    table = rc.compare(paper, below=None, stars=None, decimals=3).to_frame()
+    effects = paper["APE"].estimate
+    assert table.loc["C(rating)[T.5]", "APE"] == f"{effects['rating[T.5]']:.3f}"
+    assert table.loc["age", "APE"] == f"{effects['age']:.3f}"
+    assert table.loc[["I(age^2)", "N"], "APE"].tolist() == ["", ""]
+    assert "rating[T.5]" not in table.index
+
+
+@pytest.mark.parametrize("term", ["C(rating)", "rating", "C( rating )"])
+@pytest.mark.parametrize("columns", [["OLS", "Tobit", "APE"], ["APE"], ["APE", "OLS"]])
+def test_a_dropped_factor_leaves_every_column(paper, term, columns):
+    table = rc.compare({name: paper[name] for name in columns}, drop=[term, "gender[T.male]"])
+    assert "age" in table.to_frame().index
+    assert not re.search("rating|gender", str(table))
+
+
+def test_frames_are_read_by_their_index_or_their_leading_columns():
+    frame = pd.DataFrame(
+        {"term": "x", "city": [0, 1], "estimate": [1.5, 2.5], "std.error": [0.5, np.nan]}
+    )
+    for given in (frame, frame.set_index(["term", "city"])):
+        cells = rc.compare({"a": given}, labels={"city": "Town"}, decimals=1).to_frame()["a"]
+        assert list(cells.items()) == [
+            ("x, Town = 0", "1.5"),
+            ("", "(0.5)"),
+            ("x, Town = 1", "2.5"),
+        ]
+    assert "95%" not in str(rc.compare(frame, below="interval"))
+    for bad, message in [
+        (frame.drop(columns="estimate"), "needs one column 'estimate'"),
+        (frame.drop(columns="city"), "more than one row named 'x'"),
+        (frame.assign(estimate="high"), "must hold numbers"),
+    ]:
+        with pytest.raises(rc.DataError, match=message):
+            rc.compare(bad)
+
+
+def test_rows_of_the_users_own(paper):
+    rows = {"Controls": [False, True, "yes"], "From": [1969, None, np.nan], "F": {"Tobit": 2.0}}
+    table = rc.compare(paper, rows=rows, decimals=2).to_frame()
+    expected = [["no", "yes", "yes"], ["1969", "", ""], ["", "2.00", ""]]
+    assert table.loc[list(rows)].to_numpy().tolist() == expected
+
+
+def test_a_small_p_value_is_a_bound_at_fixed_decimals(paper):
+    assert "(<0.01)" in str(rc.compare(paper, below="p_value", decimals=2))
+    assert "-0 " not in str(rc.compare(paper, decimals=0))
+
+
+def test_the_mean_of_the_response_is_that_of_the_weighted_rows_used():
+    data = rc.datasets.stackloss().astype(float)
+    data.loc[0, "air_flow"], counts = np.nan, np.arange(1, 22)
+    fit = rc.tobit(MODEL, data, left=8, weights=counts, weight_type="frequency")
+    mean = np.repeat(data.stack_loss.clip(lower=8), counts)[1:].mean()
+    cell = rc.compare(fit, statistics=["mean"], digits=9).to_frame().loc["Mean of response"].item()
+    assert float(cell) == pytest.approx(mean)
+
+
+def test_the_scale_equation_follows_the_coefficients(paper):
+    fit = rc.tobit("affairs ~ age + rating", rc.datasets.affairs(), left=0, scale_formula="~ age")
+
+    def names(**options):
+        return list(rc.compare(fit, below=None, statistics=[], **options).to_frame().index)
+
+    assert names() == ["age", "rating", "Intercept", "log(sigma): age", "log(sigma): Intercept"]
+    assert names(drop="log(sigma)") == ["age", "rating", "Intercept"]
+    assert names(terms="age", labels={"age": "Age"}) == ["Age", "log(sigma): Age"]
+    assert names(terms="age", drop="log(sigma): age") == ["age"]
+    numbers = rc.compare(paper["OLS"], fit).tidy().loc[("tobit", "log(sigma): age")]
+    np.testing.assert_array_equal(numbers, fit.tidy_scale().loc["age"])
+
+
+def test_a_variables_label_serves_its_levels_and_products():
+    fit = rc.ols("affairs ~ age * gender", rc.datasets.affairs())
+    table = rc.compare(fit, labels={"gender": "Sex", "age": rc.Raw("$a$")}, below=None)
+    assert list(table.to_frame().index[1:3]) == [
+        "Sex: male",
+        "$a$ \N{MULTIPLICATION SIGN} Sex: male",
+    ]
+    assert r"$a$ $\times$ Sex: male & " in table.to_latex()
+
+
+def test_latex_takes_a_caption_a_label_and_raw_text(fits):
+    raw = rc.Raw(r"$\beta_1$ <b>")
+    table = rc.compare({raw: fits["ls"]}, labels={"air_flow": raw}, rows={raw: [raw]}, notes=raw)
+    table = pickle.loads(pickle.dumps(table))
+    latex = table.to_latex(caption="5% of R&D", label="tab:a_b").splitlines()
+    assert latex[:4] == [
+        r"\begin{table}[htbp]",
+        r"\centering",
+        r"\caption{5\% of R\&D}",
+        r"\label{tab:a_b}",
+    ]
+    assert "\n".join(latex[4:-1]) == table.to_latex()
+    assert table.to_latex(raw).count(raw) == 6
+    assert "<b>" not in table.to_html()
+    with pytest.raises(rc.DataError, match="needs caption"):
+        table.to_latex(label="tab:a")
+    with pytest.raises(rc.DataError, match="cannot be a LaTeX label"):
+        table.to_latex("A", "a}b")
