@@ -1,0 +1,1 @@
+"""Censored regression with a Gaussian random intercept."""
