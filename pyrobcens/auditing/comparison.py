@@ -42,6 +42,7 @@ QUANTITIES = {
     "initial_scale": ("initial fit's scale", "scale"),
     "weights": ("robustness weight (worst)", "fraction"),
     "rho": ("sum of rho", "scale"),
+    "intraclass": ("intraclass correlation", "fraction"),
     "rsquared": ("R2", "fraction"),
     "df": ("degrees of freedom (worst)", "degrees of freedom"),
 }

@@ -22,7 +22,7 @@ CORRECTED = "corrected_"
 # The keys of what a fit shows whether or not it is corrected. Others only help R to follow us.
 _ESTIMATE_KEYS = (
     *("coef", "scale", "scale_coef", "initial_coef", "initial_scale"),
-    *("loglik", "far_loglik", "objective", "weights", "rho", "rsquared"),
+    *("loglik", "far_loglik", "objective", "weights", "rho", "rsquared", "intraclass"),
 )
 _EXACT_FIT_KEYS = ("coef", "scale", "objective")
 RANDOM_DRAWS = "They come from random draws."

@@ -33,6 +33,7 @@ class EncodedRows:
     extra: dict[str, Floats]
     index: pd.Index  # of all the rows
     complete: Ints | None = None  # positions in the index, or None for all
+    group: Ints | None = None  # each row's level of a random intercept, if they say; -1 if unseen
 
     @property
     def scale_X(self) -> Floats | None:
@@ -112,10 +113,11 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
         table = from_frame(pd.DataFrame(index=design.index)) if extra else None
         given = {k: numbers_per_row(table, k, value) for k, value in extra.items() if table}
         further = {name: equation.X for name, equation in design.further.items()}
-        return EncodedRows(design.X, further, design.offset, design.variables, given, design.index)
+        rows = EncodedRows(design.X, further, design.offset, design.variables, given, design.index)
+        return replace(rows, group=design.group.codes if design.group else None)
 
     named = [v for v in (offset, design.offset_option, *extra.values()) if isinstance(v, str)]
-    wanted = {*design.variables, *map(tidy, named)}
+    wanted = {*design.variables, *map(tidy, named), *(design.group.columns if design.group else ())}
     table = _table(design, collected(new, lambda names: wanted.intersection(names)))
     if offset is None and design.offset_option is not None:
         if not isinstance(design.offset_option, str):
@@ -136,7 +138,10 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
     X, further, total = evaluated.encoded(design, labels)
     if offset is not None:
         total = given["offset"] if total is None else total + given["offset"]
-    return EncodedRows(X, further, total, evaluated.variables, given, table.index, complete)
+    group = None
+    if design.group and set(design.group.columns) <= set(table.names):
+        group = design.group.codes_in(table)[slice(None) if complete is None else complete]
+    return EncodedRows(X, further, total, evaluated.variables, given, table.index, complete, group)
 
 
 def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -> EncodedRows:

@@ -126,9 +126,14 @@ class Covariance:
         each = [way.df(gradients) for way in self.satterthwaite]
         return np.fmin(np.min(each, axis=0), self.df) if each else self.df
 
+    def stretches(self, gradients: Floats) -> float | Floats:
+        """The `stretch`, for all the quantities or for each."""
+        return self.stretch
+
     def half_widths(self, gradients: Floats, errors: Floats, alpha: float) -> Floats:
         """Half the widths of the intervals of coverage ``1 - alpha``, given standard `errors`."""
-        return critical_value(alpha, self.degrees_of_freedom(gradients)) * self.stretch * errors
+        critical = critical_value(alpha, self.degrees_of_freedom(gradients))
+        return critical * self.stretches(gradients) * errors
 
     def asymmetric_limits(
         self, estimates: Floats, gradients: Floats, alpha: float
@@ -141,8 +146,9 @@ class Covariance:
         errors = np.where(np.isfinite(estimates), self.standard_errors(gradients), np.nan)
         usable = np.where(errors > 0, errors, np.nan)  # a constant has no test
         statistics, df = estimates / usable, self.degrees_of_freedom(gradients)
-        reach = critical_value(alpha, df) * self.stretch * usable
-        columns = [estimates, errors, statistics, two_sided_p(statistics / self.stretch, df)]
+        stretch = self.stretches(gradients)
+        reach = critical_value(alpha, df) * stretch * usable
+        columns = [estimates, errors, statistics, two_sided_p(statistics / stretch, df)]
         return pd.DataFrame(
             np.column_stack([*columns, estimates - reach, estimates + reach]),
             index,

@@ -119,7 +119,9 @@ assessed <- function(fit, objective, d, o, ours, refusal = NULL) {
   if (!is.null(answer$cov)) answer <- modifyList(answer, t_tests(answer$coef, answer$cov, answer$df))
   if (!is.null(corrected <- answer$corrected)) {
     df <- apply(diag(length(answer$coef)), 1, corrected$df)
-    tests <- t_tests(answer$coef, corrected$cov, df, corrected$stretch)
+    stretch <- corrected$stretch
+    if (is.function(stretch)) stretch <- apply(diag(length(answer$coef)), 1, stretch)
+    tests <- t_tests(answer$coef, corrected$cov, df, stretch)
     if (!is.null(corrected$tests)) tests <- modifyList(tests, corrected$tests(answer$coef, corrected$cov))
     answer[paste0("corrected_", names(tests))] <- tests
     answer$corrected <- NULL
@@ -211,6 +213,8 @@ rescaled <- function(fit, d, o, ours = NULL) {
   if (!is.null(corrected <- answer$corrected)) {
     answer$corrected$cov <- in_units(corrected$cov)
     answer$corrected$df <- function(gradient) corrected$df(drop(gradient %*% basis))
+    if (is.function(corrected$stretch))
+      answer$corrected$stretch <- function(gradient) corrected$stretch(drop(gradient %*% basis))
   }
   if (!is.null(answer$loglik))
     answer$loglik <- answer$loglik - sum(weights_of(d)[d$lower == d$upper]) * log(unit)

@@ -10,5 +10,6 @@ on_remaining_rows <- function(assess, d, o) {
   answer <- assess(lapply(d, subset, moves == 0))
   if (is.null(answer[["scale"]])) return(answer)
   d$offset <- offset_of(d) + 1e50 * answer[["scale"]] * moves
-  c(answer, list(far_loglik = -objective_likelihood(d, o, answer)))
+  objective <- if (is.null(d$unit)) objective_likelihood else objective_random_intercept
+  c(answer, list(far_loglik = -objective(d, o, answer)))
 }
