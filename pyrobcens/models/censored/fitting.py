@@ -31,7 +31,7 @@ Dist = Literal[
 
 COVARIANCES = ("classical", "robust")
 
-_TITLES = {
+TITLES = {
     "tobit": "Tobit regression",
     "intreg": "Interval regression",
     "truncreg": "Truncated regression",
@@ -96,7 +96,7 @@ def fit_likelihood(
     )
     return LikelihoodResults(
         estimator=estimator,
-        title=f"{_TITLES[estimator]} ({distribution})",
+        title=f"{TITLES[estimator]} ({distribution})",
         design=design,
         options=options,
         _fitter=fit_likelihood,

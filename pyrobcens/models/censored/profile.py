@@ -1,5 +1,6 @@
 """The likelihood under linear restrictions, and the bounds that its profile gives."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -61,7 +62,13 @@ def supremum(design: Design, family: Family, enough: float = np.inf) -> float:
 
 
 def one_sided_bound(
-    design: Design, family: Family, peak: float, j: int, start: float, step: float, alpha: float
+    design: Design,
+    highest: Callable[[Design, float], float],
+    peak: float,
+    j: int,
+    start: float,
+    step: float,
+    alpha: float,
 ) -> float:
     """Where the profile likelihood of coefficient j has fallen to alpha times its `peak`.
 
@@ -70,6 +77,7 @@ def one_sided_bound(
 
     The search begins at `start`. `step` is about a scale's worth of the coefficient, and points
     away from its infinite estimate. The bound is NaN if the profile cannot be followed so far.
+    `highest` is the model's `supremum`, as a function of a design and of what is enough.
     """
     from scipy.optimize import brentq
 
@@ -78,7 +86,7 @@ def one_sided_bound(
     @cache
     def excess(steps: float) -> float:
         fixed = restricted(design, R, np.array([start + steps * step]))
-        fall = peak - supremum(fixed, family, enough=peak + np.log(alpha))
+        fall = peak - highest(fixed, peak + np.log(alpha))
         return float(np.sqrt(max(fall, 0.0)) - np.sqrt(-np.log(alpha)))
 
     try:

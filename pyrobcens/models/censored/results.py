@@ -82,7 +82,7 @@ class LikelihoodResults(CensoredResults):
     def llnull(self) -> float:
         """The log-likelihood of an intercept alone, with the same offset and scale model."""
         null = profile.with_columns(self.design, np.ones((len(self.design.y), 1)))
-        return profile.supremum(null, self.family)
+        return self._supremum(null)
 
     @property
     def prsquared(self) -> float:
@@ -141,7 +141,7 @@ class LikelihoodResults(CensoredResults):
             raise DataError(
                 "The restrictions must be independent, and leave some coefficient free."
             )
-        gain = self.llf - profile.supremum(profile.restricted(design, R, r), self.family)
+        gain = self.llf - self._supremum(profile.restricted(design, R, r))
         return self._ratio_test(null, 2 * gain, len(R))
 
     @one_blas_thread
@@ -214,6 +214,10 @@ class LikelihoodResults(CensoredResults):
                 facts.append((label, test().outcome))
         return facts
 
+    def _supremum(self, design: Design, enough: float = np.inf) -> float:
+        """That of this model's log-likelihood with other columns. See `profile.supremum`."""
+        return profile.supremum(design, self.family, enough)
+
     def _ratio_test(
         self, null: str, statistic: float, q: int, smaller: LikelihoodResults | None = None
     ) -> HypothesisTest:
@@ -285,7 +289,9 @@ class LikelihoodResults(CensoredResults):
         starts = design.basis.coefficients(self._coef)
         steps = -np.sign(estimates) * self.scale * np.abs(separation.free[0].directions).max(axis=1)
         for j in np.flatnonzero(np.isinf(estimates)).tolist():
-            bounds[j] = profile.one_sided_bound(design, family, peak, j, starts[j], steps[j], alpha)
+            bounds[j] = profile.one_sided_bound(
+                design, self._supremum, peak, j, starts[j], steps[j], alpha
+            )
         return bounds
 
     def _comparable(self, other: CensoredResults) -> LikelihoodResults:
@@ -342,6 +348,7 @@ def _check_nested(smaller: LikelihoodResults, larger: LikelihoodResults) -> None
         and larger.family in (smaller.family, replace(smaller.family, scale=None))
         and spans(b.X, np.column_stack([a.X, offsets[0] - offsets[1]]))
         and spans(scales[1], scales[0])
+        and (a.group is None or np.array_equal(a.group.codes, b.group.codes if b.group else ()))
     )
     if not nested:
         raise DataError("Neither model is a special case of the other. Compare them by aic or bic.")
