@@ -72,51 +72,47 @@ class Separation:
     """The separated `rows`, the design of the others, and what those leave open.
 
     `free` has an entry for the linear predictor, and then one for any scale formula, whose
-    coefficients can be undetermined but not infinite.
+    coefficients can be undetermined but not infinite. `ignored` marks those of the `rows` that a
+    robust fit gives no weight, and that would otherwise prevent the separation.
     """
 
     rows: Bools
     remainder: Design
     free: tuple[FreeDirections, ...]
+    ignored: Bools | None = None
 
     def describe(self, design: Design) -> str:
         """Say which levels or terms single out the separated rows."""
-        rows = in_rows(design.index, self.rows)
+        heeded = self.rows if self.ignored is None else self.rows & ~self.ignored
+        rows, but = in_rows(design.index, heeded), _but_for(design, self.ignored)
         if levels := _levels_within(design, self.rows):
             if design.censoring is not None:
                 return f"Every row with {listed(levels)} is censored on one side ({rows})"
-            return (
-                f"The rows with {listed(levels)} are separated, since they have "
-                f"{_outcomes(design, self.rows)} ({rows})"
-            )
+            outcomes = f"{_outcomes(design, heeded)} ({rows})"
+            return f"The rows with {listed(levels)} are separated, with {outcomes}{but}"
         terms = quoted(np.array(design.names)[self.free[0].directions.any(axis=1)].tolist())
-        return f"A combination of {terms} separates {_described(design, self.rows)} from the rest"
+        return f"A combination of {terms} separates {_described(design, heeded)} from the rest{but}"
 
 
-def find_separation(design: Design, sides: Any) -> Separation | None:
-    """The separation of these rows, if there is any.
+def find_separation(design: Design, sides: Any, ignored: Bools | None = None) -> Separation | None:
+    """The separation of these rows, or of all but the `ignored` ones, if there is any.
 
     `sides` is -1 for a row whose likelihood keeps rising as its linear predictor falls, 1 for one
     whose likelihood keeps rising with it, and 0 for the others.
     """
-    direction, progress = _separating_direction(design.basis.columns(design.X), sides)
-    separated = progress > 0
+    Z = design.basis.columns(design.X)
+    heeded = Z if ignored is None else Z * ~ignored[:, None]
+    direction, progress = _separating_direction(heeded, sides)
+    separated = left_out = progress > 0
     if not separated.any():
         return None
-    remaining = np.flatnonzero(~separated)
+    if ignored is not None:  # those that the other rows cannot place go with the separated ones
+        free = solve_exactly(heeded[~separated], np.zeros(np.count_nonzero(~separated)))[1]
+        ignored = ignored & (np.abs(Z @ free).sum(axis=1) > _ZERO * np.linalg.norm(Z, axis=1))
+        left_out = separated | ignored
+    remaining = np.flatnonzero(~left_out)
     if not design.X[remaining].any():
-        terms = quoted(moved_columns(design, direction))
-        if design.censoring is None and not len(remaining):
-            raise NoEstimateError(
-                f"No finite estimate exists: a combination of {terms} separates the outcomes "
-                f"completely, so that it predicts {design.response!r} in every row. Drop one of "
-                "those terms, or add rows."
-            )
-        raise NoEstimateError(
-            f"No finite estimate exists: a combination of {terms} separates "
-            f"{_described(design, separated)} from the rest, and leaves nothing else to estimate. "
-            "Drop one of those terms, or add observed rows."
-        )
+        raise _nothing_left(design, direction, left_out, ignored)
     remainder = design.take(remaining, drop_lost=True)
     location, *scale = (
         _free_directions(whole, part, remaining)
@@ -128,7 +124,7 @@ def find_separation(design: Design, sides: Any) -> Separation | None:
     rays = _product(design.X[separated], location.directions)
     rays *= (sides[separated] / progress[separated])[:, None]
     location = replace(location, rays=np.unique(rays, axis=0))
-    return Separation(separated, remainder, (location, *scale))
+    return Separation(left_out, remainder, (location, *scale), ignored)
 
 
 def conditioned_changes(basis: Basis, changes: Floats) -> Floats:
@@ -243,6 +239,30 @@ def _product(A: Floats, B: Floats) -> Floats:
 
 def _unit_rows(A: Floats) -> Floats:
     return A / np.linalg.norm(A, axis=1, keepdims=True)
+
+
+def _nothing_left(
+    design: Design, direction: Floats, rows: Bools, ignored: Bools | None
+) -> NoEstimateError:
+    cause = (
+        f"No finite estimate exists: a combination of {quoted(moved_columns(design, direction))}"
+    )
+    if design.censoring is None and rows.all():
+        other = "" if ignored is None else " If those rows are right, use glm."
+        return NoEstimateError(
+            f"{cause} separates the outcomes completely, and predicts {design.response!r} in every "
+            f"row{_but_for(design, ignored)}. Drop one of those terms, or add rows.{other}"
+        )
+    return NoEstimateError(
+        f"{cause} separates {_described(design, rows)} from the rest, and leaves nothing else to "
+        "estimate. Drop one of those terms, or add observed rows."
+    )
+
+
+def _but_for(design: Design, ignored: Bools | None) -> str:
+    if ignored is None or not ignored.any():
+        return ""
+    return f" but for {in_rows(design.index, ignored)}, to which the robust fit gives no weight"
 
 
 def _described(design: Design, rows: Bools) -> str:

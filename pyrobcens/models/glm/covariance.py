@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import NORMAL_QUARTILE
 from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
-from pyrobcens.models.glm.equations import GLMEquations, arguments, glm_rows
+from pyrobcens.models.glm.bounded import BoundedEquations
+from pyrobcens.models.glm.equations import (
+    X_WEIGHT,
+    GLMEquations,
+    arguments,
+    glm_rows,
+    with_x_weights,
+)
+from pyrobcens.models.glm.families import Binomial
+from pyrobcens.models.glm.solver import stacked
 
-_SCORE, _WEIGHT = "score", "expected weight"
+_WEIGHT = "expected weight"
+# Psi's slope is averaged over so many robust deviations of the residuals, times n^(-1/3): the
+# bandwidth of Hall and Sheather (1988) for a median, which the fit nears as residuals grow.
+_WINDOW = 4.87
+
+_ONE_CLUSTER = "There are no standard errors: the rows that carry the fit are all in one cluster."
 
 
 def likelihood_equations(
@@ -34,10 +51,89 @@ def likelihood_covariance(
     design: Design, equations: GLMEquations, coef: Floats, cov: str, df: float = np.inf
 ) -> Covariance:
     if design.sampling.n_clusters == 1:
-        return Covariance.none(
-            "There are no standard errors: the rows that carry the fit are all in one cluster."
-        )
+        return Covariance.none(_ONE_CLUSTER)
     found = likelihood_equations(design, equations, coef)
     if cov == "classical":
         return Covariance("classical", "classical (Fisher information)", found.bread, df)
     return found.covariance(design.sampling)
+
+
+def bounded_covariance(
+    design: Design,
+    equations: BoundedEquations,
+    coef: Floats,
+    x_weights: Floats | None,
+    cov: str,
+    *,
+    free_dispersion: bool,
+) -> Covariance:
+    if design.sampling.n_clusters == 1:
+        return Covariance.none(_ONE_CLUSTER)
+    if cov == "classical":
+        return _under_the_model(design, equations, coef, x_weights)
+    found = bounded_equations(design, equations, coef, x_weights, free_dispersion=free_dispersion)
+    return found.covariance(design.sampling)
+
+
+def bounded_equations(
+    design: Design,
+    equations: BoundedEquations,
+    coef: Floats,
+    x_weights: Floats | None,
+    *,
+    free_dispersion: bool,
+) -> EstimatingEquations:
+    """The scores, stacked with that of any estimated dispersion, and their observed derivative."""
+    rows = _weighted_rows(design, x_weights)
+    weighted = with_x_weights(rows, rows[X_WEIGHT])
+    if free_dispersion:
+        derivative = stacked(weighted, equations, coef)[1]
+    else:
+        smoothed = replace(equations, window=_window(weighted, equations, coef, design))
+        derivative = weighted.sum(lambda b: b.gram(smoothed.score(*arguments(b, coef)).weight))
+
+    def scores(block: ArrayRows) -> Floats:
+        if not free_dispersion:
+            return (
+                block.X.T * (block[X_WEIGHT] * equations.score(*arguments(block, coef)).value)
+            ).T
+        score, own = equations.with_dispersion_score(*arguments(block, coef))
+        return (np.vstack([block.X.T * score.value, own.value]) * block[X_WEIGHT]).T
+
+    def working_weights(block: ArrayRows) -> Floats:
+        return block[X_WEIGHT] * equations.expected_weight(*arguments(block, coef))
+
+    bread = np.linalg.inv(derivative)[: len(coef)]
+    return EstimatingEquations(rows, bread, scores, working_weights=working_weights)
+
+
+def _window(rows: ArrayRows, equations: BoundedEquations, coef: Floats, design: Design) -> float:
+    """Under much overdispersion, too few residuals lie within c to show the slope of psi."""
+    if isinstance(equations.family, Binomial) and design.trials is None:
+        return 0.0
+    size = rows.median(lambda b: np.abs(equations.family.pearson(*arguments(b, coef)).r))
+    return float(_WINDOW * size / NORMAL_QUARTILE / np.cbrt(design.sampling.nobs))
+
+
+def _under_the_model(
+    design: Design, equations: BoundedEquations, coef: Floats, x_weights: Floats | None
+) -> Covariance:
+    """``M^-1 Q M^-1`` of Cantoni and Ronchetti (2001), from expectations under the family's law."""
+
+    def sums(block: ArrayRows) -> tuple[Floats, Floats, Floats]:
+        at, mean = equations.moments(*arguments(block, coef))
+        wa = block[X_WEIGHT] * at.a
+        M, Q = block.gram(wa * at.a * mean.psi_r), block.gram(wa * wa * mean.psi_squared)
+        return M, Q, block.cross(wa * mean.psi)
+
+    M, Q, g = _weighted_rows(design, x_weights).sum(sums)
+    bread = np.linalg.inv(M)
+    matrix = bread @ (Q - np.outer(g, g) / design.sampling.nobs) @ bread
+    return Covariance("classical", "classical (under the family's law)", matrix)
+
+
+def _weighted_rows(design: Design, x_weights: Floats | None) -> ArrayRows:
+    """The rows that keep an x-weight, with it as a column."""
+    weights = np.ones(len(design.y)) if x_weights is None else x_weights
+    rows = glm_rows(design).with_columns(**{X_WEIGHT: weights})
+    return rows if weights.all() else rows.take(np.flatnonzero(weights))

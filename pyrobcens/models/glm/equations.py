@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,22 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.models.glm.families import Count, Each, GLMFamily, Score
 
-#: The columns of the rows that hold any offset and any numbers of trials.
-OFFSET, TRIALS = "offset", "trials"
+#: The columns of the rows that hold any offset, numbers of trials and x-weights.
+OFFSET, TRIALS, X_WEIGHT = "offset", "trials", "x-weight"
+#: The step, in eta or in the log dispersion, of a derivative that has no closed form.
+DIFFERENCE = 1e-6
+
+
+class DispersionScore(NamedTuple):
+    """Each row's term in the equation for the dispersion, and three negated derivatives.
+
+    They are its own in the log dispersion and in eta, and that of eta's score in the first.
+    """
+
+    value: Floats
+    weight: Floats
+    in_eta: Floats
+    of_score: Floats
 
 
 def glm_rows(design: Design) -> ArrayRows:
@@ -25,6 +39,14 @@ def glm_rows(design: Design) -> ArrayRows:
         design.sampling.case_weights,
         columns={k: v for k, v in given.items() if v is not None} | design.sampling.columns,
     )
+
+
+def with_x_weights(rows: ArrayRows, x_weights: Floats | None) -> ArrayRows:
+    """The rows that keep an x-weight, which is taken into their case weights."""
+    if x_weights is None:
+        return rows
+    rows = rows.with_columns(weights=rows.weighted(x_weights))
+    return rows if x_weights.all() else rows.take(np.flatnonzero(x_weights))
 
 
 def arguments(block: ArrayRows, coef: Floats) -> tuple[Floats, Floats, Each]:
@@ -47,10 +69,16 @@ class GLMEquations:
     def score(self, y: Floats, eta: Floats, m: Each) -> Score:
         return self.family.score(y, eta, m)
 
-    def with_dispersion_score(self, y: Floats, eta: Floats, m: Each) -> tuple[Score, Floats]:
-        """The score, and each row's term in the equation for the dispersion."""
-        assert isinstance(self.family, Count)  # a Gamma's dispersion needs no iteration
-        return self.score(y, eta, m), self.family.dispersion_score(y, eta)
+    def with_dispersion_score(
+        self, y: Floats, eta: Floats, m: Each
+    ) -> tuple[Score, DispersionScore]:
+        family = self.family
+        assert isinstance(family, Count)  # a Gamma's dispersion needs no iteration
+        score, own = self.score(y, eta, m), family.dispersion_score(y, eta)
+        wider = replace(family, dispersion=family.dispersion * np.exp(DIFFERENCE))
+        weight = (own - wider.dispersion_score(y, eta)) / DIFFERENCE
+        cross = score.value * (2 * family.pearson(y, eta, m).log_sigma_slope - 1)
+        return score, DispersionScore(own, weight, cross, cross)
 
     def expected_weight(self, y: Floats, eta: Floats, m: Each) -> Floats:
         """The mean of the score's `weight` under the model."""

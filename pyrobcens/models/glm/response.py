@@ -32,13 +32,14 @@ def build_glm_design(
     options: RowOptions,
     family: str,
     trials: PerRow,
+    x_weights: PerRow = None,
     robust: bool = False,
 ) -> Design:
     """The design. Rows of no trials say nothing, and are dropped."""
     if trials is not None and family != "binomial":
         raise DataError("trials= is for family='binomial'. For counts, use offset= a log exposure.")
     source = open_source(
-        formula, data, X, y, intercept=intercept, options=(*options.values, trials)
+        formula, data, X, y, intercept=intercept, options=(*options.values, trials, x_weights)
     )
     is_outcome = family == "binomial" and trials is None
     response = binary_response(source) if is_outcome else source.response()
@@ -50,6 +51,9 @@ def build_glm_design(
             (totals == 0) & (response.values(None, source.table.index) == 0)
         )
         gaps[label("trials", trials) + " "] = empty if empty.any() else None
+    own = None if x_weights is None else _read_x_weights(source, x_weights)
+    if own is not None:
+        gaps[label("x_weights", x_weights) + " "] = Column(own).missing()
     sample = choose_rows(source, options, gaps)
     values = response.values(sample.rows, sample.index)
     require_finite(values, name, sample.index)
@@ -58,7 +62,22 @@ def build_glm_design(
         require_finite(totals, label("trials", trials), sample.index)
     values = values if family == "gamma" else _rounded(values)
     design = assemble(source, sample, name, values, values, robust=robust)
-    return design if totals is None else replace(design, trials=totals)
+    if totals is None and own is None:
+        return design
+    return replace(design, trials=totals, x_weights=None if own is None else sample.of(own))
+
+
+def _read_x_weights(source: Source, x_weights: PerRow) -> Floats:
+    table = source.table
+    if np.ndim(x_weights) == 0 and text.tidy(x_weights) not in table.names:
+        raise DataError(
+            f"x_weights={x_weights!r} is not available. Choose 'tapered', 'hat' or None, or give "
+            "a weight for each row."
+        )
+    weights = numbers_per_row(table, "x_weights", x_weights).copy()
+    if (outside := (weights < 0) | (weights > 1)).any():
+        raise DataError(f"x_weights is not between 0 and 1 in {in_rows(table.index, outside)}.")
+    return weights
 
 
 def binary_response(source: Source) -> Response:

@@ -15,6 +15,7 @@ from pyrobcens.data.newdata import rows_for
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.models.glm.equations import GLMEquations
 from pyrobcens.models.glm.families import Binomial, Each, Gamma, GLMFamily
+from pyrobcens.models.glm.residuals import quantile_residuals
 from pyrobcens.results.base import Results
 from pyrobcens.results.linear import interval_table
 from pyrobcens.results.prediction import LinearPrediction, Point, Prediction
@@ -191,6 +192,18 @@ class GLMResults(Results):
     @property
     def _is_dispersed(self) -> bool:
         return self.family.name in ("gamma", "negative_binomial")
+
+    @property
+    def _has_free_dispersion(self) -> bool:
+        """Whether one was estimated, and is not at its bound of zero."""
+        is_estimated = self._is_dispersed and self.options["dispersion"] is None
+        return is_estimated and self.family.dispersion > 0
+
+    def _quantile_residuals(self, places: Floats | None = None) -> Floats:
+        fit = self._remainder or self
+        if places is not None and self._separation is not None:
+            places = places[~self._separation.rows]
+        return self._with_separated(quantile_residuals(fit.family, *fit._arguments, places), 0.0)
 
     @property
     def _eta(self) -> Floats:

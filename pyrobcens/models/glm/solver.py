@@ -30,8 +30,8 @@ _LEAST_SHARE, _MOST_SHARE, _UNJUDGED = 0.1, 0.9, 1e-9
 _START_CLIP, _START_TOLERANCE, _START_STEPS = 2.0, 0.2, 50
 # Between changes of the dispersion, the coefficients need only be where Newton's steps are good.
 _ROUGH = 0.05
-# A step changes the dispersion by at most this factor. Its derivatives are by this difference.
-_MOST_FACTOR, _DIFFERENCE = 10.0, 1e-6
+# A step changes the dispersion by at most this factor.
+_MOST_FACTOR = 10.0
 # A dispersion is zero once it adds less than this share to the variance of a mean count, or once
 # a Gamma's coefficient of variation is the root of the second.
 _POISSON_EXCESS, _LEAST_PHI = 1e-6, 1e-20
@@ -157,19 +157,15 @@ def solve_glm(rows: ArrayRows, equations: GLMEquations, *, free_dispersion: bool
 
 def stacked(rows: ArrayRows, equations: GLMEquations, coef: Floats) -> tuple[Floats, Floats]:
     """The summed scores for the coefficients and the log dispersion, and minus their derivative."""
-    wider = equations.with_dispersion(equations.family.dispersion * np.exp(_DIFFERENCE))
 
     def sums(block: ArrayRows) -> tuple[Floats, Floats]:
-        y, eta, m = arguments(block, coef)
-        score, own = equations.with_dispersion_score(y, eta, m)
-        in_eta = (own - equations.with_dispersion_score(y, eta + _DIFFERENCE, m)[1]) / _DIFFERENCE
-        moved, own_moved = wider.with_dispersion_score(y, eta, m)
+        score, own = equations.with_dispersion_score(*arguments(block, coef))
         derivative = np.empty((len(coef) + 1,) * 2)
         derivative[:-1, :-1] = block.gram(score.weight)
-        derivative[:-1, -1] = block.cross(score.value - moved.value) / _DIFFERENCE
-        derivative[-1, :-1] = block.cross(in_eta)
-        derivative[-1, -1] = block.total(own - own_moved) / _DIFFERENCE
-        return np.append(block.cross(score.value), block.total(own)), derivative
+        derivative[:-1, -1] = block.cross(own.of_score)
+        derivative[-1, :-1] = block.cross(own.in_eta)
+        derivative[-1, -1] = block.total(own.weight)
+        return np.append(block.cross(score.value), block.total(own.value)), derivative
 
     return rows.sum(sums)
 

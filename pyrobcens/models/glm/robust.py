@@ -1,0 +1,102 @@
+"""A generalised linear model with bounded influence, from its design."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.data.design import Design
+from pyrobcens.errors import ConvergenceError, NoEstimateError
+from pyrobcens.inference.separation import Separation, find_separation
+from pyrobcens.models.glm.bounded import BoundedEquations
+from pyrobcens.models.glm.equations import arguments, glm_rows, with_x_weights
+from pyrobcens.models.glm.existence import check_estimable, is_clear, row_sides
+from pyrobcens.models.glm.families import Gamma, choose_family
+from pyrobcens.models.glm.likelihood import on_link_scale, title
+from pyrobcens.models.glm.robust_results import RobustGLMResults, covariance_of
+from pyrobcens.models.glm.solver import Root, solve_glm
+from pyrobcens.models.glm.x_weights import x_weights_of
+from pyrobcens.results.separated import fit_separated
+
+# As the estimate runs off to infinity, the rows that contradict it fall far below this weight.
+_LOST_WEIGHT = 1e-3
+
+
+def fit_robust_glm(
+    design: Design,
+    *,
+    family: str,
+    link: str | None,
+    tuning: float,
+    x_weights: str | None,
+    cov: str,
+    dispersion: float | None,
+) -> RobustGLMResults:
+    design, law = on_link_scale(design), choose_family(family, link, dispersion)
+    options: dict[str, Any] = {
+        "family": family,
+        "link": law.link,
+        "tuning": tuning,
+        "x_weights": x_weights,
+        "cov": cov,
+        "dispersion": dispersion,
+    }
+    is_free = dispersion is None and family in ("gamma", "negative_binomial")
+    check_estimable(design, law, free_dispersion=is_free)
+    rows = glm_rows(design)
+    weights = x_weights_of(design, rows, x_weights)
+    kept = with_x_weights(rows, weights)
+    root = solve_glm(kept, BoundedEquations(law, tuning), free_dispersion=is_free)
+    if not is_clear(root, kept) and (separation := _separation(design, rows, weights, root)):
+        return fit_separated(design, separation, partial(fit_robust_glm, **options))
+    if not root.converged:
+        raise _failure(root)
+    fitted = root.equations.family
+    return RobustGLMResults(
+        estimator="robust_glm",
+        title=title(f"robust {family}", law.link),
+        design=design,
+        options=options,
+        _fitter=fit_robust_glm,
+        _coef=root.coef,
+        scale=fitted.dispersion**0.5 if isinstance(fitted, Gamma) else 1.0,
+        _covariance=covariance_of,
+        _equations=root.equations,
+        _x_weights=weights,
+    )
+
+
+def _separation(
+    design: Design, rows: ArrayRows, x_weights: Floats | None, root: Root
+) -> Separation | None:
+    """That of all the rows; or else of those with an x-weight; or of those that the fit heeds."""
+    equations = root.equations
+    assert isinstance(equations, BoundedEquations)
+    sides = row_sides(design, equations.family)
+    if not sides.any():
+        return None
+    r = rows.each(lambda block: equations.family.pearson(*arguments(block, root.coef)).r)
+    far = np.zeros(len(r), bool) if x_weights is None else x_weights == 0
+    lost = far | (equations.robustness_weights(r) < _LOST_WEIGHT)
+    found = find_separation(design, sides)
+    if not found and far.any():
+        found = find_separation(design, sides, ignored=far)
+    if not found and (lost != far).any():
+        found = find_separation(design, sides, ignored=lost)
+    return found
+
+
+def _failure(root: Root) -> Exception:
+    if isinstance(root.equations.family, Gamma) and not root.equations.family.dispersion:
+        return NoEstimateError(
+            "No estimate exists: so many rows are fitted exactly that the dispersion is zero. "
+            "Look for tied responses, use fewer terms, or fix it with dispersion=."
+        )
+    return ConvergenceError(
+        "The bounded equations did not converge. Check that any offset is on the scale of the "
+        "link, as a log exposure is. Otherwise use fewer terms, or a larger tuning."
+    )

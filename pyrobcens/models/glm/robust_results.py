@@ -1,0 +1,78 @@
+"""The result of `robust_glm`: which rows it distrusts, and why."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.linalg import total
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.models.glm.bounded import BoundedEquations
+from pyrobcens.models.glm.covariance import bounded_covariance
+from pyrobcens.models.glm.results import GLMResults
+from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
+from pyrobcens.results.summary import Facts
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RobustGLMResults(GLMResults, OutlierResults):
+    """A generalised linear model with bounded influence.
+
+    A row's `standardized_resid` is the normal quantile of the chance of a response as extreme as
+    its own, so that a cut-off means the same for every family. Its `robustness_weights` is Huber's
+    weight of its Pearson residual, times its `x_weights`.
+    """
+
+    _equations: BoundedEquations
+    _x_weights: Floats | None  # if some rows are separated, those of the others
+
+    @property
+    def x_weights(self) -> pd.Series:
+        """Each row's weight for the position of its predictors, from 0 (ignored) to 1."""
+        weights = np.ones(len((self._remainder or self).design.y))
+        if self._x_weights is not None:
+            weights = self._x_weights
+        return self._by_row(self._with_separated(weights, 1.0), "x_weight")
+
+    def _standardized(self) -> Floats:
+        return self._quantile_residuals()
+
+    def _robustness_weights(self) -> Floats:
+        r = self.family.pearson(*self._arguments).r
+        return self._equations.robustness_weights(r) * self.x_weights.to_numpy()
+
+    def _outlier_fact(self) -> tuple[str, str]:
+        chance = float(special.ndtr(-OUTLIER_CUTOFF))
+        expected, bound = 2 * chance * self.nobs, "" if self._is_gamma else "at most "
+        return "Outliers", (
+            f"{self._outlier_count:,.10g} in a tail of {chance:.1%}; {bound}"
+            f"{expected:,.{int(expected < 10)}f} expected by chance"
+        )
+
+    def _facts(self) -> Facts:
+        rule, weights = self.options["x_weights"], self.x_weights.to_numpy()
+        lowered, ignored = (
+            total(rows, self.design.sampling.frequencies) for rows in (weights < 1, weights == 0)
+        )
+        leverage = f"{rule}; {lowered:,.10g} below 1, of which {ignored:,.10g} are 0"
+        return [
+            *super()._facts(),
+            ("Psi", f"Huber, c = {self._equations.c:g}"),
+            ("x-weights", leverage if rule else "none"),
+            self._outlier_fact(),
+        ]
+
+
+def covariance_of(fit: RobustGLMResults) -> Covariance:
+    return bounded_covariance(
+        fit.design,
+        fit._equations,
+        fit._coef,
+        fit._x_weights,
+        fit.options["cov"],
+        free_dispersion=fit._has_free_dispersion,
+    )
