@@ -19,10 +19,11 @@ REFERENCE_POWER = 0.9
 
 
 class Record(NamedTuple):
-    """Whether an interval covered or a test rejected, or a width over that of least squares."""
+    """Whether an interval covered or a test rejected; a width over that of least squares; or the
+    ratio of an estimate to the truth."""
 
     quantity: str
-    measure: Literal["coverage", "size", "power", "width"]
+    measure: Literal["coverage", "size", "power", "width", "ratio"]
     value: float
 
 
