@@ -23,6 +23,7 @@ from pyrobcens.errors import (
     SearchWarning,
 )
 from pyrobcens.models.censored.truncreg import truncreg
+from pyrobcens.models.glm.glm import glm
 from pyrobcens.models.high_breakdown.s import s
 from pyrobcens.models.m.gm import gm
 from pyrobcens.models.m.rreg import rreg
@@ -64,6 +65,7 @@ __all__ = [
     "clad",
     "compare",
     "datasets",
+    "glm",
     "gm",
     "intreg",
     "lav",

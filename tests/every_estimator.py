@@ -51,10 +51,14 @@ class Estimator:
         return "-".join([self.name, *map(str, self.options.values())])
 
 
+_ESTIMATORS = ("pyrobcens.api.", "pyrobcens.models.")
+# These do not fit a response that is linear plus an error, and have such tests of their own.
+_OTHER_RESPONSES = ("glm", "robust_glm")
 DEFAULTS = [
     Estimator(name, {"draws": 8} if name == "clad" else {})
     for name in rc.__all__
-    if getattr(vars(rc).get(name), "__module__", "").startswith("pyrobcens.models.")
+    if getattr(vars(rc).get(name), "__module__", "").startswith(_ESTIMATORS)
+    and name not in _OTHER_RESPONSES
 ]
 VARIANTS = [
     *(Estimator("tobit", {"dist": dist}) for dist in ("logistic", "t", "extreme")),

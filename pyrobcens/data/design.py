@@ -121,6 +121,7 @@ class Design(Predictors):
     weights_column: str | None = None  # if the weights were given by name
     censoring: Censoring | None = None
     trials: Floats | None = None  # if y counts the successes of several
+    x_weights: Floats | None = None  # the user's own, for a bounded fit
     further: Mapping[str, Predictors] = field(default_factory=dict)
     absorbed: tuple[Grouping, ...] = ()
     group: Grouping | None = None
@@ -245,6 +246,7 @@ class Design(Predictors):
             offset_option=option[rows] if isinstance(option, np.ndarray) else option,
             censoring=self.censoring and self.censoring.take(rows),
             trials=None if self.trials is None else self.trials[rows],
+            x_weights=None if self.x_weights is None else self.x_weights[rows],
             further={k: e.take(rows, drop_lost=drop_lost) for k, e in self.further.items()},
             absorbed=tuple(grouping.take(rows) for grouping in self.absorbed),
             group=self.group and self.group.take(rows),
