@@ -14,7 +14,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from pyrobcens.core.arrays import EPS, Floats, Ints, blocks
-from pyrobcens.core.linalg import gram, triangular_factor
+from pyrobcens.core.linalg import eigenvalues_exceed, triangular_factor
+from pyrobcens.core.matrix import DummyMatrix, matrix_of
 from pyrobcens.core.rank import Dependence, find_dependences
 
 # Centres and spreads need only be roughly right, so a sample of about this many rows gives them.
@@ -53,9 +54,20 @@ class Basis:
         for rows in blocks(len(X)):
             part = np.subtract(X[rows], self.centre, out=Z[rows])
             part *= shrink
-            if self.rotation is not None:
-                part[:] = (self.rotation.T @ part.T).T
+            if self.rotation is None:
+                continue
+            mixed = (self.rotation[:, self._mixed].T @ part.T).T
+            if mixed.shape != part.shape:
+                part *= self.rotation.diagonal()
+            part[:, self._mixed] = mixed
         return Z
+
+    @cached_property
+    def _mixed(self) -> Ints | slice:
+        """The columns that the rotation does more than scale, as it does a factor's dummies."""
+        assert self.rotation is not None
+        mixed = np.flatnonzero((self.rotation != np.diag(self.rotation.diagonal())).any(axis=0))
+        return mixed if 2 * len(mixed) < len(self.rotation) else slice(None)
 
     def response(self, y: Floats) -> Floats:
         """Values of the response in conditioned coordinates."""
@@ -75,7 +87,7 @@ class Basis:
         """The derivative of the user's coefficients in the conditioned ones."""
         T = np.diag(self.y_unit / self.spread)
         if self.rotation is not None:
-            T = T @ self.rotation
+            T = T.diagonal()[:, None] * self.rotation
         return T if self.constant is None else T - np.outer(self.constant, self.centre @ T)
 
     @cached_property
@@ -129,31 +141,35 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
     # A sample can vouch for all rows unless it missed some so far out as to dominate the fit.
     if (
         len(sample) < len(X)
-        and _least_eigenvalue(gram(basis.columns(sample))) - margin > _WELL_CONDITIONED
+        and _is_independent(matrix_of(basis.columns(sample)).gram(), _WELL_CONDITIONED + margin)
         and (robust or _reach(X, basis) < _DOMINANT)
     ):
         return Conditioning(basis, kept)
-    Z = basis.columns(X)
-    G = gram(Z)
-    independence = _least_eigenvalue(G) - margin
-    if independence > _WELL_CONDITIONED:
+    matrix = matrix_of(Z := basis.columns(X))
+    if _is_independent(G := matrix.gram(), _WELL_CONDITIONED + margin):
         return Conditioning(basis, kept)
 
     dependences: tuple[Dependence, ...] = ()
     shrink = _FAR / np.maximum(np.maximum(Z.max(axis=1), -Z.min(axis=1)), _FAR)
-    R: Floats
-    if independence > _CLEARLY_FULL_RANK:
-        R = np.linalg.cholesky(gram(Z, shrink**2) if shrink.min() < 1 else G).T.astype(float)
+    if _is_independent(G, _CLEARLY_FULL_RANK + margin):
+        # Dummies that come first are only scaled, and so keep their zeros.
+        dummies = matrix.dummies if isinstance(matrix, DummyMatrix) else kept[:0]
+        order = np.append(dummies, mixed := np.delete(kept, dummies))
+        G = matrix.gram(shrink**2) if shrink.min() < 1 else G
+        rotation, square = np.empty_like(G), np.ix_(order, order)
+        rotation[square] = _orthonormaliser(np.linalg.cholesky(G[square]).T.astype(float), len(X))
     else:
         R = triangular_factor(Z, shrink)
         dependences = find_dependences(R, noise * np.sqrt(len(Z)), first=uncentred)
         kept = np.setdiff1d(kept, [d.column for d in dependences if d.exact])
-        R = triangular_factor(R[:, kept])
-    rotation = solve_triangular(R, np.sqrt(len(X)) * np.eye(len(kept))) if len(kept) else R
+        rotation = _orthonormaliser(triangular_factor(R[:, kept]), len(X))
+        mixed = np.arange(len(kept))
     if not robust and shrink.min() < 1:
         # Turning leaves the bulk orthonormal, and gives the far rows axes of their own. Their size
         # is then a mere scaling of columns, whether or not those rows end up with any weight.
-        rotation = rotation @ np.linalg.svd(triangular_factor(Z)[:, kept] @ rotation)[2].T
+        turned = np.zeros((Z.shape[1], len(mixed)))
+        turned[kept] = rotation[:, mixed]
+        rotation[:, mixed] = turned[kept] @ np.linalg.svd(triangular_factor(Z @ turned))[2].T
     basis = Basis(
         centre[kept], spread[kept], rotation, None if constant is None else constant[kept]
     )
@@ -209,9 +225,12 @@ def _constant_combination(X: Floats, centre: Floats, spread: Floats) -> Floats |
     return None
 
 
-def _least_eigenvalue(G: Floats) -> float:
-    """The smallest eigenvalue of a Gram matrix scaled to a unit diagonal."""
+def _orthonormaliser(R: Floats, n: int) -> Floats:
+    """What gives n rows with the triangular factor R orthogonal columns of mean square one."""
+    return solve_triangular(R, np.sqrt(n) * np.eye(len(R))) if len(R) else R
+
+
+def _is_independent(G: Floats, least: float) -> bool:
+    """Whether a Gram matrix, scaled to a unit diagonal, has no eigenvalue below `least`."""
     length = np.sqrt(G.diagonal())
-    if not length.all():
-        return 0.0
-    return float(np.linalg.eigvalsh(G / length / length[:, None])[0])
+    return bool(length.all()) and eigenvalues_exceed(G / length / length[:, None], least)

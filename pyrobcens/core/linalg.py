@@ -51,6 +51,19 @@ def solve_positive(A: Floats, b: Floats) -> Floats | None:
     return None if info else x
 
 
+def inverse(A: Floats) -> Floats | None:
+    """The inverse, or None if A is singular."""
+    *_, result, singular = lapack.dgesv(A, np.eye(len(A)))
+    return None if singular else result
+
+
+def eigenvalues_exceed(A: Floats, least: float) -> bool:
+    """Whether all those of a symmetric matrix do, which a Cholesky factor tells soonest."""
+    shifted = A.copy()
+    shifted.flat[:: len(A) + 1] -= least
+    return not lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)[1]
+
+
 def inverse_root(A: Floats) -> Floats | None:
     """T with ``T T' = inv(A)``, or None unless A is clearly positive definite."""
     R, failed = lapack.dpotrf(A)

@@ -16,7 +16,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks, take_rows
 from pyrobcens.core.conditioning import Basis, rounding_error
-from pyrobcens.core.linalg import gram
+from pyrobcens.core.matrix import Matrix, matrix_of
 from pyrobcens.core.scales import upper_median
 from pyrobcens.core.subsampling import ROWS_PER_LEVEL, draw_rows
 
@@ -87,6 +87,7 @@ class ArrayRows:
     basis: Basis | None = None
     factors: tuple[Ints, ...] = ()
     columns: Mapping[str, Any] = field(default_factory=dict)
+    _matrix: Matrix | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
@@ -94,6 +95,13 @@ class ArrayRows:
     @property
     def shape(self) -> tuple[int, int]:
         return self.X.shape[0], self.X.shape[1]
+
+    @property
+    def matrix(self) -> Matrix:
+        """X, for products. Rows that are derived from these keep it for as long as they keep X."""
+        if self._matrix is None or self._matrix.X is not self.X:
+            self._matrix = matrix_of(self.X)
+        return self._matrix
 
     @cached_property
     def count(self) -> float:
@@ -137,7 +145,7 @@ class ArrayRows:
         return replace(self.take(index), weights=weights)
 
     def residuals(self, coef: Floats) -> Floats:
-        return self.y - self.X @ coef
+        return self.y - self.matrix.times(coef)
 
     def weighted(self, values: Any) -> Any:
         """Values for each row, along the last axis, times the case weights."""
@@ -149,11 +157,11 @@ class ArrayRows:
 
     def cross(self, values: Floats) -> Floats:
         """``sum v values x``, along the last axis."""
-        return self.weighted(values) @ self.X
+        return self.matrix.cross(self.weighted(values))
 
     def gram(self, values: Floats | None = None) -> Floats:
         """``sum v values x x'``."""
-        return gram(self.X, self.weights if values is None else self.weighted(values))
+        return self.matrix.gram(self.weights if values is None else self.weighted(values))
 
     def each(self, values: RowFunction) -> Any:
         """The `values` of all rows in one array, computed block by block."""
@@ -172,14 +180,16 @@ class ArrayRows:
 
     def take(self, index: Ints | slice) -> Self:
         """Some of the rows, possibly repeated. A slice gives a view."""
+        X = self.X[index] if isinstance(index, slice) else take_rows(self.X, index)
         return type(self)(
-            self.X[index] if isinstance(index, slice) else take_rows(self.X, index),
+            X,
             self.y[index],
             None if self.weights is None else self.weights[index],
             self.constant,
             self.basis,
             tuple(codes[index] for codes in self.factors),
             {name: values[index] for name, values in self.columns.items()},
+            self._matrix and self.matrix.of_rows(X, index),
         )
 
     @property
@@ -188,7 +198,7 @@ class ArrayRows:
 
     @cached_property
     def _views(self) -> list[Self]:
-        bare = replace(self, factors=())  # only samples need them
+        bare = replace(self, factors=(), _matrix=self.matrix)  # only samples need them
         return [bare.take(place) for place in blocks(len(self.y))]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import leverages
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 
 #: The columns that hold d, and ``x' (sum d x x')^-1 x`` times any sampling weight.
@@ -39,7 +38,7 @@ class Information:
     @cached_property
     def with_distances(self) -> Rows:
         def distances(block: ArrayRows) -> Floats:
-            return self.scaled(block, leverages(block.X, self.whitener))
+            return self.scaled(block, block.matrix.leverages(self.whitener))
 
         return self.with_weights.assign(**{DISTANCE: distances})
 

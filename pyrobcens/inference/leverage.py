@@ -17,6 +17,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
 from pyrobcens.core.linalg import gram
+from pyrobcens.core.matrix import matrix_of
 from pyrobcens.core.rows import ArrayRows, RowFunction
 from pyrobcens.inference.information import WORKING, Information, leverage
 from pyrobcens.inference.satterthwaite import Satterthwaite
@@ -54,24 +55,24 @@ class Leverages:
         """``sum score score' / (1 - h)``."""
         information, T = self.information, self.information.whitener
 
-        def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float]:
+        def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float, Floats]:
             h = leverage(block)
             inflation = information.scaled(block, _inflation(h, saturated=0.0))
-            meat = gram(self.scores(block), block.weighted(inflation))
+            meat = matrix_of(self.scores(block)).gram(block.weighted(inflation))
             found = np.zeros((0, 3 + T.shape[1]))
             if (at := np.flatnonzero(h > _INFLUENTIAL_ROW)).size:
                 own, ones = block.take(at), np.ones(len(at))
                 scaling = information.scaled(own, ones)
-                axes = _root_information(own, scaling) @ T
+                axes = (own.matrix.times(T.T) * np.sqrt(own[WORKING] * scaling)).T
                 found = np.column_stack([h[at], own.weighted(ones) / scaling, scaling, axes])
             counted = h > _NEGLIGIBLE_ROW / information.rows.count
             units = counted.sum() if information.sampled else block.total(counted)
-            return meat, [found], float(units), float(block.total(h))
+            return meat, [found], float(units), float(block.total(h)), block.cross(block[WORKING])
 
-        meat, found, units, scaled_trace = information.with_distances.sum(sums)
+        meat, found, units, scaled_trace, mean = information.with_distances.sum(sums)
         h, repeats, scaling = (table := np.vstack(found))[:, :3].T
         axes, starts = table[:, 3:], np.arange(len(h))
-        return self._finish(meat, axes, h, starts, repeats, scaling, units, scaled_trace)
+        return self._finish(meat, axes, h, starts, repeats, scaling, units, scaled_trace, mean)
 
     def cluster_meat(self, column: str, clusters: int) -> Meat:
         """The sum over the clusters of the outer products of their corrected scores.
@@ -112,6 +113,7 @@ class Leverages:
             np.repeat(scaled_traces[influential] / traces[influential], sizes),
             clusters,
             scaled_traces.sum(),
+            information.with_weights.sum(lambda block: block.cross(block[WORKING])),
         )
 
     @cached_property
@@ -151,6 +153,7 @@ class Leverages:
         scaling: Floats,
         units: float,
         scaled_trace: float,
+        mean: Floats,
     ) -> Meat:
         """Give saturated directions the variance of the others, and pool the remaining units."""
         p, rank = (T := self.information.whitener).shape
@@ -163,7 +166,6 @@ class Leverages:
         left = np.trace(pooled)
         if left > _INFLUENTIAL_ROW**2:
             pooled *= (scaled_trace - (each * scaling) @ values) / left
-        mean = self.information.with_weights.sum(lambda block: block.cross(block[WORKING]))
         return Meat(
             meat,
             Satterthwaite(

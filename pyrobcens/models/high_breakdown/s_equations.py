@@ -173,7 +173,7 @@ class _Point:
             rho, w, slopes = loss.terms(u)
             psi = block.weighted(w * u)
             derivatives = () if self.kept else (block.cross(slopes * u), block.gram(slopes))
-            return block.total(rho), psi @ u, psi @ block.X, *derivatives
+            return block.total(rho), psi @ u, block.matrix.cross(psi), *derivatives
 
         means = [total / rows.count for total in rows.sum(terms)]
         return _Means._make([*means, self.kept.cross, self.kept.hessian] if self.kept else means)

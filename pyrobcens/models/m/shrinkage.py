@@ -7,7 +7,6 @@ A row that pulls the fit to itself has a psi' near 1 whatever its error, and a f
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.linalg import gram
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.inference.information import DISTANCE, WORKING, Information
 from pyrobcens.models.m.estimate import MEstimate
@@ -39,13 +38,13 @@ def shrunk_derivatives(
     expected = totals[:2] / totals[2]
     if expected[0] <= 0:
         return None
-    relative = T.T @ hessian @ T
+    hessian = hessian.copy()
     for block in blocks:
         own, share = terms(block), np.interp(_pull(block), [_SHRUNK_FROM, _SHRUNK_FULLY], [0, 1])
         moves = share * (np.outer(expected, own[2]) - own[:2])
-        relative += gram(block.X @ T, block.weighted(moves[0]))
+        hessian += block.gram(moves[0])
         drift = drift + block.cross(moves[1])
-    curvatures, axes = np.linalg.eigh(relative)
+    curvatures, axes = np.linalg.eigh(T.T @ hessian @ T)
     root = T @ axes / np.sqrt(np.maximum(curvatures, _LEAST_CURVATURE * expected[0]))
     return root @ root.T, drift
 

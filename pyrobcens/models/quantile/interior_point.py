@@ -5,11 +5,14 @@ corrector. The answer only starts the simplex method, so it need be neither exac
 the constants here affect only the time.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import lapack
 
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.core.linalg import gram, inverse_root, pivot_rows, solve_positive
+from pyrobcens.core.linalg import gram, inverse_root
+from pyrobcens.core.matrix import Matrix
 from pyrobcens.models.quantile.programme import ZERO, Programme, median_nonzero
 
 # A few steps of reweighted least squares cost far less than the interior steps that they save.
@@ -43,10 +46,9 @@ def _reweighting_step(lp: Programme, residuals: Floats) -> Floats:
     """The residuals after a step of reweighted least squares, with an exact line search."""
     size = np.abs(residuals)
     weights = lp.weights / np.maximum(size, median_nonzero(size) / 2)
-    step = solve_positive(gram(lp.X, weights), (weights * residuals + lp.above - lp.below) @ lp.X)
-    if step is None:
+    if (solve := lp.matrix.solver(weights)) is None:
         return residuals
-    change = lp.X @ step
+    change = lp.matrix.times(solve(lp.matrix.cross(weights * residuals + lp.above - lp.below)))
     with np.errstate(all="ignore"):  # a row that does not move adds no slope, wherever it is put
         lengths = residuals / change
     order = np.argsort(lengths)
@@ -80,7 +82,7 @@ def _interior_basis(lp: Programme, residuals: Floats) -> Ints:
         closeness = np.sqrt(_follow_central_path(lp, residuals))
     if not np.isfinite(closeness).all():
         closeness = 1 / (np.abs(residuals) + ZERO)
-    return pivot_rows(lp.X * np.maximum(closeness, _LEAST_CLOSENESS * closeness.max())[:, None])
+    return lp.matrix.pivot_rows(np.maximum(closeness, _LEAST_CLOSENESS * closeness.max()))
 
 
 def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
@@ -90,12 +92,12 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
     the dual values from their upper and lower bounds; each product of the two is driven to zero.
     The start is well centred rather than feasible, so an outlier's size costs no extra steps.
     """
-    X, total = lp.X, lp.weights.sum()
+    X, total = lp.matrix, lp.weights.sum()
     share = lp.weights / total
     typical = median_nonzero(np.abs(residuals))
     parts = np.maximum(-_SIGN * residuals, 0) + _START_MARGIN * typical
     slack = parts[::-1] * (lp.weights / parts.sum(axis=0))
-    enough, infeasible = _GAP * total / len(X), 1.0
+    enough, infeasible = _GAP * total / len(residuals), 1.0
     floor = _LEAST_GAP * enough * typical
 
     for _ in range(_MAX_STEPS):
@@ -109,13 +111,12 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
                 break
         if not gap > floor:
             break
-        factor, singular = lapack.dpotrf(gram(X, weights), overwrite_a=True)
-        if singular:
+        if (solve := X.solver(weights)) is None:
             break
         dual = slack[1] - lp.below
 
         # The predictor aims at products of zero; relative changes decide how far it could go.
-        change = _SIGN * _dual_step(X, factor, weights, dual, residuals)
+        change = _SIGN * _dual_step(X, solve, weights, dual, residuals)
         relative = change / slack
         far_slack, far_parts = _step_length(relative.min()), _step_length(-1 - relative.max())
         second_order = change * parts * (1 + relative)
@@ -127,7 +128,7 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
 
         # The corrector aims at Mehrotra's barrier parameter, and allows for second-order terms.
         target = (second_order + share * (gap * (predicted / gap) ** 3)) / slack
-        change = _SIGN * _dual_step(X, factor, weights, dual, residuals - target[0] + target[1])
+        change = _SIGN * _dual_step(X, solve, weights, dual, residuals - target[0] + target[1])
         parts_change = target - parts - ratio * change
         length = _step_length((change / slack).min())
         slack += length * change
@@ -136,10 +137,11 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
     return weights / lp.weights
 
 
-def _dual_step(X: Floats, factor: Floats, weights: Floats, dual: Floats, aim: Floats) -> Floats:
+def _dual_step(
+    X: Matrix, solve: Callable[[Floats], Floats], weights: Floats, dual: Floats, aim: Floats
+) -> Floats:
     """``weights * (aim - X s)``, with s such that the step restores ``X'd = 0``."""
-    step = lapack.dpotrs(factor, (dual + weights * aim) @ X)[0]
-    return weights * (aim - X @ step)
+    return weights * (aim - X.times(solve(X.cross(dual + weights * aim))))
 
 
 def _step_length(least_relative_change: float) -> float:

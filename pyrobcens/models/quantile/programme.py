@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints, take_rows
+from pyrobcens.core.matrix import Matrix, matrix_of
 
 # The response is conditioned to a spread of one, so a smaller residual is rounding error.
 ZERO = 1e-13
@@ -27,6 +28,10 @@ class Programme:
     y: Floats
     above: Floats
     below: Floats
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return matrix_of(self.X)
 
     @cached_property
     def weights(self) -> Floats:
@@ -49,7 +54,7 @@ class Programme:
         slopes = slopes.copy()
         slopes[kept] = 0.0
         X = np.empty((len(kept) + 1, self.X.shape[1]), order="F")
-        X[:-1], X[-1] = take_rows(self.X, kept), slopes @ self.X
+        X[:-1], X[-1] = take_rows(self.X, kept), self.matrix.cross(slopes)
         return Programme(
             X,
             np.append(y, radius * (1 + np.abs(X[-1]).sum())),

@@ -8,7 +8,6 @@ passes every row that it pays to pass (Barrodale and Roberts 1973, SIAM J. Numer
 from enum import Enum, auto
 
 import numpy as np
-from scipy.linalg import lapack
 
 from pyrobcens.core.arrays import EPS, Floats, Ints
 from pyrobcens.errors import ConvergenceError
@@ -44,8 +43,8 @@ class Simplex:
 
     def __init__(self, lp: Programme, basis: Ints, ties: Floats | None = None) -> None:
         self.lp, self.basis = lp, basis.copy()
-        self._sizes = np.abs(lp.X)
-        self._column_sizes = lp.weights @ self._sizes
+        self._sizes = lp.matrix.sizes()
+        self._column_sizes = self._sizes.cross(lp.weights)
         self._max_pivots = _MAX_PIVOTS + _MAX_PIVOTS_PER_COLUMN * len(basis)
         self._compute_vertex(ties)
 
@@ -59,17 +58,16 @@ class Simplex:
 
     def _compute_vertex(self, ties: Floats | None = None) -> None:
         """Solve for the vertex afresh, so that no error builds up, and perturb its ties."""
-        X, y, basis = self.lp.X, self.lp.y, self.basis
-        rows = X[basis]
-        self.inverse = _invert(rows)
+        X, y, basis = self.lp.matrix, self.lp.y, self.basis
+        self._invert()
         self.coef = self.inverse @ y[basis]
-        self.coef += self.inverse @ (y[basis] - rows @ self.coef)
-        self.residuals = y - X @ self.coef
+        self.coef += self.inverse @ (y - X.times(self.coef))[basis]
+        self.residuals = y - X.times(self.coef)
         # The usual forward error bound, from the basis's residuals and their own rounding.
         rounding = _PRIMAL_ROUNDING * np.abs(self.coef)
-        misfit = 2 * np.abs(self.residuals[basis]) + self._sizes[basis] @ rounding
-        error = rounding + np.abs(self.inverse) @ misfit
-        tied = np.flatnonzero(np.abs(self.residuals) <= self._sizes @ error)
+        misfit = 2 * np.abs(self.residuals[basis]) + self._sizes.times(rounding)[basis]
+        error = rounding + self._inverse_sizes @ misfit
+        tied = np.flatnonzero(np.abs(self.residuals) <= self._sizes.times(error))
         if len(tied) > len(basis):
             order = np.random.default_rng(0).normal(size=len(tied)) if ties is None else ties[tied]
             self.residuals[tied] = _INFINITESIMAL * order
@@ -79,27 +77,29 @@ class Simplex:
         """The dual values of this vertex: ``X'd = 0``, with only the basis free to break bounds."""
         dual = self.lp.slopes(self.residuals)
         dual[self.basis] = 0.0
-        dual[self.basis] = -(dual @ self.lp.X) @ self.inverse
+        dual[self.basis] = -self.lp.matrix.cross(dual) @ self.inverse
         return dual
 
     def _pivot(self, dual: Floats) -> _Pivot:
         """Take the steepest edge, given the `dual` values of the basis."""
-        X, basis = self.lp.X, self.basis
+        X, basis = self.lp.matrix, self.basis
         over, under = dual - self.lp.above[basis], -dual - self.lp.below[basis]
         descent = np.maximum(over, under) - self._dual_error()
         if descent.max() <= 0:
             return _Pivot.OPTIMAL
-        leaving = int(np.argmax(descent / np.sqrt(np.square(self.inverse).sum(axis=0))))
+        leaving = int(
+            np.argmax(descent / np.sqrt(np.einsum("ij,ij->j", self.inverse, self.inverse)))
+        )
         edge = self.inverse[:, leaving] * (-1.0 if over[leaving] > under[leaving] else 1.0)
-        entering = self._line_search(X @ edge, descent[leaving])
+        entering = self._line_search(X.times(edge), descent[leaving])
         if entering is None:
             return _Pivot.MOVED  # only a tilted edge falls for ever
         basis[leaving] = entering
         if abs(self.residuals[entering]) > _LEAST_TRUE_RESIDUAL:
             self._compute_vertex()
             return _Pivot.MOVED
-        self.inverse = _invert(X[basis])
-        self.residuals -= X @ (self.inverse @ self.residuals[basis])
+        self._invert()
+        self.residuals -= X.times(self.inverse @ self.residuals[basis])
         self.residuals[basis] = 0.0
         return _Pivot.DEGENERATE
 
@@ -136,14 +136,12 @@ class Simplex:
         raise _stalled()
 
     def _dual_error(self) -> Floats:
-        return _DUAL_ROUNDING * (self._column_sizes @ np.abs(self.inverse))
+        return _DUAL_ROUNDING * (self._column_sizes @ self._inverse_sizes)
 
-
-def _invert(rows: Floats) -> Floats:
-    *_, inverse, singular = lapack.dgesv(rows, np.eye(len(rows)))
-    if singular:
-        raise _stalled()
-    return inverse
+    def _invert(self) -> None:
+        if (inverse := self.lp.matrix.inverse(self.basis)) is None:
+            raise _stalled()
+        self.inverse, self._inverse_sizes = inverse, np.abs(inverse)
 
 
 def _stalled() -> ConvergenceError:

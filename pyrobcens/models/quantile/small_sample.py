@@ -11,7 +11,7 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.exact_fit import exact_residuals
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import leverages, total
+from pyrobcens.core.linalg import total
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 
@@ -56,7 +56,7 @@ class QuantileSample:
     @cached_property
     def leverages(self) -> Floats:
         """``x' (X'WX)^-1 x``: one over the number of observations that are like a row."""
-        return leverages(self.rows.X, whitener(self.rows))
+        return self.rows.matrix.leverages(whitener(self.rows))
 
     @property
     def trouble(self) -> str:
