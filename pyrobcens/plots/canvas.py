@@ -31,6 +31,8 @@ _CELLS = 160
 _MOST_OPAQUE, _MOST_VECTORS = 500, 2_000
 # A line may widen the axes to these shares of the range of the rows.
 _LINE_REACH = np.array([-0.4, 1.4])
+# In square points: a triangle of this area still shows its direction.
+_LEAST_CENSORED_AREA = 12
 _FIGURE_INCHES = (5.2, 3.9)
 
 
@@ -38,6 +40,14 @@ def new_figure(width: float, height: float) -> Figure:
     from matplotlib import pyplot  # only now, since it starts a back end
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def axes_or_new(ax: Axes | None, inches: tuple[float, float] = _FIGURE_INCHES) -> Axes:
+    if ax is not None and not isinstance(ax, Axes):
+        raise DataError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    ax = new_figure(*inches).add_subplot() if ax is None else ax
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def chosen_rows(labels: Labels, index: pd.Index, extremity: Floats) -> Ints:
@@ -71,16 +81,18 @@ class Canvas:
     """Axes on which row i lies at ``(x.values[i], y.values[i])``."""
 
     def __init__(self, ax: Axes | None, x: Coordinate, y: Coordinate) -> None:
-        if ax is not None and not isinstance(ax, Axes):
-            raise DataError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
-        self.ax = ax = new_figure(*_FIGURE_INCHES).add_subplot() if ax is None else ax
+        self.ax = ax = axes_or_new(ax)
         self.x, self.y = x, y
         self._entries: list[tuple[Line2D, str]] = []
         self._marks = [np.empty((0, 2))]
         self._reach = list(y.range)
-        ax.spines[["top", "right"]].set_visible(False)
         x.dress(ax, "x")
         y.dress(ax, "y")
+
+    @property
+    def crowded(self) -> bool:
+        """Whether marks are so small and many that they are told apart by colour alone."""
+        return len(self.x.values) > _MOST_OPAQUE
 
     def mark(self, mark: Mark, where: Bools, *, keep: Bools | None = None) -> None:
         """Mark some rows. Those hidden in a crowd are left out, unless they are rows to `keep`."""
@@ -90,7 +102,7 @@ class Canvas:
         if len(rows) > _MOST_MARKS:
             rows = self._visible(rows, rows[:0] if keep is None else rows[keep[rows]])
         n, at = len(self.x.values), self._positions(rows)
-        area = _mark_area(n)
+        area = max(_mark_area(n), _LEAST_CENSORED_AREA * mark.censored)
         style: dict[str, Any] = {"marker": mark.shape, "color": mark.colour}
         self.ax.scatter(
             at[:, 0],
@@ -98,9 +110,9 @@ class Canvas:
             s=area,
             facecolors=mark.colour if mark.filled else "none",
             linewidths=0.17 * area**0.5,
-            alpha=1 if n <= _MOST_OPAQUE or mark.filled else 0.6,
+            alpha=0.6 if self.crowded and not mark.filled else 1,
             rasterized=len(rows) > _MOST_VECTORS,
-            zorder=2 + mark.filled / 2,
+            zorder=2 + mark.filled / 4 + mark.censored / 2,
             **style,
         )
         self._marks.append(at[:: len(at) // _MOST_MARKS + 1])
@@ -110,12 +122,12 @@ class Canvas:
             self._entries.append((key, mark.name))
 
     def line(self, x: Floats, y: Floats, name: str | None = None, **style: Any) -> None:
-        """Draw a line. It may widen the axes a little, but is cut off where it strays far."""
-        y = np.where(np.isfinite(y), y, np.nan)
+        """Draw a line. A curve is cut off where it strays far, but a level's bar always shows."""
+        y = np.where(np.isfinite(y) & ((y > 0) | (self.y.kind != "log")), y, np.nan)
         self.ax.add_artist(line := Line2D(x, y, **style))
         seen = y[~np.isnan(y)]
-        flat = self.y.range[0] == self.y.range[1]
-        seen = seen if flat else seen.clip(*self.y.at(_LINE_REACH))
+        whole = self.y.range[0] == self.y.range[1] or self.x.kind == "factor"
+        seen = seen if whole else seen.clip(*self.y.at(_LINE_REACH))
         self._reach += [seen.min(), seen.max()] if len(seen) else []
         if name:
             self._entries.append((line, name))

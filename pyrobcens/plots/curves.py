@@ -64,7 +64,7 @@ def lines(
     >>> [text.get_text() for text in rc.plots.lines(fits).get_legend().get_texts()]
     ['Outlier', 'LS', 'M', 'MM']
     """
-    named = _named(fits)
+    named = named_fits(fits)
     every = [obs for _, obs in named]
     responses = dict.fromkeys(obs.fit.design.response for obs in every)
     if len(responses) > 1:
@@ -238,7 +238,7 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     return canvas.finish(design.index, labelled)
 
 
-def _named(fits: Fits) -> list[tuple[str, Observations]]:
+def named_fits(fits: Fits) -> list[tuple[str, Observations]]:
     if isinstance(fits, Mapping):
         named = [(str(name), Observations(fit)) for name, fit in fits.items()]
     else:

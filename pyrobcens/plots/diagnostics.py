@@ -9,8 +9,9 @@ from pyrobcens.errors import DataError
 from pyrobcens.plots.canvas import Canvas, Labels, chosen_rows
 from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.observations import Observations
-from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, PURPLE, RED, Mark
+from pyrobcens.plots.style import BLUE, CUTOFF, GUIDE, OUTLIER, PURPLE, RED, Mark, stroke
 from pyrobcens.results.base import Results
+from pyrobcens.results.diagnostics import Scatter
 from pyrobcens.results.outliers import OutlierResults
 from pyrobcens.search.distances import Distances, robust_distances
 
@@ -166,6 +167,25 @@ def draw_weights(obs: Observations, labels: Labels, ax: Axes | None, x: str | No
     canvas.ax.set_yticks(np.linspace(0, 1, 6))
     obs.mark(canvas)
     return canvas.finish(fit.design.index, labelled)
+
+
+def draw_scatter(_: Observations, labels: Labels, ax: Axes | None, *, scatter: Scatter) -> Axes:
+    """A plot that the fit supplied. Its points need not be the fit's rows."""
+    cutoffs = () if scatter.cutoff is None else (-scatter.cutoff, scatter.cutoff)
+    y = Coordinate(scatter.y, scatter.y_label, shown=cutoffs)
+    canvas = Canvas(ax, Coordinate(scatter.x, scatter.x_label), y)
+    size = np.abs(scatter.y)
+    outlying = size > max(cutoffs, default=np.inf)
+    for cutoff in cutoffs:
+        canvas.across(cutoff, **CUTOFF)
+    canvas.mark(Mark(None), ~outlying)
+    canvas.mark(OUTLIER, outlying, keep=outlying)
+    if scatter.curve is not None:
+        canvas.line(*scatter.curve, **stroke(0))
+    if scatter.index is None or np.iterable(labels):
+        return canvas.finish()
+    worst = chosen_rows(labels, scatter.index, np.where(outlying, size, 0.0))
+    return canvas.finish(scatter.index, worst)
 
 
 def distances_of(obs: Observations) -> Distances:

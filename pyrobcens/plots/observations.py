@@ -20,6 +20,7 @@ from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import BY_STATUS, OUTLIER, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.diagnostics import HasResiduals
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 
 # An axis of standardised residuals is linear at least this far out.
@@ -64,6 +65,10 @@ class Observations:
     def residual(self) -> Coordinate:
         """A residual that is near standard normal if the model holds, unless the fit is exact."""
         fit, censoring = self.fit, self.fit.design.censoring
+        cutoffs = (-OUTLIER_CUTOFF, OUTLIER_CUTOFF)
+        if isinstance(fit, HasResiduals):
+            label, values = fit._normal_residuals()
+            return Coordinate(values, label, shown=cutoffs, ordinary=ORDINARY_RESIDUAL)
         if fit.scale == 0:
             return Coordinate(np.where(self.outlying, fit.resid, 0.0), "Residual (exact fit)")
         label, root = "Standardised residual", fit.design.root_precision
@@ -75,7 +80,6 @@ class Observations:
             label, values = "Deviance residual", fit.residuals("deviance").to_numpy()
         else:
             values = fit.resid.to_numpy() / fit.scale * (1.0 if root is None else root)
-        cutoffs = (-OUTLIER_CUTOFF, OUTLIER_CUTOFF)
         return Coordinate(values, label, shown=cutoffs, ordinary=ORDINARY_RESIDUAL)
 
     @cached_property
@@ -89,7 +93,7 @@ class Observations:
 
     def labelled(self, labels: Labels) -> Ints:
         """The rows to label: those asked for, or so many of the worst outliers."""
-        extremity = np.abs(self.residual.values) * self.outlying
+        extremity = np.where(self.outlying, np.abs(self.residual.values), 0.0)
         return chosen_rows(labels, self.fit.design.index, extremity)
 
     @property
@@ -139,7 +143,10 @@ class Observations:
         for mark, where in kinds:
             canvas.mark(mark, where & ~outlying)
         for mark, where in kinds:
-            canvas.mark(replace(OUTLIER, shape=mark.shape), where & outlying, keep=outlying)
+            outlier = replace(OUTLIER, shape=mark.shape, censored=mark.censored)
+            if mark.censored and canvas.crowded:  # a row of red would hide that they are censored
+                outlier = replace(mark, name=f"{mark.name} outlier", filled=True)
+            canvas.mark(outlier, where & outlying, keep=outlying)
 
     def _quantile_residuals(self) -> Floats:
         """``Phi^-1 F(y)``, with F the row's truncated distribution (Dunn and Smyth 1996)."""

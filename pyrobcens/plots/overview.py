@@ -10,11 +10,18 @@ from matplotlib.figure import Figure
 from pyrobcens.errors import DataError
 from pyrobcens.plots.canvas import Labels, new_figure
 from pyrobcens.plots.curves import draw_fit, draw_means
-from pyrobcens.plots.diagnostics import distances_of, draw_outlier_map, draw_residuals, draw_weights
+from pyrobcens.plots.diagnostics import (
+    distances_of,
+    draw_outlier_map,
+    draw_residuals,
+    draw_scatter,
+    draw_weights,
+)
 from pyrobcens.plots.observations import Observations
 from pyrobcens.plots.quantiles import draw_qq
 from pyrobcens.plots.text import LITERAL, one_line
 from pyrobcens.results.base import Results
+from pyrobcens.results.diagnostics import HasScatters
 from pyrobcens.results.outliers import OutlierResults
 
 Plot = tuple[str, Callable[[Observations, Labels, Axes], Axes]]
@@ -22,7 +29,9 @@ Plot = tuple[str, Callable[[Observations, Labels, Axes], Axes]]
 # These fits weigh no rows: their robustness weights only restate which rows are outliers.
 _UNWEIGHTED = ("lav", "lms", "clad")
 # For each number of plots, their grid and the figure's size in inches.
-_LAYOUTS = {3: ((1, 3), (11.5, 3.8)), 4: ((2, 2), (8.4, 6.8))}
+_LAYOUTS = {3: ((1, 3), (11.5, 3.8)), 4: ((2, 2), (8.4, 6.8))} | dict.fromkeys(
+    (5, 6), ((2, 3), (12.4, 6.8))
+)
 _LONGEST_TITLE = 85
 
 
@@ -36,7 +45,7 @@ def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None 
     labels : int or list
         How many of the worst outliers to label, or the labels of the rows to label.
     ax : Axes or list of Axes, optional
-        Up to four axes, which get the first plots. By default, a new figure holds them all.
+        Axes that get the first plots. By default, a new figure holds them all.
 
     Examples
     --------
@@ -54,7 +63,8 @@ def panel(fit: Results, *, labels: Labels = 4, ax: Axes | Sequence[Axes] | None 
         figure = new_figure(*inches)
         subject = fit.design.formula or fit.design.response
         figure.suptitle(one_line(f"{fit.title}: {subject}", _LONGEST_TITLE), **LITERAL)
-        ax = list(figure.subplots(*shape, gridspec_kw={"wspace": 0.06, "hspace": 0.06}).flat)
+        grid = figure.add_gridspec(*shape, wspace=0.06, hspace=0.06)
+        ax = [figure.add_subplot(grid[k]) for k in range(len(plots))]
     axes = np.ravel(np.array(ax, object)).tolist()
     if not 0 < len(axes) <= len(plots) or not all(isinstance(one, Axes) for one in axes):
         raise DataError(f"ax must be from one to {len(plots)} matplotlib Axes.")
@@ -78,4 +88,5 @@ def _plots_for(obs: Observations) -> list[Plot]:
         plots[0] = ("Residuals", draw_residuals)
     if not weighted and not distances.dimension and obs.fitted.kind == "count":
         del plots[1]  # with nothing to plot against, the map would repeat the residuals
-    return plots
+    own = fit._scatters() if isinstance(fit, HasScatters) else ()
+    return plots + [(scatter.title, partial(draw_scatter, scatter=scatter)) for scatter in own]

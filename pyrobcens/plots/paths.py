@@ -52,7 +52,7 @@ class Path:
     def natural(cls, obs: Observations) -> Path:
         """Along the only variable or, if the fit depends on more, along the fitted value."""
         design = obs.fit.design
-        if len(design.variables) != 1 or design.offset is not None:
+        if len(design.variables) != 1 or design.offset is not None or design.absorbed:
             return cls.through_rows(obs.fitted)
         path = cls.over(obs, next(iter(design.variables)))
         try:

@@ -14,6 +14,7 @@ from pyrobcens.plots.product_limit import plotting_positions
 from pyrobcens.plots.style import GREEN, OUTLIER, Mark, stroke
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.diagnostics import HasResiduals
 
 _NAMES = {Gaussian: "Normal", Logistic: "Logistic", Extreme: "Extreme-value", StudentT: "t"}
 # Normal scores at which quantiles are computed. They reach shares of 1e-12, and lie close enough
@@ -52,7 +53,7 @@ def draw_qq(obs: Observations, labels: Labels, ax: Axes | None) -> Axes:
     distribution: Distribution = Gaussian()
     low = high = obs.residual.values
     label, method, drawn = obs.residual.label, "", np.ones(len(low), bool)
-    if censoring and not censoring.truncated and fit.scale:
+    if censoring and not (censoring.truncated or isinstance(fit, HasResiduals)) and fit.scale:
         distribution = fit.family.distribution if isinstance(fit, CensoredResults) else distribution
         label, counts = "Standardised residual", censoring.counts
         low, high = obs.standardised(censoring.lower), obs.standardised(censoring.upper)
@@ -64,6 +65,7 @@ def draw_qq(obs: Observations, labels: Labels, ax: Axes | None) -> Axes:
             drawn = censoring.status == Status.EXACT
     # The rows of a wholly censored level are fitted at infinity, and say nothing of the errors.
     known, weights = np.isfinite(obs.linear), design.sampling.case_weights
+    known &= ~np.isnan(low)
     values, shares = np.zeros((2, len(low)))
     values[known], shares[known] = plotting_positions(
         low[known], high[known], None if weights is None else weights[known]

@@ -16,6 +16,9 @@ CUTOFF: dict[str, Any] = {**GUIDE, "linestyle": (0, (4, 3))}
 
 _COLOURS = (BLUE, RED, GREEN, PURPLE, ORANGE, SKY)
 _DASHES = ("solid", (0, (5, 2)), (0, (6, 1.5, 1.5, 1.5)), (0, (1.2, 1.5)), (0, (9, 2)))
+_SHAPES = ("o", "s", "D", "^", "v", "P")
+# In units of the distance between categories.
+_CATEGORY_WIDTH, _WIDEST_STEP = 0.75, 0.25
 
 
 def stroke(k: int) -> dict[str, Any]:
@@ -23,6 +26,16 @@ def stroke(k: int) -> dict[str, Any]:
     colours = (rcParams["text.color"], *_COLOURS)  # the first stays visible on a dark theme
     colour, dashes = colours[k % len(colours)], _DASHES[k % len(_DASHES)]
     return {"color": colour, "linestyle": dashes, "linewidth": 1.6, "zorder": 3}
+
+
+def point(k: int) -> dict[str, Any]:
+    """The look of the k-th set of estimates with intervals."""
+    return stroke(k) | {"linestyle": "", "marker": _SHAPES[k % len(_SHAPES)], "markersize": 5}
+
+
+def dodged(k: int, count: int) -> float:
+    """How far from a category's place the k-th of its marks stands."""
+    return (k - (count - 1) / 2) * min(_WIDEST_STEP, _CATEGORY_WIDTH / count)
 
 
 @dataclass(frozen=True)
@@ -33,12 +46,13 @@ class Mark:
     shape: str = "o"
     colour: str = GREY
     filled: bool = False
+    censored: bool = False  # such marks lie over the others, and stay large enough to show a shape
 
 
 OUTLIER = Mark("Outlier", "o", RED, filled=True)
 BY_STATUS = {
     Status.EXACT: Mark("Uncensored"),
-    Status.LEFT: Mark("Left-censored", "v", SKY),
-    Status.RIGHT: Mark("Right-censored", "^", ORANGE),
+    Status.LEFT: Mark("Left-censored", "v", SKY, censored=True),
+    Status.RIGHT: Mark("Right-censored", "^", PURPLE, censored=True),
     Status.INTERVAL: Mark("Middle of interval", "s", GREEN),
 }

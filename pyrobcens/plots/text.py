@@ -15,7 +15,7 @@ from pandas import notna
 
 from pyrobcens.core.arrays import Floats
 
-Corner = Literal["upper left", "upper center"]
+Corner = Literal["upper left", "upper center", "above"]
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -55,15 +55,17 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Line2D, str]], corner: Corner) 
         columns = [max(widths[k : k + depth]) for k in range(0, len(names), depth)]
         if sum(columns) < width:
             break
+    above = corner == "above"
     # Matplotlib hides an entry whose name begins with an underscore, so the names go in later.
     legend = ax.legend(
         [line for line, _ in entries],
         ["name"] * len(names),
-        loc=corner,
+        loc="lower left" if corner == "above" else corner,
+        bbox_to_anchor=(0, 1) if above else None,
         ncols=len(columns),
         fontsize="small",
         # Without a frame, its keys would pass for rows.
-        frameon=True,
+        frameon=not above,
         fancybox=False,
         framealpha=1,
         edgecolor="0.75",
@@ -74,7 +76,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Line2D, str]], corner: Corner) 
         handletextpad=0.4,
         labelspacing=0.3,
     )
-    legend.set_in_layout(False)
+    legend.set_in_layout(above)
     legend.get_frame().set_linewidth(0.6)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **LITERAL)

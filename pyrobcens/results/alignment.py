@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from pyrobcens.data.formula.names import canonical
 from pyrobcens.errors import DataError
 from pyrobcens.results.base import Results
 from pyrobcens.results.rendering import Cell, joined
+from pyrobcens.results.tabular import STATISTICS
 
 Source = Results | pd.DataFrame
 
@@ -151,6 +152,16 @@ class Aligned:
         """Each row once, as the first source to have it spells it."""
         return list(dict.fromkeys(name for names in self.names for name in names))
 
+    @property
+    def words(self) -> Iterator[str]:
+        """Everything that a table of these sources could show, and that can be given a label."""
+        yield from ("Response", *(title for title, _ in STATISTICS.values()))
+        for fit in (source for source in self.sources if isinstance(source, Results)):
+            yield from (fit.endog_names, *fit._closing_lines())
+            yield from (f"{grouping.name} effects" for grouping in fit.design.absorbed)
+        for name in self.every_name:
+            yield from name.words
+
     def chosen(self, terms: Sequence[str] | None, drop: Sequence[str] | None) -> list[Name]:
         """The rows to show, equation by equation, and by default with the intercept last."""
         every = self.every_name
@@ -215,8 +226,8 @@ def _of_fit(fit: Results, alpha: float) -> tuple[pd.DataFrame, list[Name]]:
 
 def _of_frame(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Name]]:
     """Rows are named by the index or, if it only counts them, by the columns before the numbers."""
-    plain = {name: re.sub(r"[. ]+", "_", str(name).strip().lower()) for name in frame.columns}
-    frame = frame.rename(columns={k: v for k, v in plain.items() if v in (*TIDY, "term")})
+    usual = {name: re.sub(r"[. ]+", "_", str(name).strip().lower()) for name in frame.columns}
+    frame = frame.rename(columns={k: v for k, v in usual.items() if v in (*TIDY, "term")})
     if "estimate" not in frame or not frame.columns.is_unique:
         raise DataError(
             f"A frame of estimates needs one column 'estimate', and may have {quoted(TIDY[1:])}. "
@@ -229,7 +240,7 @@ def _of_frame(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Name]]:
     is_term = [level in (None, "term", "contrast") for level in levels]
     names = []
     for row in frame.index.to_frame().itertuples(index=False):
-        cells = list(zip(levels, map(_plain, row), is_term, strict=True))
+        cells = list(zip(levels, map(plain, row), is_term, strict=True))
         term = ", ".join(text for _, text, own in cells if own).replace("(Intercept)", "Intercept")
         names.append(Name(term, where=tuple((str(k), text) for k, text, own in cells if not own)))
     if len(set(names)) < len(names):
@@ -241,7 +252,8 @@ def _of_frame(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Name]]:
         raise DataError(f"The columns {quoted(TIDY)} of a frame must hold numbers.") from error
 
 
-def _plain(value: object) -> str:
+def plain(value: object) -> str:
+    """A variable's value as a table or a legend writes it."""
     if isinstance(value, pd.Timestamp) and value == value.normalize():
         return str(value.date())
     return f"{value:.12g}" if isinstance(value, float) else str(value)

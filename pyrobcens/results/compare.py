@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 import pandas as pd
@@ -102,7 +103,7 @@ def compare(
     known = [source if isinstance(source, Results) else None for source in columns.sources]
     effects, dropped = dict(effects_rows(known, style)), as_list(drop)
     own = list(own_rows({} if rows is None else rows, columns.heads, style))
-    renamed.check([*_words(columns, known), *effects, *dict(own)])
+    renamed.check(chain(columns.words, dict(own)))
 
     shown = columns.chosen(terms, [term for term in dropped if term not in effects])
     cells = [list(map(style.estimate, table.itertuples())) for table in columns.numbers(shown)]
@@ -137,12 +138,3 @@ def compare(
         notes=[*filter(None, ours), *(n if isinstance(n, str) else str(n) for n in as_list(notes))],
         numbers=pd.concat(indexed, keys=list(map(str, columns.heads)), names=["fit", "term"]),
     )
-
-
-def _words(columns: Aligned, fits: Sequence[Results | None]) -> Iterator[str]:
-    """Everything that a table of these columns could show and that can be given a label."""
-    yield from ("Response", *(title for title, _ in STATISTICS.values()))
-    for fit in filter(None, fits):
-        yield from (fit.endog_names, *fit._closing_lines())
-    for name in columns.every_name:
-        yield from name.words
