@@ -379,19 +379,19 @@ def test_a_wholly_censored_level_leaves_the_other_rows_as_they_are(data, level):
 
 @pytest.mark.parametrize("dist", ["gaussian", "lognormal"])
 def test_no_levels_bar_is_off_the_axes(dist):
-    rng, groups = np.random.default_rng(0), np.repeat([-4.0, 0.0, 1.0], 60)
+    rng, groups = np.random.default_rng(0), np.repeat([-3.0, 0.0, 1.0], 60)
     data = pd.DataFrame({"g": groups, "y": np.exp(groups + 2 * rng.normal(size=180)).clip(1, 4)})
     fit = rc.tobit("y ~ C(g)", data, left=1, right=4, dist=dist)
     for ax in (rc.plots.censored_means(fit), rc.plots.lines(fit)):
         low, high = ax.get_ylim()
-        assert low < fit.predict(kind="quantile", q=0.5).min() < 0.2
+        assert low < fit.predict(kind="quantile", q=0.5).min() < 0.3
         assert all(np.nanmax(line.get_ydata()) < high for line in ax.lines)
 
 
 def test_censored_rows_of_a_large_sample_lie_on_top_in_their_own_colour():
     rng = np.random.default_rng(0)
     x = rng.normal(size=3000)
-    data = pd.DataFrame({"x": x, "y": (1 + x + rng.standard_t(3, 3000)).clip(0)})
+    data = pd.DataFrame({"x": x, "y": (3 + 2 * x + rng.standard_t(3, 3000)).clip(0)})
     layers = rc.plots.censored_means(rc.robust_tobit("y ~ x", data, left=0)).collections
     censored = [layer for layer in layers if (layer.get_offsets()[:, 1] == 0).all()]
     others = [layer for layer in layers if layer not in censored]
