@@ -13,6 +13,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import BLOCK_ROWS
 from pyrobcens.core.distributions import Gaussian
+from pyrobcens.core.linalg import eigenvalues_exceed, solve_positive
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import NoEstimateError
@@ -57,10 +58,13 @@ def _some(rows: Rows) -> Rows:
 def _fit_is_inexact(likelihood: Likelihood, squares: Squares, slack: float = 0.0) -> bool:
     """Whether some rows clearly have full rank, and a least sum of squares above `slack`."""
     length = np.maximum(np.sqrt(squares.gram.diagonal()), _LEAST_ENTRY * np.sqrt(squares.count))
-    values, vectors = np.linalg.eigh(squares.gram / length / length[:, None])
-    if values[0] <= _FULL_RANK:
+    cosines, cross = squares.gram / length / length[:, None], squares.cross / length
+    if (
+        not eigenvalues_exceed(cosines, _FULL_RANK)
+        or (step := solve_positive(cosines, cross)) is None
+    ):
         return False
-    least = squares.total - (squares.cross / length @ vectors) ** 2 @ (1 / values)
+    least = squares.total - cross @ step
     rounding = _ROUNDING_ERRORS * likelihood.rounding(squares.centre)
     return bool(least > slack + _CANCELLATION * squares.total + squares.count * rounding**2)
 

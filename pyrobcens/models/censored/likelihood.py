@@ -132,7 +132,7 @@ class RowModel:
     def terms(
         self, status: Status, block: ArrayRows, coef: Floats, inverse_scale: Floats
     ) -> Contribution:
-        eta, span = block.X @ coef, None
+        eta, span = block.matrix.times(coef), None
         if status is Status.INTERVAL:
             span = Span((block[TOP] - eta) * inverse_scale, block[WIDTH] * inverse_scale)
         end = block.y if status is Status.EXACT else block.columns.get(END, block.y)
@@ -149,13 +149,15 @@ class RowModel:
         inverse = np.exp(-log_sigma)
         value, *derivatives = self.terms(status, block, coef, inverse)
         value = block.total(value - log_sigma if status is Status.EXACT else value)
-        X, (e, t, ee, et, tt) = block.X, map(block.weighted, derivatives)
+        X, (e, t, ee, et, tt) = block.matrix, map(block.weighted, derivatives)
         if not self.scale_formula:
-            bb = block_gram(X.T, -ee) * -(inverse**2)
-            return _bordered(value, e @ X * inverse, t.sum(), bb, et @ X * inverse, tt.sum())
+            bb = X.gram(-ee) * -(inverse**2)
+            return _bordered(
+                value, X.cross(e) * inverse, t.sum(), bb, X.cross(et) * inverse, tt.sum()
+            )
         W = block[SCALE_COLUMNS]
-        bb, bd = -block_gram(X.T, -ee * inverse**2), (W.T * (et * inverse)) @ X
-        return _bordered(value, (e * inverse) @ X, t @ W, bb, bd, block_gram(W.T, tt))
+        bb, bd = -X.gram(-ee * inverse**2), X.cross(W.T * (et * inverse))
+        return _bordered(value, X.cross(e * inverse), t @ W, bb, bd, block_gram(W.T, tt))
 
 
 @dataclass(frozen=True)
