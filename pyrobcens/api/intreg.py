@@ -9,6 +9,7 @@ from pyrobcens.data.censoring.build import WEIGHT_TYPES, build_interval_design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
 from pyrobcens.models.censored.results import LikelihoodResults
+from pyrobcens.models.random_intercept.fitting import fit_random_intercept
 
 
 @one_blas_thread
@@ -71,10 +72,12 @@ def intreg(
             cluster=cluster,
             small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
+            forms=("random",),
         ),
         log=family.log,
         scale_formula=scale_formula,
         entry=entry,
     )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
-    return fit_likelihood(design, estimator="intreg", cov=kind, dist=dist, df=df, scale=scale)
+    fit = fit_random_intercept if design.group else fit_likelihood
+    return fit(design, estimator="intreg", cov=kind, dist=dist, df=df, scale=scale)

@@ -9,6 +9,7 @@ from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_cen
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
 from pyrobcens.models.censored.results import LikelihoodResults
+from pyrobcens.models.random_intercept.fitting import fit_random_intercept
 
 
 @one_blas_thread
@@ -43,6 +44,8 @@ def tobit(
 
     If every row of a level is censored on one side, its coefficient is infinite, with a warning
     and a one-sided bound. The other estimates are those of the remaining rows.
+
+    ``"y ~ x + (1 | id)"`` gives each level of ``id`` a Gaussian random intercept.
 
     Parameters
     ----------
@@ -99,6 +102,7 @@ def tobit(
             cluster=cluster,
             small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
+            forms=("random",),
         ),
         limits=LimitOptions(
             left=left,
@@ -111,4 +115,5 @@ def tobit(
         scale_formula=scale_formula,
     )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
-    return fit_likelihood(design, estimator="tobit", cov=kind, dist=dist, df=df, scale=scale)
+    fit = fit_random_intercept if design.group else fit_likelihood
+    return fit(design, estimator="tobit", cov=kind, dist=dist, df=df, scale=scale)
