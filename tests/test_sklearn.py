@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import pyrobcens as rc
 from pyrobcens import sklearn as regressors
 from pyrobcens.sklearn import LTSRegressor, MMRegressor, MRegressor, TobitRegressor
+from pyrobcens.sklearn.censored import LimitedRegressor
 
 EVERY = [getattr(regressors, name) for name in regressors.__all__]
 
@@ -34,7 +35,7 @@ def test_scikit_learns_own_checks(regressor):
 @pytest.mark.parametrize("Regressor", EVERY)
 def test_each_regressor_gives_its_functions_fit(Regressor, data):
     X, y = data
-    limited = issubclass(Regressor, regressors.LimitedRegressor)
+    limited = issubclass(Regressor, LimitedRegressor)
     options = {"left": y.min() - 0.1 if Regressor._function == "truncreg" else 0} if limited else {}
     fit = getattr(rc, Regressor._function)(X=X, y=y, **options)
     regressor = Regressor(**options).fit(X, y)

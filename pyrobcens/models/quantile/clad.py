@@ -16,6 +16,7 @@ from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_cen
 from pyrobcens.data.design import Design
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
+from pyrobcens.models.quantile.clad_covariance import powell_covariance
 from pyrobcens.models.quantile.clad_design import check_identified, objective_of
 from pyrobcens.models.quantile.clad_objective import PowellObjective
 from pyrobcens.models.quantile.clad_solver import fit_clad
@@ -38,7 +39,7 @@ def clad(
     left_censored: PerRow = None,
     right_censored: PerRow = None,
     quantile: float = 0.5,
-    draws: int = DRAWS,
+    draws: int | None = None,
     seed: int = 0,
     cluster: PerRow = None,
     small_sample: bool = True,
@@ -57,8 +58,9 @@ def clad(
         As in `tobit`, but the limits of uncensored rows must be known too.
     quantile : float
         The quantile of the latent response to fit, between 0 and 1.
-    draws : int
+    draws : int, optional
         The number of bootstrap draws behind the standard errors, which are computed on first use.
+        By default there are 200 or, with ample informative rows, Powell's sandwich instead.
     seed : int
         The seed of the search and of the draws.
     cluster, small_sample, offset, weights, weight_type
@@ -96,11 +98,16 @@ def clad(
         ),
     )
     return fit_clad_design(
-        design, quantile=quantile, draws=checked_draws(draws), seed=checked_seed(seed)
+        design,
+        quantile=quantile,
+        draws=draws if draws is None else checked_draws(draws),
+        seed=checked_seed(seed),
     )
 
 
-def fit_clad_design(design: Design, *, quantile: float, draws: int, seed: int) -> CladResults:
+def fit_clad_design(
+    design: Design, *, quantile: float, draws: int | None, seed: int
+) -> CladResults:
     powell, unit = objective_of(design, quantile), design.basis.y_unit
     coef = fit_clad(powell, seed)
     check_identified(design, powell, coef)
@@ -139,4 +146,9 @@ def _scale(powell: PowellObjective, coef: Floats, residuals: Floats, inside: Boo
 
 
 def _covariance(fit: CladResults) -> Covariance:
-    return bootstrap_covariance(fit, fit.options["draws"], fit.options["seed"])
+    design, draws = fit.design, fit.options["draws"]
+    if draws is None:
+        powell = objective_of(design, fit.options["quantile"])
+        if sandwich := powell_covariance(powell, fit._coef, design.sampling):
+            return sandwich
+    return bootstrap_covariance(fit, draws or DRAWS, fit.options["seed"])

@@ -11,6 +11,10 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.models.quantile.small_sample import QuantileSample
 
+#: The column that holds how far a row's fitted quantile lies from its nearer limit, if it has any.
+ROOM = "room"
+# So many widths out, the kernel does not feel the responses that pile up at a limit.
+_KERNEL_EDGE = 4.0
 # Two fits meet at a row if they are within this many times their rounding error.
 _MEETING = 8
 # Hall and Sheather's bandwidth is the best for intervals of a given coverage, here 95%.
@@ -73,15 +77,19 @@ def from_shrunken_spacings(sample: QuantileSample, h: float, pooled: float) -> F
     A row's spacing rests on m = 2h / leverage observations. One that is narrower than the `pooled`
     spacing is drawn towards it, the more so the smaller m is. The kernel has a mean of one, and
     shows where more or fewer residuals lie near the fit than the spacings promise.
+
+    Censored responses pile up at their limit. So rows with little `ROOM` before one take no part
+    in the two fits or in the kernel.
     """
-    rows, off_fit = sample.rows, ~sample.on_fit
-    low, high = (fit_lav(rows, sample.quantile + step).coef for step in (-h, h))
+    rows, room = sample.rows, sample.rows.columns.get(ROOM, np.inf)
+    clear = rows.take(np.flatnonzero(room > pooled)) if np.ndim(room) else rows
+    low, high = (fit_lav(clear, sample.quantile + step).coef for step in (-h, h))
     spacing = np.abs(rows.X @ (high - low))  # fits that cross far apart show a wide spread too
     per_row = sample.leverages * (rows.count / (2 * h * sample.size))  # 1 / m
     spacing = np.maximum(spacing, pooled + (spacing - pooled) / (1 + _POOLED_ROWS * per_row))
     spacing[spacing == 0] = pooled  # a row of zeros
     z = np.minimum(2 * np.abs(sample.residuals) / spacing, _KERNEL_REACH)
-    kernel = np.exp(-z * z / 2)
+    kernel, off_fit = np.exp(-z * z / 2), ~sample.on_fit & (2 * room > _KERNEL_EDGE * spacing)
     kernel = np.where(off_fit, kernel * rows.total(off_fit) / rows.total(kernel * off_fit), 1.0)
     return 2 * h / spacing * (1 + (kernel - 1) / (1 + _FLAT_KERNEL_ROWS * per_row))
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pyrobcens.auditing.reference import (
-    RANDOM_DRAWS,
     Reference,
     common_answer,
     common_data,
@@ -96,7 +95,7 @@ def clad(fit: RobustResults) -> Reference:
         options=common_options(fit) | own,
         ours={"coef": fit.params.to_numpy(), "scale": fit.scale, "objective": fit.objective},
         names=fit.design.names,
-        unchecked={"standard errors": RANDOM_DRAWS},
+        unchecked={"standard errors": "They come from random draws, or a sandwich that R lacks."},
     )
 
 
