@@ -109,7 +109,7 @@ def bootstrap_covariance(
     A fit that has a cheaper way to its parameters than `refit` offers it as ``_redraw``.
     """
     design, rng, p = with_units_as_clusters(fit.design), np.random.default_rng(seed), len(fit._coef)
-    population = with_units_as_clusters(population or fit._population)
+    population = with_units_as_clusters(population or _all_rows(fit))
     sampling, J, estimates = design.sampling, design.basis.jacobian, fit.params.to_numpy()
     unseen, ancillary = single_cluster_directions(design), Ancillary(fit)
     is_seen = np.linalg.norm(J @ unseen, axis=1) < _NEGLIGIBLE * np.linalg.norm(J, axis=1)
@@ -156,9 +156,14 @@ def bootstrap_covariance(
         covariance = replace(
             covariance.without(single_row_directions(design)),
             df=min(covariance.df, len(found) - 1),
-            satterthwaite=_satterthwaite(design),
+            satterthwaite=design_satterthwaite(design),
         )
     return covariance.without(unseen).without(ancillary.unseen)
+
+
+def _all_rows(fit: Results) -> Design:
+    """A fit may leave rows out that its margins count, or count rows that its margins cannot."""
+    return max(fit._population, fit.design, key=lambda design: design.sampling.rows)
 
 
 def _missed_error(fit: Results) -> Covariance:
@@ -168,7 +173,7 @@ def _missed_error(fit: Results) -> Covariance:
     return Covariance("bootstrap", "", np.zeros((len(fit._coef),) * 2))
 
 
-def _satterthwaite(design: Design) -> tuple[Satterthwaite, ...]:
+def design_satterthwaite(design: Design) -> tuple[Satterthwaite, ...]:
     """The draws' variance is as noisy as a sandwich on the same rows or clusters."""
     equations = EstimatingEquations(design.rows(), np.eye(len(design.names)), lambda b: b.X)
     return equations.corrected_meat(design.sampling)[1]
@@ -294,7 +299,7 @@ def bootstrap(
     if alpha is not None and statistic is None:
         raise DataError("alpha= goes with statistic=. For the coefficients, use .tidy(alpha).")
     alpha = 0.05 if alpha is None else between("alpha", alpha, 0, 1)
-    draws, seed, population = checked_draws(draws), checked_seed(seed), fit._population
+    draws, seed, population = checked_draws(draws), checked_seed(seed), _all_rows(fit)
     recorded = None if statistic is None else Statistic(statistic, fit)
     if cluster is not None:  # so that the result offers no test that needs independent rows
         population = _clustered(population, cluster)

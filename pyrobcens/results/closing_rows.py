@@ -109,8 +109,8 @@ def _same_observations(first: Results, second: Results) -> bool:
     def observations(design: Design) -> tuple[Any, ...]:
         c, weights = design.censoring, design.sampling.weights
         if c is None:
-            return design.y, design.y, weights, None, None
-        truncation = (c.left.values, c.right.values) if c.truncated else (None, None)
-        return c.lower, c.upper, weights, *truncation
+            y = np.nan_to_num(design.y, nan=np.inf)  # a row that is not selected has none
+            return y, y, weights, None, None
+        return c.lower, c.upper, weights, *(c.truncation or (None, None))
 
     return all(map(np.array_equal, observations(first.design), observations(second.design)))
