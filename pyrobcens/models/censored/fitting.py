@@ -20,8 +20,9 @@ from pyrobcens.models.censored.maximum import (
     maximum,
     sandwich,
 )
-from pyrobcens.models.censored.results import LikelihoodResults, has_independent_rows
+from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.censored.solver import ScaleDrift
+from pyrobcens.results.likelihood import has_independent_rows
 from pyrobcens.results.scale import mean_scale_columns
 from pyrobcens.results.separated import fit_separated
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import condition
 from pyrobcens.core.distributions import Extreme, Gaussian
 from pyrobcens.core.messages import one_of
 from pyrobcens.core.rows import ArrayRows
@@ -30,119 +29,24 @@ from pyrobcens.models.censored.limits import RowLimits
 from pyrobcens.models.censored.moment_tests import constant_variance_statistic, normality_statistic
 from pyrobcens.models.censored.residuals import deviance_residuals, generalised_residuals
 from pyrobcens.results.censored import CensoredResults
-from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.likelihood import MaximumLikelihood, spans
 from pyrobcens.results.pivots import ScalePivot
-from pyrobcens.results.summary import Facts, number
+from pyrobcens.results.summary import Facts
 
 # The moment tests cost several fits, which a summary spends on at most so many rows.
 _MOST_ROWS_TESTED = 50_000
 
 
-def has_independent_rows(design: Design) -> bool:
-    """Whether the likelihood is that of the sample, rather than only a criterion to maximise."""
-    return design.sampling.clusters is None and not design.sampling.is_sampled
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LikelihoodResults(CensoredResults):
-    """The result of `tobit`, `intreg` or `truncreg`.
+class LikelihoodResults(CensoredResults, MaximumLikelihood):
+    """The result of `tobit`, `intreg` or `truncreg`."""
 
-    Attributes
-    ----------
-    llf : float
-        The maximised log-likelihood, of the response on its own scale, with the weights as given.
-    """
-
-    llf: float
     _inverse_information: Floats  # if some rows are separated, that of the others
 
     @property
     def n_params(self) -> int:
         """The number of estimated parameters, those of the scale included."""
         return len(self._jacobian)
-
-    @property
-    def df_resid(self) -> float:
-        """Observations less estimated parameters."""
-        return self.nobs - self.n_params
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion. Like `bic`, it is refused with clusters or sampling weights."""
-        self._require_independent_rows("AIC", "Compare nested models with wald_test().")
-        return 2 * self.n_params - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        self._require_independent_rows("BIC", "Compare nested models with wald_test().")
-        return float(np.log(self.nobs) * self.n_params - 2 * self.llf)
-
-    @cached_property
-    @one_blas_thread
-    def llnull(self) -> float:
-        """The log-likelihood of an intercept alone, with the same offset and scale model."""
-        null = profile.with_columns(self.design, np.ones((len(self.design.y), 1)))
-        return self._supremum(null)
-
-    @property
-    def prsquared(self) -> float:
-        """Cox and Snell's pseudo-R2, ``1 - exp(-2 (llf - llnull) / n)``, for n the total weight.
-
-        It has no units, and is the ordinary R2 for a Gaussian response that is not censored.
-        """
-        weights = self.design.sampling.weights
-        n = self.nobs if weights is None else weights.sum()
-        with np.errstate(over="ignore"):
-            return float(-np.expm1(-2 * (self.llf - self.llnull) / n))
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each coefficient, with its error, test and interval.
-
-        An infinite coefficient has no error or test, and a bound from the profile likelihood.
-        """
-        table = super().tidy(alpha)
-        if self._separation is None:
-            return table
-        if alpha not in self._bounds:
-            self._bounds[alpha] = self._one_sided_bounds(alpha)
-        ends = np.column_stack([self._estimates, self._bounds[alpha]])
-        infinite = np.isinf(ends[:, 0])
-        ends = np.where(ends[:, :1] < 0, ends, ends[:, ::-1])
-        table.loc[infinite, ["conf_low", "conf_high"]] = ends[infinite]
-        return table
-
-    @one_blas_thread
-    def lr_test(self, restricted: Any = None) -> HypothesisTest:
-        """The likelihood-ratio test against a smaller model.
-
-        Parameters
-        ----------
-        restricted : fit, str or list of str, optional
-            A nested fit of the same rows; the terms or coefficients to leave out; or equations, as
-            in `wald_test`. By default, all but the intercept are left out.
-        """
-        self._require_independent_rows("A likelihood-ratio test", "Use wald_test().")
-        design, p = self.design, len(self._coef)
-        if isinstance(restricted, CensoredResults):
-            other = self._comparable(restricted)
-            other._require_independent_rows("A likelihood-ratio test", "Use wald_test().")
-            smaller, larger = sorted((other, self), key=lambda fit: fit.n_params)
-            _check_nested(smaller, larger)
-            gain, df = larger.llf - smaller.llf, larger.n_params - smaller.n_params
-            return larger._ratio_test("the smaller model holds", 2 * gain, df, smaller)
-        if restricted is None:
-            if design.basis.constant is None or p == 1:
-                raise DataError("This test needs a model with an intercept and at least one slope.")
-            return self._ratio_test("all slopes = 0", 2 * (self.llf - self.llnull), p - 1)
-        R, r, null = restrictions(restricted, None, design.names, design.encoder.terms)
-        distinct = np.unique(np.column_stack([R, r]), axis=0)
-        R, r = distinct[:, :-1], distinct[:, -1]
-        if not np.linalg.matrix_rank(R) == len(R) < p:
-            raise DataError(
-                "The restrictions must be independent, and leave some coefficient free."
-            )
-        gain = self.llf - self._supremum(profile.restricted(design, R, r))
-        return self._ratio_test(null, 2 * gain, len(R))
 
     @one_blas_thread
     def residuals(
@@ -186,17 +90,10 @@ class LikelihoodResults(CensoredResults):
         return HypothesisTest("Conditional-moment test", "the variance is constant", statistic, df)
 
     def _facts(self) -> Facts:
-        fit = number(self.llf, 9)
-        if has_independent_rows(self.design):
-            fit += f" (AIC {number(self.aic, 7)}, BIC {number(self.bic, 7)})"
-        facts = [*super()._facts(), ("Log-likelihood", fit)]
+        facts = [*super()._facts(), *self._likelihood_facts()]
         if (entry := censoring_of(self.design).entry) is not None:
             late = np.count_nonzero(np.isfinite(entry))
             facts.insert(1, ("Truncation", f"left, at the entry of {late:,} rows"))
-        with suppress(PyrobcensError):  # no slopes, or no null model: nothing to compare with
-            facts.append(("Pseudo-R2", f"{number(self.prsquared, 4)} (Cox and Snell)"))
-            test = self.lr_test() if self.covariance.kind == "classical" else self.wald_test()
-            facts.append((test.name, test.outcome))
         return facts + self._assumption_facts
 
     @cached_property
@@ -270,51 +167,22 @@ class LikelihoodResults(CensoredResults):
         common = np.log([self.scale / self.design.basis.y_unit])[: self.family.scale is None]
         return np.append(self._coef, common if self._scale_coef is None else self._scale_coef)
 
-    @cached_property
-    def _bounds(self) -> dict[float, Floats]:
-        """The one-sided bounds that have been found, by alpha."""
-        return {}
+    def _design_effects(self, design: Design) -> Floats:
+        return profile.design_effects(design, self.family)
 
-    @one_blas_thread
-    def _one_sided_bounds(self, alpha: float) -> Floats:
-        """The finite end of each infinite coefficient's interval; NaN for the others."""
-        design, family, separation, peak = self.design, self.family, self._separation, self.llf
-        assert separation is not None
-        estimates, bounds = self._estimates, np.full(len(self._coef), np.nan)
-        if not self.covariance.exists:
-            return bounds
-        if not has_independent_rows(design):
-            design = profile.as_independent(design, family, separation.rows)
-            peak = profile.supremum(design, family)
-        starts = design.basis.coefficients(self._coef)
-        steps = -np.sign(estimates) * self.scale * np.abs(separation.free[0].directions).max(axis=1)
-        for j in np.flatnonzero(np.isinf(estimates)).tolist():
-            bounds[j] = profile.one_sided_bound(
-                design, self._supremum, peak, j, starts[j], steps[j], alpha
-            )
-        return bounds
+    @property
+    def _responses(self) -> tuple[Any, ...]:
+        censoring = censoring_of(self.design)
+        return censoring.lower, censoring.upper, *(censoring.truncation or (None, None))
 
-    def _comparable(self, other: CensoredResults) -> LikelihoodResults:
-        def data(fit: CensoredResults) -> tuple[Any, ...]:
-            censoring = censoring_of(fit.design)
-            return (
-                censoring.lower,
-                censoring.upper,
-                fit.design.sampling.weights,
-                *(censoring.truncation or (None, None)),
-            )
-
-        same = all(np.array_equal(a, b) for a, b in zip(data(self), data(other), strict=True))
-        if not isinstance(other, LikelihoodResults) or not same:
-            raise DataError(
-                "The two fits must be likelihoods of the same rows, censoring and weights; they "
-                f"have {self.nobs:,} and {other.nobs:,} observations. Drop incomplete rows first."
-            )
-        return other
-
-    def _require_independent_rows(self, what: str, advice: str) -> None:
-        if not has_independent_rows(self.design):
-            raise DataError(f"{what} is not valid with clusters or sampling weights. {advice}")
+    def _contains(self, smaller: LikelihoodResults) -> bool:
+        a, b, n = smaller.design, self.design, len(self.design.y)
+        scales = [np.ones((n, 1)) if d.scale_model is None else d.scale_model.X for d in (a, b)]
+        return (
+            self.family in (smaller.family, replace(smaller.family, scale=None))
+            and spans(scales[1], scales[0])
+            and (a.group is None or np.array_equal(a.group.codes, b.group.codes if b.group else ()))
+        )
 
     def _require_gaussian(self) -> None:
         self._require_independent_rows("This test", "Refit without them to run it.")
@@ -331,24 +199,3 @@ class LikelihoodResults(CensoredResults):
         fit = self._remainder or self
         rows = censored_rows(fit.design, self.family)
         return rows, fit._params, conditioned_limits(fit.design, self.family)
-
-
-def _check_nested(smaller: LikelihoodResults, larger: LikelihoodResults) -> None:
-    def spans(outer: Floats, inner: Floats) -> bool:
-        return (
-            len(condition(np.asfortranarray(np.column_stack([outer, inner]))).kept)
-            == outer.shape[1]
-        )
-
-    a, b, n = smaller.design, larger.design, len(larger.design.y)
-    offsets = [np.zeros(n) if d.offset is None else d.offset for d in (a, b)]
-    scales = [np.ones((n, 1)) if d.scale_model is None else d.scale_model.X for d in (a, b)]
-    nested = (
-        smaller.n_params < larger.n_params
-        and larger.family in (smaller.family, replace(smaller.family, scale=None))
-        and spans(b.X, np.column_stack([a.X, offsets[0] - offsets[1]]))
-        and spans(scales[1], scales[0])
-        and (a.group is None or np.array_equal(a.group.codes, b.group.codes if b.group else ()))
-    )
-    if not nested:
-        raise DataError("Neither model is a special case of the other. Compare them by aic or bic.")

@@ -14,33 +14,16 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import HypothesisTest, critical_value
-from pyrobcens.models.censored.results import LikelihoodResults, has_independent_rows
+from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.random_intercept.effects import UnitEffects
 from pyrobcens.models.random_intercept.maximum import supremum
 from pyrobcens.models.random_intercept.scales import scale_limits
 from pyrobcens.models.random_intercept.units import group_of
 from pyrobcens.results.base import Results
 from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.likelihood import BoundaryTest, has_independent_rows
 from pyrobcens.results.prediction import Estimates
 from pyrobcens.results.summary import Facts, number
-
-
-class BoundaryTest(HypothesisTest):
-    """A likelihood-ratio test in which one restriction puts a variance at zero.
-
-    Its statistic is an even mixture of chi-squares on `df` and one fewer (Self and Liang 1987).
-    """
-
-    @property
-    def pvalue(self) -> float:
-        if self.statistic <= 0:
-            return 1.0
-        fewer = special.chdtrc(self.df - 1, self.statistic) if self.df > 1 else 0.0
-        return float(fewer + special.chdtrc(self.df, self.statistic)) / 2
-
-    @property
-    def outcome(self) -> str:
-        return f"chibar2({self.df - 1}, {self.df}) = {self.statistic:.6g}, p = {self.pvalue:.3g}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
