@@ -58,6 +58,10 @@ class BoundedEquations(GLMEquations):
             + at.a * (moved.psi - mean.psi) / DIFFERENCE,
         )
 
+    def excess_variance(self, y: Floats, eta: Floats, m: Each) -> Score:
+        own = self.with_dispersion_score(y, eta, m)[1]
+        return Score(own.value, own.in_eta)
+
     def expected_weight(self, y: Floats, eta: Floats, m: Each) -> Floats:
         at, mean = self.moments(y, eta, m)
         return np.broadcast_to(at.a * at.a * mean.psi_r, y.shape)

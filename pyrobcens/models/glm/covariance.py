@@ -29,8 +29,6 @@ _WEIGHT = "expected weight"
 # bandwidth of Hall and Sheather (1988) for a median, which the fit nears as residuals grow.
 _WINDOW = 4.87
 
-_ONE_CLUSTER = "There are no standard errors: the rows that carry the fit are all in one cluster."
-
 
 def likelihood_equations(
     design: Design, equations: GLMEquations, coef: Floats
@@ -48,30 +46,18 @@ def likelihood_equations(
 
 
 def likelihood_covariance(
-    design: Design, equations: GLMEquations, coef: Floats, cov: str, df: float = np.inf
+    design: Design, found: EstimatingEquations, cov: str, df: float
 ) -> Covariance:
-    if design.sampling.n_clusters == 1:
-        return Covariance.none(_ONE_CLUSTER)
-    found = likelihood_equations(design, equations, coef)
     if cov == "classical":
         return Covariance("classical", "classical (Fisher information)", found.bread, df)
-    return found.covariance(design.sampling)
+    return sandwich(design, found)
 
 
-def bounded_covariance(
-    design: Design,
-    equations: BoundedEquations,
-    coef: Floats,
-    x_weights: Floats | None,
-    cov: str,
-    *,
-    free_dispersion: bool,
-) -> Covariance:
+def sandwich(design: Design, found: EstimatingEquations) -> Covariance:
     if design.sampling.n_clusters == 1:
-        return Covariance.none(_ONE_CLUSTER)
-    if cov == "classical":
-        return _under_the_model(design, equations, coef, x_weights)
-    found = bounded_equations(design, equations, coef, x_weights, free_dispersion=free_dispersion)
+        return Covariance.none(
+            "There are no standard errors: the rows that carry the fit are all in one cluster."
+        )
     return found.covariance(design.sampling)
 
 
@@ -80,12 +66,11 @@ def bounded_equations(
     equations: BoundedEquations,
     coef: Floats,
     x_weights: Floats | None,
-    *,
-    free_dispersion: bool,
 ) -> EstimatingEquations:
     """The scores, stacked with that of any estimated dispersion, and their observed derivative."""
     rows = _weighted_rows(design, x_weights)
     weighted = with_x_weights(rows, rows[X_WEIGHT])
+    free_dispersion = equations.family.is_free and equations.family.dispersion > 0
     if free_dispersion:
         derivative = stacked(weighted, equations, coef)[1]
     else:
@@ -103,7 +88,7 @@ def bounded_equations(
     def working_weights(block: ArrayRows) -> Floats:
         return block[X_WEIGHT] * equations.expected_weight(*arguments(block, coef))
 
-    bread = np.linalg.inv(derivative)[: len(coef)]
+    bread = np.asarray(np.linalg.inv(derivative)[: len(coef)], float)
     return EstimatingEquations(rows, bread, scores, working_weights=working_weights)
 
 
@@ -115,7 +100,7 @@ def _window(rows: ArrayRows, equations: BoundedEquations, coef: Floats, design: 
     return float(_WINDOW * size / NORMAL_QUARTILE / np.cbrt(design.sampling.nobs))
 
 
-def _under_the_model(
+def under_the_model(
     design: Design, equations: BoundedEquations, coef: Floats, x_weights: Floats | None
 ) -> Covariance:
     """``M^-1 Q M^-1`` of Cantoni and Ronchetti (2001), from expectations under the family's law."""
@@ -137,3 +122,23 @@ def _weighted_rows(design: Design, x_weights: Floats | None) -> ArrayRows:
     weights = np.ones(len(design.y)) if x_weights is None else x_weights
     rows = glm_rows(design).with_columns(**{X_WEIGHT: weights})
     return rows if weights.all() else rows.take(np.flatnonzero(weights))
+
+
+def overdispersion_statistic(
+    design: Design, equations: GLMEquations, coef: Floats, found: EstimatingEquations
+) -> float:
+    """The summed excess variance over its standard error, which allows for the fitted coefficients.
+
+    Without bounds it is the test of Cameron and Trivedi (1990).
+    """
+
+    def excess(block: ArrayRows) -> Floats:
+        both = np.array(equations.excess_variance(*arguments(block, coef)))
+        return both * block.columns.get(X_WEIGHT, 1.0)
+
+    value, slope = found.rows.sum(lambda b: (b.total((e := excess(b))[0]), b.cross(e[1])))
+    influence = replace(
+        found, scores=lambda b: (excess(b)[0] - found.scores(b) @ (slope @ found.bread))[:, None]
+    )
+    variance = influence.meat(design.sampling).item()
+    return float(value / np.sqrt(variance)) if variance > 0 else 0.0

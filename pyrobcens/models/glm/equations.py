@@ -30,6 +30,11 @@ class DispersionScore(NamedTuple):
     of_score: Floats
 
 
+def on_link_scale(design: Design) -> Design:
+    """The design with a basis that leaves the linear predictor alone, since it has no units."""
+    return replace(design, basis=replace(design.basis, y_centre=0.0, y_unit=1.0))
+
+
 def glm_rows(design: Design) -> ArrayRows:
     """The rows with conditioned columns, and the response as it was recorded."""
     given = {OFFSET: design.offset, TRIALS: design.trials}
@@ -79,6 +84,11 @@ class GLMEquations:
         weight = (own - wider.dispersion_score(y, eta)) / DIFFERENCE
         cross = score.value * (2 * family.pearson(y, eta, m).log_sigma_slope - 1)
         return score, DispersionScore(own, weight, cross, cross)
+
+    def excess_variance(self, y: Floats, eta: Floats, m: Each) -> Score:
+        """``r^2 - 1``, which overdispersion makes positive, with the mean of its weight."""
+        at = self.family.pearson(y, eta, m)
+        return Score(at.r * at.r - 1, np.broadcast_to(2 * at.log_sigma_slope, y.shape))
 
     def expected_weight(self, y: Floats, eta: Floats, m: Each) -> Floats:
         """The mean of the score's `weight` under the model."""

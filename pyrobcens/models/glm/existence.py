@@ -9,7 +9,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.errors import ConvergenceError, NoEstimateError, TooFewRowsError
 from pyrobcens.inference.separation import Separation, find_separation
-from pyrobcens.models.glm.equations import GLMEquations, glm_rows
+from pyrobcens.models.glm.equations import GLMEquations
 from pyrobcens.models.glm.families import Gamma, GLMFamily
 from pyrobcens.models.glm.solver import Root, solve_glm
 
@@ -18,9 +18,9 @@ from pyrobcens.models.glm.solver import Root, solve_glm
 _FLAT = 1e4
 
 
-def check_estimable(design: Design, family: GLMFamily, *, free_dispersion: bool) -> None:
+def check_estimable(design: Design, family: GLMFamily) -> None:
     nobs, p = design.sampling.nobs, len(design.names)
-    if free_dispersion and nobs <= p:
+    if family.is_free and nobs <= p:
         raise TooFewRowsError(
             f"The model has {p:,} columns and only {nobs:,} observations, which leaves none to "
             "estimate the dispersion."
@@ -43,12 +43,12 @@ def is_clear(root: Root, rows: ArrayRows) -> bool:
     return T is not None and bool(np.vdot(T, T) * rows.count / len(rows.y) < _FLAT)
 
 
-def maximum(design: Design, family: GLMFamily, *, free_dispersion: bool) -> Root | Separation:
+def maximum(design: Design, rows: ArrayRows, family: GLMFamily) -> Root | Separation:
     """The likelihood's maximum, or the separation whose remaining rows have it.
 
     A Gamma's coefficients do not depend on its dispersion, which is left as it was given.
     """
-    rows, is_free = glm_rows(design), free_dispersion and not isinstance(family, Gamma)
+    is_free = family.is_free and not isinstance(family, Gamma)
     root = solve_glm(rows, GLMEquations(family), free_dispersion=is_free)
     if not is_clear(root, rows) and (found := find_separation(design, row_sides(design, family))):
         return found

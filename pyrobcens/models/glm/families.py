@@ -58,14 +58,22 @@ class Pearson(NamedTuple):
 
 @dataclass(frozen=True)
 class GLMFamily(ABC):
-    """A law and a link. The defaults here are those of the log link."""
+    """A law and a link, and whether its dispersion is to be estimated."""
 
     name: str
     link: str = "log"
     dispersion: float = 1.0
+    is_free: bool = False
 
     #: The symbol of the dispersion, in the families that have one.
     symbol: ClassVar[str] = ""
+
+    @property
+    def title(self) -> str:
+        """Such as "Poisson regression (log link)"."""
+        is_named = self.name in ("poisson", "gamma")
+        law = self.name.capitalize() if is_named else self.name.replace("_", " ")
+        return f"{law} regression ({self.link} link)"
 
     def mean(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean of one trial, and its first two derivatives. Eta may be infinite."""
@@ -251,7 +259,7 @@ def choose_family(name: str, link: str | None, dispersion: float | None) -> GLMF
             raise DataError("dispersion= is for the negative binomial and Gamma families.")
         return Binomial(name, link) if name == "binomial" else Count(name, link, 0.0)
     given = 1.0 if dispersion is None else between("dispersion", dispersion, 0, np.inf)
-    return (Gamma if name == "gamma" else Count)(name, link, given)
+    return (Gamma if name == "gamma" else Count)(name, link, given, dispersion is None)
 
 
 def is_binary(y: Floats, m: Each) -> bool:

@@ -3,42 +3,97 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.conditioning import rounding_error
 from pyrobcens.core.linalg import total
+from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.separation import Separation
-from pyrobcens.models.glm.covariance import likelihood_covariance
-from pyrobcens.models.glm.equations import arguments, glm_rows
+from pyrobcens.inference.tests import HypothesisTest
+from pyrobcens.models.glm.covariance import likelihood_covariance, likelihood_equations
+from pyrobcens.models.glm.equations import arguments, glm_rows, on_link_scale
 from pyrobcens.models.glm.existence import check_estimable, maximum
-from pyrobcens.models.glm.families import Gamma, choose_family
+from pyrobcens.models.glm.families import Gamma, GLMFamily, choose_family
 from pyrobcens.models.glm.results import GLMResults
+from pyrobcens.models.glm.solver import Root
 from pyrobcens.results.exact_fit import report_exact_fit
+from pyrobcens.results.likelihood import BoundaryTest, MaximumLikelihood, has_independent_rows
 from pyrobcens.results.separated import fit_separated
+from pyrobcens.results.summary import Facts, number
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class LikelihoodGLMResults(GLMResults):
+class LikelihoodGLMResults(GLMResults, MaximumLikelihood):
     """The result of `glm`."""
 
-    @cached_property
-    def llf(self) -> float:
-        fit = self._remainder or self
-        return total(fit.family.log_density(*fit._arguments), fit.design.sampling.weights)
+    @property
+    def n_params(self) -> int:
+        """The number of coefficients, and of any dispersion that was estimated."""
+        return len(self._coef) + self._law.is_free
 
+    @property
+    def df_resid(self) -> float:
+        """Observations less coefficients."""
+        return self.nobs - len(self._coef)
 
-def on_link_scale(design: Design) -> Design:
-    """The design with a basis that leaves the linear predictor alone, since it has no units."""
-    return replace(design, basis=replace(design.basis, y_centre=0.0, y_unit=1.0))
+    @property
+    def deviance(self) -> float:
+        """The weighted sum of the squared deviance residuals."""
+        return total(self.residuals("deviance").to_numpy() ** 2, self.design.sampling.weights)
 
+    @property
+    def _law(self) -> GLMFamily:
+        """The family as it was asked for."""
+        return choose_family(*(self.options[name] for name in ("family", "link", "dispersion")))
 
-def title(family: str, link: str) -> str:
-    return f"{family.replace('_', ' ').capitalize()} regression ({link} link)"
+    def _supremum(self, design: Design, enough: float = np.inf) -> float:
+        rows = glm_rows(design)
+        found = maximum(design, rows, self._law)
+        if isinstance(found, Separation):
+            return self._supremum(found.remainder)
+        return _log_likelihood(design, rows, found)
+
+    def _ratio_test(
+        self, null: str, statistic: float, q: int, smaller: Any = None
+    ) -> HypothesisTest:
+        name, fit = "Likelihood-ratio test", self._remainder or self
+        if smaller is not None and smaller.family.name != self.family.name:
+            return BoundaryTest(name, null, statistic, q)
+        if not (self.design.sampling.small_sample and self._law.is_free):
+            return HypothesisTest(name, null, statistic, q)
+        # As the Gaussian's is exactly, whose scale too shrinks with each coefficient.
+        with np.errstate(over="ignore"):
+            f = np.expm1(statistic / fit.nobs) * fit.df_resid / q
+        return HypothesisTest(name, null, statistic, q, fit.df_resid, float(f))
+
+    def _design_effects(self, design: Design) -> Floats:
+        fit = fit_glm(design, **{**self.options, "cov": "robust"})
+        fit.covariance.require()
+        information = np.linalg.inv(fit._estimating_equations().bread)
+        return information @ fit.covariance.leading(len(information))
+
+    @property
+    def _responses(self) -> tuple[Any, ...]:
+        return self.design.y, self.design.trials
+
+    def _contains(self, smaller: LikelihoodGLMResults) -> bool:
+        own, other = self._law, smaller._law
+        return own == other or (own.is_free and type(own) is type(other))
+
+    def _estimating_equations(self) -> EstimatingEquations:
+        return likelihood_equations(self.design, self._equations, self._coef)
+
+    def _facts(self) -> Facts:
+        deviance = f"{number(self.deviance, 7)} on {self.df_resid:,.10g} degrees of freedom"
+        likelihood = self._likelihood_facts() if self.scale else []
+        return [*super()._facts(), ("Deviance", deviance), *likelihood]
 
 
 def fit_glm(
@@ -57,21 +112,23 @@ def fit_glm(
         "cov": cov,
         "dispersion": dispersion,
     }
-    is_free = dispersion is None and family in ("gamma", "negative_binomial")
-    check_estimable(design, law, free_dispersion=is_free)
-    root = maximum(design, law, free_dispersion=is_free)
+    check_estimable(design, law)
+    rows = glm_rows(design)
+    root = maximum(design, rows, law)
     if isinstance(root, Separation):
-        return fit_separated(design, root, partial(fit_glm, **options))
+        advice = "conf_int() bounds an infinite estimate on one side"
+        advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
+        return fit_separated(design, root, partial(fit_glm, **options), advice)
 
     equations, scale, covariance = root.equations, 1.0, None
     if isinstance(law, Gamma):
-        scale = _pearson_scale(design, law, root.coef) if is_free else law.dispersion**0.5
+        scale = _pearson_scale(rows, root) if law.is_free else law.dispersion**0.5
         equations = equations.with_dispersion(scale**2)
         if scale == 0:
             covariance = report_exact_fit(design, np.ones(len(design.y), bool))
     return LikelihoodGLMResults(
         estimator="glm",
-        title=title(family, law.link),
+        title=law.title[0].upper() + law.title[1:],
         design=design,
         options=options,
         _fitter=fit_glm,
@@ -79,16 +136,31 @@ def fit_glm(
         scale=scale,
         _covariance=covariance or _covariance,
         _equations=equations,
+        llf=_log_likelihood(design, rows, root) if scale else np.inf,
     )
 
 
-def _pearson_scale(design: Design, family: Gamma, coef: Any) -> float:
+def _log_likelihood(design: Design, rows: ArrayRows, root: Root) -> float:
+    """With the weights as given. A free Gamma's phi is the mean deviance, as in R."""
+    family, weights = root.equations.family, design.sampling.weights
+    if isinstance(family, Gamma) and family.is_free:
+        deviance = rows.sum(
+            lambda block: block.total(family.deviance(*arguments(block, root.coef)))
+        )
+        if not deviance > 0:
+            return np.inf
+        family = replace(family, dispersion=deviance / rows.count)
+    return total(rows.each(lambda block: family.log_density(*arguments(block, root.coef))), weights)
+
+
+def _pearson_scale(rows: ArrayRows, root: Root) -> float:
     """The root of Pearson's statistic over its degrees of freedom; 0 if it is rounding error."""
-    squares = glm_rows(design).sum(lambda b: b.total(family.pearson(*arguments(b, coef)).r ** 2))
-    scale = float(np.sqrt(squares / (design.sampling.nobs - len(coef))))
+    family, coef = root.equations.family, root.coef
+    squares = rows.sum(lambda block: block.total(family.pearson(*arguments(block, coef)).r ** 2))
+    scale = float(np.sqrt(squares / (rows.count - len(coef))))
     return scale if scale > rounding_error(coef) else 0.0
 
 
 def _covariance(fit: LikelihoodGLMResults) -> Covariance:
-    df = fit.df_resid if fit._is_gamma and fit.options["dispersion"] is None else np.inf
-    return likelihood_covariance(fit.design, fit._equations, fit._coef, fit.options["cov"], df)
+    df = fit.df_resid if fit._is_gamma and fit.family.is_free else np.inf
+    return likelihood_covariance(fit.design, fit._estimating_equations(), fit.options["cov"], df)

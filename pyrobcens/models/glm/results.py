@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -13,16 +15,23 @@ from pyrobcens.core.messages import one_of
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.newdata import rows_for
 from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.errors import DataError
+from pyrobcens.inference.equations import EstimatingEquations
+from pyrobcens.inference.tests import HypothesisTest
+from pyrobcens.models.glm.covariance import overdispersion_statistic
 from pyrobcens.models.glm.equations import GLMEquations
 from pyrobcens.models.glm.families import Binomial, Each, Gamma, GLMFamily
 from pyrobcens.models.glm.residuals import quantile_residuals
 from pyrobcens.results.base import Results
+from pyrobcens.results.likelihood import BoundaryTest
 from pyrobcens.results.linear import interval_table
 from pyrobcens.results.prediction import LinearPrediction, Point, Prediction
 from pyrobcens.results.summary import Facts, number
 
 Kind = Literal["mean", "linear"]
 _KINDS = ("mean", "linear")
+# A summary remarks on overdispersion below this p-value.
+_OVERDISPERSED = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +52,7 @@ class MeanPrediction(Prediction):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GLMResults(Results):
+class GLMResults(Results, ABC):
     """A generalised linear model. Its `scale` is the root of a Gamma's phi, and otherwise one."""
 
     _equations: GLMEquations
@@ -145,6 +154,22 @@ class GLMResults(Results):
         )
         return interval_table(rows, estimate, slope * error, low, high)
 
+    @one_blas_thread
+    def overdispersion_test(self) -> HypothesisTest:
+        """A one-sided test that counts vary no more than their Poisson or binomial law allows.
+
+        It allows for any clusters. That of a robust fit is not swayed by a few wild rows.
+        """
+        if not self._may_be_overdispersed:
+            raise DataError("This test is for Poisson fits, and binomial ones of several trials.")
+        self.covariance.require()
+        fit = self._remainder or self
+        found = fit._estimating_equations()
+        z = overdispersion_statistic(fit.design, fit._equations, fit._coef, found)
+        return BoundaryTest(
+            "Overdispersion test", "the variance is the family's", max(z, 0) ** 2, 1
+        )
+
     @property
     def endog_names(self) -> str:
         """The response under its link."""
@@ -176,11 +201,27 @@ class GLMResults(Results):
             )
             facts.append(("Successes", f"{successes:,.10g} of {trials:,.10g} ({design.response})"))
         if self._is_dispersed:
-            how = "" if self.options["dispersion"] is None else ", fixed"
+            how = "" if self.family.is_free else ", fixed"
             variance = "phi mu^2" if self._is_gamma else "mu + alpha mu^2"
             value = f"{self.family.symbol} = {number(self.dispersion)}"
             facts.append(("Dispersion", f"{value}{how} (variance {variance})"))
+        if self._overdispersion:
+            facts.append(("Overdispersion", self._overdispersion.outcome))
         return facts
+
+    def _notes(self) -> list[str]:
+        test, notes = self._overdispersion, super()._notes()
+        if test is None or test.pvalue > _OVERDISPERSED:
+            return notes
+        note = "The counts vary more than the family allows."
+        if self.covariance.kind == "classical":
+            note += " These standard errors are therefore too small: pass cov='robust'."
+        else:
+            note += " The standard errors allow for that."
+        if self.family.name == "poisson":
+            note += " family='negative_binomial' would estimate the excess"
+            note += ", which biases a robust Poisson fit." if self.estimator != "glm" else "."
+        return [*notes, note]
 
     def _reference_distribution(self) -> str:
         return super()._reference_distribution() if self.covariance.df < np.inf else "z"
@@ -194,16 +235,32 @@ class GLMResults(Results):
         return self.family.name in ("gamma", "negative_binomial")
 
     @property
-    def _has_free_dispersion(self) -> bool:
-        """Whether one was estimated, and is not at its bound of zero."""
-        is_estimated = self._is_dispersed and self.options["dispersion"] is None
-        return is_estimated and self.family.dispersion > 0
+    def _may_be_overdispersed(self) -> bool:
+        """Whether the family fixes a variance that the data could exceed."""
+        trials = self.design.trials
+        return self.family.name == "poisson" or (trials is not None and bool(trials.max() > 1))
+
+    @cached_property
+    def _overdispersion(self) -> HypothesisTest | None:
+        is_tested = self._may_be_overdispersed and self.covariance.exists
+        return self.overdispersion_test() if is_tested else None
+
+    @abstractmethod
+    def _estimating_equations(self) -> EstimatingEquations: ...
+
+    def _normal_residuals(self) -> tuple[str, Floats]:
+        places = np.random.default_rng(0).uniform(size=len(self.design.y))
+        values = self._quantile_residuals(places)
+        if self._separation is not None:
+            values[self._separation.rows] = np.nan
+        return "quantile residual", values
 
     def _quantile_residuals(self, places: Floats | None = None) -> Floats:
         fit = self._remainder or self
         if places is not None and self._separation is not None:
             places = places[~self._separation.rows]
-        return self._with_separated(quantile_residuals(fit.family, *fit._arguments, places), 0.0)
+        y, eta, m = fit._arguments
+        return self._with_separated(quantile_residuals(fit.family, y, eta, m, places), 0.0)
 
     @property
     def _eta(self) -> Floats:

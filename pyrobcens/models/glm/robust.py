@@ -13,10 +13,9 @@ from pyrobcens.data.design import Design
 from pyrobcens.errors import ConvergenceError, NoEstimateError
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.glm.bounded import BoundedEquations
-from pyrobcens.models.glm.equations import arguments, glm_rows, with_x_weights
+from pyrobcens.models.glm.equations import arguments, glm_rows, on_link_scale, with_x_weights
 from pyrobcens.models.glm.existence import check_estimable, is_clear, row_sides
 from pyrobcens.models.glm.families import Gamma, choose_family
-from pyrobcens.models.glm.likelihood import on_link_scale, title
 from pyrobcens.models.glm.robust_results import RobustGLMResults, covariance_of
 from pyrobcens.models.glm.solver import Root, solve_glm
 from pyrobcens.models.glm.x_weights import x_weights_of
@@ -45,20 +44,20 @@ def fit_robust_glm(
         "cov": cov,
         "dispersion": dispersion,
     }
-    is_free = dispersion is None and family in ("gamma", "negative_binomial")
-    check_estimable(design, law, free_dispersion=is_free)
+    check_estimable(design, law)
     rows = glm_rows(design)
     weights = x_weights_of(design, rows, x_weights)
     kept = with_x_weights(rows, weights)
-    root = solve_glm(kept, BoundedEquations(law, tuning), free_dispersion=is_free)
+    root = solve_glm(kept, BoundedEquations(law, tuning), free_dispersion=law.is_free)
     if not is_clear(root, kept) and (separation := _separation(design, rows, weights, root)):
         return fit_separated(design, separation, partial(fit_robust_glm, **options))
     if not root.converged:
         raise _failure(root)
+    assert isinstance(root.equations, BoundedEquations)
     fitted = root.equations.family
     return RobustGLMResults(
         estimator="robust_glm",
-        title=title(f"robust {family}", law.link),
+        title=f"Robust {law.title}",
         design=design,
         options=options,
         _fitter=fit_robust_glm,

@@ -11,8 +11,9 @@ from scipy import special
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.linalg import total
 from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.glm.bounded import BoundedEquations
-from pyrobcens.models.glm.covariance import bounded_covariance
+from pyrobcens.models.glm.covariance import bounded_equations, sandwich, under_the_model
 from pyrobcens.models.glm.results import GLMResults
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 from pyrobcens.results.summary import Facts
@@ -38,6 +39,9 @@ class RobustGLMResults(GLMResults, OutlierResults):
             weights = self._x_weights
         return self._by_row(self._with_separated(weights, 1.0), "x_weight")
 
+    def _estimating_equations(self) -> EstimatingEquations:
+        return bounded_equations(self.design, self._equations, self._coef, self._x_weights)
+
     def _standardized(self) -> Floats:
         return self._quantile_residuals()
 
@@ -58,7 +62,7 @@ class RobustGLMResults(GLMResults, OutlierResults):
         lowered, ignored = (
             total(rows, self.design.sampling.frequencies) for rows in (weights < 1, weights == 0)
         )
-        leverage = f"{rule}; {lowered:,.10g} below 1, of which {ignored:,.10g} are 0"
+        leverage = f"{rule}: {lowered:,.10g} below 1, and {ignored:,.10g} at 0"
         return [
             *super()._facts(),
             ("Psi", f"Huber, c = {self._equations.c:g}"),
@@ -68,11 +72,6 @@ class RobustGLMResults(GLMResults, OutlierResults):
 
 
 def covariance_of(fit: RobustGLMResults) -> Covariance:
-    return bounded_covariance(
-        fit.design,
-        fit._equations,
-        fit._coef,
-        fit._x_weights,
-        fit.options["cov"],
-        free_dispersion=fit._has_free_dispersion,
-    )
+    if fit.options["cov"] == "classical":
+        return under_the_model(fit.design, fit._equations, fit._coef, fit._x_weights)
+    return sandwich(fit.design, fit._estimating_equations())

@@ -99,7 +99,7 @@ class _Point:
             slope = point.score @ change
             if slope >= -_OVERSHOOT * first or share * size < _UNJUDGED:
                 return point
-            share *= min(np.fmax(first / (first - slope), _LEAST_SHARE), _MOST_SHARE)
+            share *= min(float(np.fmax(first / (first - slope), _LEAST_SHARE)), _MOST_SHARE)
             reach = self.reach
         return None
 
