@@ -24,6 +24,7 @@ from pyrobcens.errors import (
 )
 from pyrobcens.models.censored.truncreg import truncreg
 from pyrobcens.models.glm.glm import glm
+from pyrobcens.models.glm.robust_glm import robust_glm
 from pyrobcens.models.high_breakdown.s import s
 from pyrobcens.models.m.gm import gm
 from pyrobcens.models.m.rreg import rreg
@@ -74,6 +75,7 @@ __all__ = [
     "m",
     "mm",
     "ols",
+    "robust_glm",
     "robust_tobit",
     "rreg",
     "s",
