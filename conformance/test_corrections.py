@@ -108,3 +108,11 @@ def test_the_refit_does_not_stand_in_for_the_fit():
     fit = rc.mm("y ~ x", panel())
     table = rc.audit(replace(fit, scale=2 * fit.scale)).table
     assert table.loc["scale", ["ours", "verdict"]].tolist() == [2 * fit.scale, "differs"]
+
+
+@pytest.mark.parametrize("rows", [600, 6000])
+def test_many_clusters_are_pooled_by_their_norm_rather_than_their_trace(rows):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame(rng.normal(size=(rows, 7)), columns=list("yabcdef"))
+    d = d.assign(site=np.arange(rows) % 120, treated=np.arange(rows) % 120 < 6)
+    rc.audit(rc.m("y ~ .", d, cluster="site")).assert_passed()

@@ -23,3 +23,13 @@ def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
 def take_rows(X: Floats, rows: Ints) -> Floats:
     """``X[rows]`` in the column-major layout of design matrices."""
     return X.T.take(rows, axis=1).T
+
+
+def positions_of(codes: Ints, chosen: Ints) -> list[Ints]:
+    """For each of the `chosen` codes, where it occurs."""
+    # Numbers this small are sorted by counting. The other codes come last.
+    count = len(chosen)
+    places = np.full(max(codes.max(), chosen.max()) + 1, count, np.min_scalar_type(count))
+    places[chosen] = np.arange(count)
+    ends = np.cumsum(np.bincount(own := places[codes], minlength=count)[:count])
+    return np.split(np.argsort(own, kind="stable")[: ends[-1]], ends[:-1])

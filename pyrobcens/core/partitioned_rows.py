@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.rows import ArrayRows, RowFunction, add, stacked
 from pyrobcens.core.scales import TIE
 from pyrobcens.core.subsampling import ROWS_PER_LEVEL
@@ -59,6 +59,9 @@ class PartitionedRows:
 
     def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
         return self._pass(lambda rows: rows.sum_by(group, groups, values))
+
+    def grams_by(self, group: str, chosen: Ints, values: RowFunction) -> Floats:
+        return self._pass(lambda rows: rows.grams_by(group, chosen, values))
 
     def max(self, values: RowFunction) -> float:
         return self._pass(lambda rows: rows.max(values), max)

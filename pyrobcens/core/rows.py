@@ -14,8 +14,9 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks, take_rows
+from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks, positions_of, take_rows
 from pyrobcens.core.conditioning import Basis, rounding_error
+from pyrobcens.core.linalg import gram
 from pyrobcens.core.matrix import Matrix, matrix_of
 from pyrobcens.core.scales import upper_median
 from pyrobcens.core.subsampling import ROWS_PER_LEVEL, draw_rows
@@ -52,6 +53,9 @@ class Rows(Protocol):
 
     def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
         """The weighted sums of a block's (rows, k) `values` for each code of the column `group`."""
+
+    def grams_by(self, group: str, chosen: Ints, values: RowFunction) -> Floats:
+        """``sum v values x x'`` for each of the `chosen` codes of the column `group`."""
 
     def max(self, values: RowFunction) -> float:
         """The largest of the `values`."""
@@ -122,6 +126,14 @@ class ArrayRows:
                 np.add.at(total, block[group], column)
         assert totals is not None
         return totals.T
+
+    def grams_by(self, group: str, chosen: Ints, values: RowFunction) -> Floats:
+        weights, p = self.weighted(self.each(values)), self.shape[1]
+        grams = np.empty((len(chosen), p, p))
+        for own, index in zip(grams, positions_of(self[group], chosen), strict=True):
+            parts = (index[place] for place in blocks(len(index)))
+            own[:] = sum(gram(take_rows(self.X, at), weights[at]) for at in parts)
+        return grams
 
     def max(self, values: RowFunction) -> float:
         return max(float(values(block).max()) for block in self._blocks)

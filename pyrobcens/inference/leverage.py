@@ -11,11 +11,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
+from pyrobcens.core.arrays import Floats, Ints, positions_of
 from pyrobcens.core.linalg import gram
 from pyrobcens.core.matrix import matrix_of
 from pyrobcens.core.rows import ArrayRows, RowFunction
@@ -25,9 +26,9 @@ from pyrobcens.inference.satterthwaite import Satterthwaite
 # With this share of the information in some direction, a unit is fitted exactly there, as the only
 # row of a level is, and its score says nothing of its variance.
 _SATURATED = 0.999
-# Units of less leverage (the trace of K) are pooled, which bounds the work by the columns rather
-# than the rows. At worst that takes 100, or 33, degrees of freedom for many. They avoid simple
-# fractions, on which balanced designs would sit and rounding would decide.
+# Units of less leverage are pooled, which bounds the work by the columns rather than the rows. At
+# worst that takes 100, or 33, degrees of freedom for many. They avoid simple fractions, on which
+# balanced designs would sit and rounding would decide.
 _INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.00997, 0.02993
 # A row with less than this share of a typical leverage is no unit: underflow must not decide that.
 _NEGLIGIBLE_ROW = 1e-6
@@ -77,9 +78,10 @@ class Leverages:
     def cluster_meat(self, column: str, clusters: int) -> Meat:
         """The sum over the clusters of the outer products of their corrected scores.
 
-        A pooled cluster's score is divided by ``sqrt(1 - trace K)``, which is exact for one row
-        and otherwise at most 1.5% too much. So are the scores of scale parameters, by the mean
-        eigenvalue.
+        A pooled cluster's score is divided by ``sqrt(1 - k)``, for a bound k on K's eigenvalues:
+        its trace or, if that is too large, its Frobenius norm. That is exact for one row, and
+        otherwise at most 1.5% too much. An influential cluster's scores for scale parameters are
+        divided likewise, by the mean eigenvalue.
         """
         information, T = self.information, self.information.whitener
         p = len(T)
@@ -89,15 +91,19 @@ class Leverages:
             return by_cluster(column, clusters, lambda block: values(block)[:, None])[:, 0]
 
         if clusters <= _FEW_CLUSTERS:
-            spectra = self._spectra(column, np.ones(clusters, bool))
-            traces = np.array([values.sum() for values, _ in spectra])
-            spectra, influential = [each for each in spectra if each[0].size], traces > 0
+            least, shares = 0.0, self._shares(column, candidates := np.arange(clusters))
+            traces = np.array([np.trace(share.gram) for share in shares])
         else:
             traces = totals(lambda b: leverage(b) / information.scaled(b, np.ones(len(b.y))))
-            spectra = self._spectra(column, influential := traces > _INFLUENTIAL_CLUSTER)
+            least = _INFLUENTIAL_CLUSTER
+            shares = self._shares(column, candidates := np.flatnonzero(traces > least))
+        bounds = traces.copy()
+        bounds[candidates] = [np.linalg.norm(share.gram) for share in shares]
+        influential = bounds > least
+        spectra = [share.spectrum() for share in compress(shares, influential[candidates])]
         scaled_traces = totals(leverage) if information.sampled else traces
         raw = information.rows.sum_by(column, clusters, self.scores)
-        scores = raw / np.sqrt(1 - np.where(influential, traces / p, traces).clip(max=0.5))[:, None]
+        scores = raw / np.sqrt(1 - np.where(influential, traces / p, bounds).clip(max=0.5))[:, None]
         for g, (values, axes) in zip(np.flatnonzero(influential), spectra, strict=True):
             # Along an axis a of K, whose squared length is its eigenvalue.
             gain = (np.sqrt(_inflation(values, saturated=0.0)) - 1) / values
@@ -121,27 +127,19 @@ class Leverages:
         """It takes a whitened score back."""
         return np.asarray(np.linalg.pinv(self.information.whitener), float)
 
-    def _spectra(self, column: str, chosen: Bools) -> list[tuple[Floats, Floats]]:
-        """For each chosen cluster, the eigenvalues of K and its axes, as rows."""
+    def _shares(self, column: str, chosen: Ints) -> list[_Share]:
         rows, T = self.information.with_weights, self.information.whitener
-        (n, p), count = rows.shape, np.count_nonzero(chosen)
-        # Numbers this small are sorted by counting. The other clusters come last.
-        places = np.where(chosen, np.cumsum(chosen) - 1, count).astype(np.min_scalar_type(count))
-
-        def pieces(block: ArrayRows) -> list[Floats]:
-            codes = places[block[column]]
-            ends = np.cumsum(np.bincount(codes, minlength=count)[:count])
-            order = np.argsort(codes, kind="stable")[: ends[-1]]
-            Z = take_rows(_root_information(block, block.weighted(1.0)), order)
-            return np.split(Z, ends[:-1])
-
-        if not count:
+        if not len(chosen):
             return []
-        if count * p <= n:  # the clusters' Gram matrices take less room than the rows
-            grams = rows.sum(lambda block: np.array([Z.T @ Z for Z in pieces(block)]))
-            return [_spectrum(K) for K in T.T @ grams @ T]
-        by_block = rows.sum(lambda block: [pieces(block)])
-        return [_spectrum_of_rows(np.vstack(own) @ T) for own in zip(*by_block, strict=True)]
+        if len(chosen) * len(T) <= rows.shape[0]:  # Gram matrices take less room than the rows
+            grams = rows.grams_by(column, chosen, lambda block: block[WORKING])
+            return [_Share(K) for K in T.T @ grams @ T]
+
+        def pieces(block: ArrayRows) -> list[list[Floats]]:
+            Z = _root_information(block, block.weighted(1.0))
+            return [[Z[index] for index in positions_of(block[column], chosen)]]
+
+        return [_Share.of_rows(np.vstack(own) @ T) for own in zip(*rows.sum(pieces), strict=True)]
 
     def _finish(
         self,
@@ -191,16 +189,19 @@ def _root_information(block: ArrayRows, case_weights: Floats) -> Floats:
     return (block.X.T * np.sqrt(block[WORKING] * case_weights)).T
 
 
-def _spectrum(K: Floats) -> tuple[Floats, Floats]:
-    """The positive eigenvalues of K, and its eigenvectors scaled by their roots, as rows."""
-    values, vectors = np.linalg.eigh(K)
-    kept = values > _ZERO * values[-1:]
-    return values[kept], (vectors[:, kept] * np.sqrt(values[kept])).T
+class _Share(NamedTuple):
+    """A cluster's ``K = Z'Z``. If it has few `rows` Z, the `gram` is ``Z Z'`` instead."""
 
+    gram: Floats
+    rows: Floats | None = None
 
-def _spectrum_of_rows(Z: Floats) -> tuple[Floats, Floats]:
-    """The spectrum of ``Z'Z``, by way of ``Z Z'`` if that is smaller."""
-    if len(Z) > Z.shape[1]:
-        return _spectrum(Z.T @ Z)
-    values, axes = _spectrum(Z @ Z.T)
-    return values, axes / np.sqrt(values)[:, None] @ Z
+    @classmethod
+    def of_rows(cls, Z: Floats) -> _Share:
+        return cls(Z.T @ Z) if len(Z) > Z.shape[1] else cls(Z @ Z.T, Z)
+
+    def spectrum(self) -> tuple[Floats, Floats]:
+        """The positive eigenvalues of K, and its eigenvectors scaled by their roots, as rows."""
+        values, vectors = np.linalg.eigh(self.gram)
+        kept = values > _ZERO * values[-1:]
+        values, axes = values[kept], vectors[:, kept].T
+        return values, axes * np.sqrt(values)[:, None] if self.rows is None else axes @ self.rows

@@ -64,10 +64,13 @@ cluster_units <- function(cluster, scores, Z, d, o) {
   rows <- split(seq_along(cluster), match(cluster, sort(unique(cluster))))
   h <- rowSums(Z^2)
   leverage <- drop(rowsum(h, cluster))
-  influential <- which(leverage > (if (length(rows) > few_clusters) influential_cluster else 0))
+  least <- if (length(rows) > few_clusters) influential_cluster else 0
+  large <- leverage > least
+  bound <- replace(leverage, large, vapply(rows[large], function(i) norm(crossprod(Z[i, , drop = FALSE]), "F"), 0))
+  influential <- which(bound > least)
   shares <- lapply(rows[influential], function(i) svd(Z[i, , drop = FALSE], nu = 0))
-  # A pooled cluster is corrected by its trace, and a scale's score by the mean eigenvalue.
-  typical <- replace(leverage, influential, leverage[influential] / ncol(Z))
+  # A pooled cluster is corrected by that bound, and a scale's score by the mean eigenvalue.
+  typical <- replace(bound, influential, leverage[influential] / ncol(Z))
   totals <- rowsum(scores, cluster)
   corrected <- totals / sqrt(1 - pmin(typical, 0.5))
   for (k in seq_along(influential)) {
