@@ -48,10 +48,23 @@ class Batch:
 
     def grams(self, weights: Floats) -> Floats:
         """``X' W X`` for each row of non-negative `weights`."""
-        weights, (n, p) = self.rows.weighted(weights), self.rows.shape
-        if n * p * (p + 1) / 2 > (_SMALL_TABLE if len(weights) < _FEW_FITS else _LARGEST_TABLE):
+        weights, p = self.rows.weighted(weights), self.rows.shape[1]
+        if not self._table_pays(len(weights)):
             return np.array([_gram_of_weighted_rows(self.rows.X, row) for row in weights])
         return (weights @ self._outer_products).take(_packed_positions(p), axis=1)
+
+    def quadratic_forms(self, matrices: Floats) -> Floats:
+        """``x' A x`` for each of a stack of symmetric matrices A, and each row."""
+        columns = self.rows.X.T
+        if not self._table_pays(len(matrices)):
+            return np.array([np.einsum("jn,jn->n", A @ columns, columns) for A in matrices])
+        lower, counts = _lower_triangle(len(columns))
+        packed = matrices.reshape(len(matrices), -1).take(lower, axis=1)
+        return (packed * counts) @ self._outer_products.T
+
+    def _table_pays(self, fits: int) -> bool:
+        n, p = self.rows.shape
+        return n * p * (p + 1) / 2 <= (_SMALL_TABLE if fits < _FEW_FITS else _LARGEST_TABLE)
 
     @cached_property
     def _outer_products(self) -> Floats:
@@ -122,3 +135,10 @@ def _packed_positions(p: int) -> Ints:
     index = np.arange(p)
     row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
     return row * (row + 1) // 2 + column
+
+
+@cache
+def _lower_triangle(p: int) -> tuple[Ints, Floats]:
+    """The flat positions of a symmetric matrix's lower triangle, and each entry's count."""
+    row, column = np.tril_indices(p)
+    return row * p + column, np.where(row == column, 1.0, 2.0)

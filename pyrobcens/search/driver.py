@@ -7,13 +7,15 @@
 4. Polish the best on all rows.
 
 Steps 1, 2 and 4 are those of FAST-LTS (Rousseeuw and Van Driessen 2006) and fast-S
-(Salibian-Barrera and Yohai 2006). A `Criterion` supplies the objective and its refining step.
+(Salibian-Barrera and Yohai 2006). For a regression, a `Criterion` supplies the objective and its
+refining step. The minimum covariance determinant, whose fits are ellipsoids, has its own `Stage`.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -25,12 +27,14 @@ from pyrobcens.errors import SearchWarning, warn
 from pyrobcens.search import levels
 from pyrobcens.search.candidates import NO_OBJECTIVE, Candidates, Criterion, Effort, is_gain
 from pyrobcens.search.far_rows import far_axes
+from pyrobcens.search.regression import RegressionStage
 from pyrobcens.search.stage import Stage
 from pyrobcens.search.starts import tied_start
 
-__all__ = ["Criterion", "Effort", "Optimum", "best_fit", "search"]
+__all__ = ["Criterion", "Effort", "Optimum", "Search", "best_fit", "search"]
 
 R = TypeVar("R", bound=Rows)
+S = TypeVar("S", bound=Stage)
 
 # The first sample is FAST-LTS's 300 rows, or so many for each column.
 _FIRST_ROWS, _FIRST_ROWS_PER_COLUMN = 300, 20
@@ -79,28 +83,35 @@ def search(criterion: Criterion, seed: int, effort: Effort) -> Optimum:
     """The best local optimum that the search finds, polished on all rows."""
     # Wild starts overflow, and are then dropped for their objective.
     with np.errstate(all="ignore"), Progress("Searching", unit="fit") as progress:
-        return _Search(criterion, effort, np.random.default_rng(seed), progress).optimum()
+        return _RegressionSearch(criterion, effort, np.random.default_rng(seed), progress).optimum()
 
 
-class _Search:
-    """A criterion's growing samples, the last of which may be all its rows."""
+class Search(ABC, Generic[S]):
+    """The schedule of a search on growing samples, the last of which may be all the rows."""
+
+    #: What to do if independent runs disagree.
+    advice: ClassVar[str]
 
     def __init__(
-        self, criterion: Criterion, effort: Effort, rng: np.random.Generator, progress: Progress
+        self, rows: Rows, effort: Effort, rng: np.random.Generator, progress: Progress
     ) -> None:
-        self.criterion, self.effort, self.rng, self.progress = criterion, effort, rng, progress
-        self.rows = rows = criterion.rows
+        self.rows, self.effort, self.rng, self.progress = rows, effort, rng, progress
         self.sizes = _sample_sizes(*rows.shape, effort.whole_up_to)
-        first = rows.sample(self.sizes[0], rng)
-        self.unseen = levels.unseen_directions(rows, first, rng)
-        self.directions = np.vstack([levels.level_directions(first), self.unseen])
-        self.stages = [self._stage(self.sizes[0], first), *map(self._stage, self.sizes[1:])]
+        self.stages = list(map(self._stage, self.sizes))
         self.last, self.is_whole = self.stages[-1], self.sizes[-1] == rows.shape[0]
+
+    @abstractmethod
+    def _stage_on(self, sample: ArrayRows, radius: float) -> S:
+        """The search on a sample. The first call is for the first sample."""
+
+    @abstractmethod
+    def _polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        """The local optimum on all rows near `coef`, whose objective is roughly the one given."""
 
     def optimum(self) -> Optimum:
         first, notes = self.stages[0], tuple[str, ...]()
         finalists = first.explore()
-        found = self._inherited(first.place_levels(finalists))
+        found = self._inherited(first.settle(finalists))
         pool = self.last.improve(found) if self._may_improve(found) else found
         if self.effort.patience and self._is_in_doubt(finalists, found, pool):
             pool, notes = self._restarted(pool)
@@ -108,7 +119,7 @@ class _Search:
         if self.is_whole:
             pool = self._polished(pool.within(_POLISH_MARGIN))
         else:
-            pool = self._with_best_levels(self._polished_from_sample(pool))
+            pool = self._polished_from_sample(pool)
         best = float(pool.objectives[0])
         return Optimum(pool.coefs[0], best, notes if best else ())
 
@@ -126,13 +137,11 @@ class _Search:
         is_lone = len(finalists.within(tolerance)) < needed
         return bool(best > NO_OBJECTIVE and (is_lone or is_outdone))
 
-    def _stage(self, size: int, sample: ArrayRows | None = None) -> Stage:
+    def _stage(self, size: int) -> S:
         first, n = self.sizes[0], self.rows.shape[0]
-        sample = sample or self.rows.sample(size, self.rng, ROWS_PER_LEVEL * size // first)
+        sample = self.rows.sample(size, self.rng, ROWS_PER_LEVEL * size // first)
         radius = self.effort.radius if size in (first, n) else _SAMPLE_RADIUS
-        return Stage(
-            self.criterion, sample, self.directions, self.effort, radius, self.rng, self.progress
-        )
+        return self._stage_on(sample, radius)
 
     def _inherited(self, pool: Candidates) -> Candidates:
         for stage in self.stages[1:]:
@@ -144,7 +153,7 @@ class _Search:
         ends, tolerance = [pool.objectives[0]], self.effort.tolerance
         for _ in range(_MAX_RUNS - 1):
             first = self._stage(self.sizes[0]) if len(self.stages) > 1 else self.last
-            run = first.place_levels(first.explore(is_restart=True))
+            run = first.settle(first.explore(is_restart=True))
             run = self._inherited(first.improve(run, in_doubt=True))
             if first is not self.last and (self.is_whole or self.last.n <= self.effort.whole_up_to):
                 run = self.last.improve(run, in_doubt=True)
@@ -156,27 +165,56 @@ class _Search:
                 return pool, ()
         note = (
             f"The search may have missed the best fit: only {hits} of {_MAX_RUNS} independent runs "
-            f"came within {tolerance:.0%} of the least scale found. Use fewer terms, or try other "
-            "seeds and keep the fit with the least scale (that of `initial`, if it has one)."
+            f"came within {tolerance:.0%} of the least scale found. {self.advice}"
         )
         return pool, (note,)
 
     def _polished(self, pool: Candidates) -> Candidates:
         pool = pool[: self.effort.polished]
-        polished = map(self.criterion.polish, pool.coefs, pool.objectives)
+        polished = map(self._polish, pool.coefs, pool.objectives)
         return Candidates.ranked(*map(np.array, zip(*polished, strict=True)))
 
     def _polished_from_sample(self, pool: Candidates) -> Candidates:
         """Polish the optima that the last sample cannot tell apart."""
         last, margin = self.last, _SAMPLE_MARGIN / sqrt(self.last.n)
-        pool = last.rivals(pool, margin, last.radius)
+        pool = last.rivals(pool, margin)
         if len(pool) > 1:
-            pool = last.rivals(last.inherit(pool), margin, last.radius)
-        pool = self._polished(pool)
+            pool = last.rivals(last.inherit(pool), margin)
+        return self._polished(pool)
+
+
+class _RegressionSearch(Search[RegressionStage]):
+    """The search for a regression, which also attends to factor levels and tied responses."""
+
+    advice = (
+        "Use fewer terms, or try other seeds and keep the fit with the least scale (that of "
+        "`initial`, if it has one)."
+    )
+
+    def __init__(
+        self, criterion: Criterion, effort: Effort, rng: np.random.Generator, progress: Progress
+    ) -> None:
+        self.criterion = criterion
+        self.directions: Floats | None = None
+        super().__init__(criterion.rows, effort, rng, progress)
+
+    def _stage_on(self, sample: ArrayRows, radius: float) -> RegressionStage:
+        if self.directions is None:
+            self.unseen = levels.unseen_directions(self.rows, sample, self.rng)
+            self.directions = np.vstack([levels.level_directions(sample), self.unseen])
+        return RegressionStage(
+            self.criterion, sample, self.directions, self.effort, radius, self.rng, self.progress
+        )
+
+    def _polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
+        return self.criterion.polish(coef, objective)
+
+    def _polished_from_sample(self, pool: Candidates) -> Candidates:
+        pool = super()._polished_from_sample(pool)
         # Ties that are just too few for an exact fit in the sample may be enough in all rows.
-        if pool.objectives[0] and len(tied := tied_start(last.rows, _NEARLY_HALF)):
+        if pool.objectives[0] and len(tied := tied_start(self.last.rows, _NEARLY_HALF)):
             pool += self._polished(Candidates(tied, pool.objectives[:1]))
-        return pool
+        return self._with_best_levels(pool)
 
     def _with_best_levels(self, pool: Candidates) -> Candidates:
         """Place the levels that the last sample leaves in doubt, from many more of their rows."""

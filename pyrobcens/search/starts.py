@@ -12,8 +12,8 @@ from pyrobcens.search.batch import Batch, row_lengths
 NEGLIGIBLE = 1e-8
 # The principal components at each end whose halves are tried.
 _COMPONENTS = 3
-# In median absolute deviations. Clipping keeps one gross value from deciding a projection.
-_CLIP = 30.0
+#: In median absolute deviations. Clipping keeps one gross value from deciding a projection.
+CLIP = 30.0
 # Projection pursuit takes so many damped steps from so many directions, and keeps the best few.
 _PURSUIT_STEPS, _PURSUIT_DAMPING, _PURSUED, _PROJECTIONS = 12, 0.9, 8, 3
 # A direction with a smaller share of the largest variance has only rounding error.
@@ -96,14 +96,24 @@ def half_sample_starts(batch: Batch) -> Floats:
     """
     rows = batch.rows
     Z = _standardised(batch, np.vstack([rows.y, rows.X.T]))
+    sides = projections(rows, Z, rows.y)
+    halves = _lower_halves(batch, np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides]))
+    return batch.steps(halves, halves * rows.y)
+
+
+def projections(rows: ArrayRows, Z: Floats, first: Floats) -> Floats:
+    """The directions in which a group may lie aside, each as a value for every row.
+
+    They are `first`, which stands for the first of the standardised columns Z; the principal
+    components at both ends; the other columns; and the projections most like two groups.
+    """
     components = np.linalg.eigh(rows.weighted(Z) @ Z.T)[1].T
     if len(components) > 2 * _COMPONENTS:
         components = components[[end for j in range(_COMPONENTS) for end in (~j, j)]]
-    sides = np.vstack([rows.y, components @ Z, Z[1:]])
+    sides = np.vstack([first, components @ Z, Z[1:]])
     if len(Z) > 2 * _COMPONENTS:
         sides = np.vstack([sides, _two_group_projections(rows, Z, sides)])
-    halves = _lower_halves(batch, np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides]))
-    return batch.steps(halves, halves * rows.y)
+    return sides
 
 
 def split_starts(batch: Batch, coef: Floats) -> Floats:
@@ -131,12 +141,17 @@ def neighbour_starts(batch: Batch, coefs: Floats, rng: np.random.Generator) -> F
     n, p = rows.shape
     residuals = batch.residuals(coefs)
     close = _lower_halves(batch, np.abs(residuals))
-    # Log-uniform, from about p rows to nearly all of the half.
-    shares = _MOST_KEPT * (2 * p / (n + p)) ** rng.random((count, 1))
-    weights = close * (rng.random((count, n), np.float32) < shares)
+    weights = random_parts(close, p, rng)
     pulled = np.arange(0, count, 2)
     weights[pulled, _draw(rows, close[pulled] == 0, rng)] = _PULL * n
     return coefs + batch.steps(weights, weights * residuals)
+
+
+def random_parts(halves: Floats, p: int, rng: np.random.Generator) -> Floats:
+    """A random part of each half, whose size is log-uniform from about p rows to nearly all."""
+    count, n = halves.shape
+    shares = _MOST_KEPT * (2 * p / (n + p)) ** rng.random((count, 1))
+    return halves * (rng.random((count, n), np.float32) < shares)
 
 
 def _lower_halves(batch: Batch, scores: Floats) -> Floats:
@@ -166,7 +181,7 @@ def _two_group_projections(rows: ArrayRows, Z: Floats, seeds: Floats) -> Floats:
     spanned = variances > _NULL_EIGENVALUE * variances[-1]
     white = (axes[:, spanned] / np.sqrt(variances[spanned])).T @ centred
     regression = (white * shares).T
-    directions = seeds[:_PURSUED].clip(-_CLIP, _CLIP) @ regression
+    directions = seeds[:_PURSUED].clip(-CLIP, CLIP) @ regression
     for _ in range(_PURSUIT_STEPS):
         directions /= row_lengths(directions)[:, None]
         t = directions @ white
@@ -185,4 +200,4 @@ def _standardised(batch: Batch, columns: Floats) -> Floats:
     centred = columns - batch.quantile(columns, 0.5)[:, None]
     spread = batch.quantile(np.abs(centred), 0.5)
     varies = spread > 0
-    return (centred[varies] / spread[varies, None]).clip(-_CLIP, _CLIP)
+    return (centred[varies] / spread[varies, None]).clip(-CLIP, CLIP)
