@@ -49,9 +49,8 @@ class OutlierResults(Results, ABC):
         found = f"{self._outlier_count:,.10g}"
         if self.scale == 0:
             return "Outliers", f"{found} off the exact fit"
-        sampling = self.design.sampling
-        chances = np.broadcast_to(self._outlier_chances(), sampling.rows)
-        expected = total(chances, sampling.frequencies)
+        sampling, chances = self.design.sampling, np.asarray(self._outlier_chances())
+        expected = total(chances, sampling.frequencies) if chances.ndim else chances * sampling.nobs
         return "Outliers", (
             f"{found} beyond {OUTLIER_CUTOFF} scales; "
             f"{expected:,.{int(expected < 10)}f} expected by chance"
