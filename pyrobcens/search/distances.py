@@ -1,36 +1,34 @@
 """Robust distances of the rows of a design matrix from the bulk of its rows.
 
-The centre and scatter come from the concentration steps of the minimum covariance determinant
-estimator (Rousseeuw and Van Driessen 1999), run from one deterministic start, the half sample
-nearest the columns' medians, and reweighted once. Nothing depends on units or on row order.
+They are those of a reweighted minimum covariance determinant estimate, searched for without
+chance. Nothing depends on units or on row order.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.special import chdtri
 
-from pyrobcens.core.arrays import Bools, Floats, Ints, blocks, take_rows
-from pyrobcens.core.linalg import triangular_factor, weighted
+from pyrobcens.core.arrays import Bools, Floats, take_rows
+from pyrobcens.core.linalg import weighted
 from pyrobcens.core.scales import NORMAL_QUARTILE, median, median_size
 from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.search.mcd.ellipsoid import Ellipsoid
+from pyrobcens.search.mcd.factors import (
+    KEPT_LEVEL,
+    chi_square_quantile,
+    small_sample_factor,
+    subset_size,
+)
+from pyrobcens.search.mcd.subset import central_subset, outward_order
 
-# Concentration usually ends within ten steps, and later ones move a few rows at most.
-_CONCENTRATION_STEPS = 20
-# Concentration only has to find the bulk: the reweighting step, on all rows, then measures it.
-_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 4000, 20
-# Distances this close are ties, which rounding must not break.
-_TIE = 1 + 1e-9
-# A tilt above rounding error orders different rows at one distance, such as (1, -2) and (-1, 2).
-_TIE_BREAK = 1e-9
+# The search only has to find the bulk: the reweighting step, on all rows, then measures it.
+_SAMPLE_ROWS, _ROWS_PER_COLUMN = 2000, 20
+# Where a sample's rows lie in their stretches of the total weight. Round weights never end there.
+_OFFSET = 2**0.5 - 1
 # The shares of normal rows within the customary cutoff, and that keep a Mallows weight of one.
 _CUTOFF_LEVEL, _MALLOWS_LEVEL = 0.975, 0.95
 # The first rows show that most columns have over two values, which saves a pass over the rest.
 _FIRST_ROWS = 16
-# Diagonal entries of a triangular factor, as shares of their columns' lengths. Below the first,
-# Cholesky's method loses six digits and QR takes over; below the second, the scatter is singular.
-_ILL_CONDITIONED, _SINGULAR = 1e-3, 1e-9
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Distances:
 
     def cutoff(self, level: float = _CUTOFF_LEVEL) -> float:
         """The squared distance that this share of normal rows stays within."""
-        return _chi_square_quantile(max(self.dimension, 1), level)
+        return chi_square_quantile(max(self.dimension, 1), level)
 
     def mallows_weights(self) -> Floats:
         """``min(1, cutoff(0.95) / d**2)``: Simpson, Ruppert and Carroll (1992), JASA 87."""
@@ -89,12 +87,8 @@ def robust_distances(X: Floats, weights: Floats | None = None) -> Distances:
     if alone is None:
         return Distances(squared, q)
     q = max(q, 1)
-    same_cutoff = _chi_square_quantile(q, _CUTOFF_LEVEL) / _chi_square_quantile(1, _CUTOFF_LEVEL)
+    same_cutoff = chi_square_quantile(q, _CUTOFF_LEVEL) / chi_square_quantile(1, _CUTOFF_LEVEL)
     return Distances(np.maximum(squared, same_cutoff * alone), q)
-
-
-def _chi_square_quantile(degrees: int, level: float) -> float:
-    return float(chdtri(degrees, 1 - level))
 
 
 def _has_two_values(column: Floats) -> bool:
@@ -116,83 +110,39 @@ def _untied_distances(column: Floats, untied: Bools, weights: Floats | None) -> 
 
 
 def _joint_distances(Z: Floats, weights: Floats | None) -> Floats:
-    """Concentrate, then reweight. Where the bulk lies in a hyperplane, columns count separately."""
+    """Concentrate, then reweight. Where the bulk lies in a hyperplane, columns count separately.
+
+    Predictors are seldom normal, so the factor for consistency gives the distances the median of
+    chi-square. Half of the rows then keep their full weight whatever their law.
+    """
     q = Z.shape[1]
+    n = len(Z) if weights is None else float(weights.sum())
 
     def consistent(squared: Floats) -> Floats:
-        squared *= _chi_square_quantile(q, 0.5) / (median(squared, weights) or 1.0)
+        squared *= chi_square_quantile(q, 0.5) / (median(squared, weights) or 1.0)
         return squared
 
-    squared = np.einsum("ij,ij->i", Z, Z)
-    total, size = (
-        len(Z) if weights is None else weights.sum(),
-        max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * q),
-    )
-    if total > size:
-        # No whole-number combination of these cosines is zero, so only identical rows still tie.
-        key = squared + Z @ (_TIE_BREAK * np.cos(np.arange(1, q + 1)))
-        rows = _systematic_sample(key, weights, size)
-        ellipsoid = _concentrate(take_rows(Z, rows), squared[rows], np.ones(size))
-    else:
-        ellipsoid = _concentrate(Z, squared, np.ones(len(Z)) if weights is None else weights)
-    if ellipsoid is None:
-        return consistent(squared)
-    raw = consistent(ellipsoid.distances(Z))
-    inside = raw <= _chi_square_quantile(q, _CUTOFF_LEVEL)
-    reweighted = _Ellipsoid.of(Z, weighted(inside.astype(float), weights))
-    return consistent(squared if reweighted is None else reweighted.distances(Z))
+    sample = _systematic_sample(Z, weights, min(round(n), max(_SAMPLE_ROWS, _ROWS_PER_COLUMN * q)))
+    if len(sample) > q + 1:
+        raw = Ellipsoid.of(sample, central_subset(sample, subset_size(len(sample), q, 0.5)))
+        if raw.normal is None:
+            cut = chi_square_quantile(q, KEPT_LEVEL) * small_sample_factor(
+                n, q, 0.5, reweighted=False
+            )
+            inside = consistent(raw.distances(Z)) <= cut
+            reweighted = Ellipsoid.of(Z, weighted(inside.astype(float), weights))
+            if reweighted.normal is None:
+                return consistent(reweighted.distances(Z))
+    return consistent(np.einsum("ij,ij->i", Z, Z))
 
 
-def _systematic_sample(key: Floats, weights: Floats | None, size: int) -> Ints:
-    """Rows evenly spaced in the order of `key`, so that their own order does not matter."""
-    order, positions = np.argsort(key), (np.arange(size) + 0.5) / size
-    below = np.arange(1.0, len(key) + 1) if weights is None else np.cumsum(weights[order])
-    return order[np.searchsorted(below, positions * below[-1])]
+def _systematic_sample(Z: Floats, weights: Floats | None, size: int) -> Floats:
+    """Rows evenly spaced from the centre outwards, so that their own order does not matter.
 
-
-@dataclass(frozen=True)
-class _Ellipsoid:
-    centre: Floats
-    whitener: Floats
-
-    @staticmethod
-    def of(Z: Floats, weights: Floats) -> "_Ellipsoid | None":
-        """The weighted mean and scatter, or None if the scatter is singular."""
-        centre = weights @ Z / weights.sum()
-        scatter = np.zeros((len(centre), len(centre)))
-        for rows in blocks(len(Z)):
-            part = (Z[rows] - centre).T * np.sqrt(weights[rows])
-            scatter += part @ part.T
-        length = np.sqrt(scatter.diagonal())
-        R, failed = lapack.dpotrf(scatter)
-        if failed or (R.diagonal() < _ILL_CONDITIONED * length).any():
-            R = triangular_factor(Z - centre, np.sqrt(weights))
-        # The columns have unit spread, so one with next to no length is constant in the subset.
-        if (np.abs(R.diagonal()) < _SINGULAR * np.maximum(length, 1)).any():
-            return None
-        return _Ellipsoid(centre, lapack.dtrtri(R)[0].T)
-
-    def distances(self, Z: Floats) -> Floats:
-        """Squared Mahalanobis distances, up to a common factor."""
-        squared = np.empty(len(Z))
-        for rows in blocks(len(Z)):
-            white = self.whitener @ (Z[rows] - self.centre).T
-            squared[rows] = np.einsum("ij,ij->j", white, white)
-        return squared
-
-
-def _concentrate(Z: Floats, squared: Floats, weights: Floats) -> _Ellipsoid | None:
-    """Refit to the nearest half of the rows until that half stays the same."""
-    half = (weights.sum() + Z.shape[1] + 1) // 2
-    ellipsoid, subset = None, None
-    for _ in range(_CONCENTRATION_STEPS):
-        order = np.argsort(squared)
-        last = min(int(np.searchsorted(np.cumsum(weights[order]) * _TIE, half)), len(Z) - 1)
-        nearest = squared <= squared[order[last]] * _TIE
-        if subset is not None and np.array_equal(nearest, subset):
-            break
-        subset, ellipsoid = nearest, _Ellipsoid.of(Z, weights * nearest)
-        if ellipsoid is None:
-            break
-        squared = ellipsoid.distances(Z)
-    return ellipsoid
+    Whole weights that add up to `size` give each row so many times.
+    """
+    if weights is None and size == len(Z):
+        return Z
+    order, positions = outward_order(Z), (np.arange(size) + _OFFSET) / size
+    below = np.arange(1.0, len(Z) + 1) if weights is None else np.cumsum(weights[order])
+    return take_rows(Z, order[np.searchsorted(below, positions * below[-1])])

@@ -101,8 +101,8 @@ class Search(ABC, Generic[S]):
         self.last, self.is_whole = self.stages[-1], self.sizes[-1] == rows.shape[0]
 
     @abstractmethod
-    def _stage_on(self, sample: ArrayRows, radius: float) -> S:
-        """The search on a sample. The first call is for the first sample."""
+    def _stage_on(self, sample: ArrayRows, size: int) -> S:
+        """The search on a sample of about `size` rows. The first call is for the first sample."""
 
     @abstractmethod
     def _polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
@@ -138,10 +138,8 @@ class Search(ABC, Generic[S]):
         return bool(best > NO_OBJECTIVE and (is_lone or is_outdone))
 
     def _stage(self, size: int) -> S:
-        first, n = self.sizes[0], self.rows.shape[0]
-        sample = self.rows.sample(size, self.rng, ROWS_PER_LEVEL * size // first)
-        radius = self.effort.radius if size in (first, n) else _SAMPLE_RADIUS
-        return self._stage_on(sample, radius)
+        sample = self.rows.sample(size, self.rng, ROWS_PER_LEVEL * size // self.sizes[0])
+        return self._stage_on(sample, size)
 
     def _inherited(self, pool: Candidates) -> Candidates:
         for stage in self.stages[1:]:
@@ -198,10 +196,12 @@ class _RegressionSearch(Search[RegressionStage]):
         self.directions: Floats | None = None
         super().__init__(criterion.rows, effort, rng, progress)
 
-    def _stage_on(self, sample: ArrayRows, radius: float) -> RegressionStage:
+    def _stage_on(self, sample: ArrayRows, size: int) -> RegressionStage:
         if self.directions is None:
             self.unseen = levels.unseen_directions(self.rows, sample, self.rng)
             self.directions = np.vstack([levels.level_directions(sample), self.unseen])
+        is_between = self.sizes[0] < size < self.rows.shape[0]
+        radius = _SAMPLE_RADIUS if is_between else self.effort.radius
         return RegressionStage(
             self.criterion, sample, self.directions, self.effort, radius, self.rng, self.progress
         )

@@ -1,0 +1,1 @@
+"""The minimum covariance determinant (MCD), which robust covariances and distances start from."""
