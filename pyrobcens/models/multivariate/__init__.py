@@ -1,0 +1,1 @@
+"""Robust location and covariance, with distances, outliers and principal components."""

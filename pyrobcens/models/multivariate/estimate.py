@@ -1,0 +1,100 @@
+"""The reweighted MCD estimate, the MM-estimate that starts from it, and their exact fits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import exp, inf
+
+import numpy as np
+
+from pyrobcens.core.arrays import Floats, take_rows
+from pyrobcens.models.multivariate.mm import Tuning, mm_estimate
+from pyrobcens.models.multivariate.subspace import Subspace
+from pyrobcens.search.mcd.ellipsoid import FLAT, Ellipsoid
+from pyrobcens.search.mcd.factors import (
+    KEPT_LEVEL,
+    chi_square_quantile,
+    consistency_factor,
+    small_sample_factor,
+    subset_size,
+)
+from pyrobcens.search.mcd.subset import best_subset
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Ellipsoids in the free columns of a `subspace`, which holds `n` of the observations.
+
+    `raw` is the corrected MCD of h rows, and `initial` the S-estimate if `final` is an
+    MM-estimate. The objective is in the user's units.
+    """
+
+    subspace: Subspace
+    n: int
+    h: int
+    raw: Ellipsoid
+    final: Ellipsoid
+    objective: float
+    initial: Ellipsoid | None = None
+    notes: tuple[str, ...] = ()
+
+    def distances(self, X: Floats, ellipsoid: Ellipsoid | None = None) -> Floats:
+        """Squared distances, by default from the final fit. Off a hyperplane they are infinite."""
+        Z, inside = self.subspace.coordinates(X)
+        squared = (ellipsoid or self.final).distances(Z) if Z.shape[1] else np.zeros(len(X))
+        squared[~inside] = inf
+        return squared
+
+
+def estimate(X: Floats, alpha: float, tuning: Tuning | None, seed: int) -> Estimate:
+    """The reweighted MCD or, with `tuning`, the MM-estimate.
+
+    Where the rows that decide it lie in a hyperplane, the estimate is that of the rows on the
+    hyperplane, in one dimension fewer. It is the limit as their distance from it goes to zero.
+    """
+    subspace, objective = Subspace.of(X), inf
+    while True:
+        Z, inside = subspace.coordinates(X)
+        Z = Z if inside.all() else take_rows(Z, np.flatnonzero(inside))
+        n, p = Z.shape
+        h = min(subset_size(len(X), p, alpha), n)
+        if not p:
+            point = Ellipsoid(np.empty(0), np.empty((0, 0)))
+            return Estimate(subspace, n, h, point, point, objective if tuning is None else 0.0)
+        fit = _reweighted_mcd(subspace, Z, h, alpha, seed)
+        objective = fit.objective if objective == inf else objective
+        if tuning is not None and fit.final.normal is None:
+            initial, final = mm_estimate(Z, fit.final, tuning)
+            fit = replace(fit, initial=initial, final=final)
+        if fit.final.normal is None:
+            break
+        subspace = subspace.within(fit.final.normal, fit.final.centre)
+    if fit.initial is not None:
+        objective = (
+            0.0 if subspace.planes else exp(_log_determinant(fit.initial, subspace) / (2 * p))
+        )
+    return replace(fit, objective=objective)
+
+
+def _reweighted_mcd(subspace: Subspace, Z: Floats, h: int, alpha: float, seed: int) -> Estimate:
+    """As R's ``covMcd`` defines it. A flat raw estimate is also the final one."""
+    n, p = Z.shape
+    ties = np.abs(Z.T) < FLAT
+    tied = ties[np.count_nonzero(ties, axis=1).argmax()]
+    subset, notes = (1.0 * tied, ()) if tied.sum() >= h else best_subset(Z, h, seed)
+    raw = Ellipsoid.of(Z, subset)
+    if raw.normal is not None:
+        return Estimate(subspace, n, h, raw, raw, -inf)
+    objective = _log_determinant(raw, subspace)
+    # With one column, R divides the raw sum of squares by h.
+    factor = consistency_factor(p, h / n) * (1 - (p == 1) / h)
+    raw = raw.times(factor * small_sample_factor(n, p, alpha, reweighted=False))
+    kept = raw.distances(Z) < chi_square_quantile(p, KEPT_LEVEL)
+    factor = consistency_factor(p, KEPT_LEVEL) * small_sample_factor(n, p, alpha, reweighted=True)
+    final = Ellipsoid.of(Z, kept.astype(float)).times(1.0 if kept.all() else factor)
+    return Estimate(subspace, n, h, raw, final, objective, notes=notes)
+
+
+def _log_determinant(ellipsoid: Ellipsoid, subspace: Subspace) -> float:
+    """That of the scatter in the user's units."""
+    return ellipsoid.log_determinant + 2 * float(np.log(subspace.spread[subspace.free]).sum())

@@ -1,0 +1,123 @@
+"""S- and MM-estimates of location and scatter (Davies 1987; Tatsuoka and Tyler 2000).
+
+With the scatter written ``s^2 G``, where ``det G = 1``, the S-estimate has the least s for which
+the mean of ``chi(d_G / s)`` is the breakdown point. The MM-estimate keeps that s, and minimises the
+mean of a wider chi. Both losses are bisquares.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from math import exp, inf, sqrt
+
+import numpy as np
+from numpy.polynomial.polynomial import polypow
+from scipy.optimize import brentq
+from scipy.special import chdtr
+
+from pyrobcens.core.arrays import EPS, Floats
+from pyrobcens.core.losses.families import Bisquare
+from pyrobcens.core.newton import Step, solve
+from pyrobcens.core.scales import m_scale
+from pyrobcens.errors import ConvergenceError
+from pyrobcens.search.mcd.ellipsoid import Ellipsoid
+
+# Reweighting takes a few dozen steps, or thousands when half of the rows are nearly on a plane.
+_MAX_STEPS = 20_000
+# Every tuning constant lies between these multiples of the root of p.
+_BRACKET = (0.3, 1e6)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The S step's breakdown point, and the M step's efficiency for the shape of normal rows."""
+
+    breakdown: float
+    efficiency: float
+
+    def losses(self, p: int) -> tuple[Bisquare, Bisquare]:
+        """Those of both steps. In many columns the first is the more efficient, and serves both."""
+        first, second = _constants(p, self.breakdown, self.efficiency)
+        return Bisquare(first), Bisquare(second)
+
+
+def mm_estimate(Z: Floats, start: Ellipsoid, tuning: Tuning) -> tuple[Ellipsoid, Ellipsoid]:
+    """The S- and MM-estimates that reweighting leads to. A flat one ends the iteration.
+
+    There is no search: the least s of all often belongs to a fit that takes in a cluster.
+    """
+    first, second = tuning.losses(Z.shape[1])
+    initial = _solved(_Reweighting.at(Z, start, first, tuning.breakdown))
+    if initial.normal is not None or second == first:
+        return initial, initial
+    return initial, _solved(_Reweighting.at(Z, initial, second, None))
+
+
+def _solved(start: _Reweighting) -> Ellipsoid:
+    solution = solve(start, max_steps=_MAX_STEPS, dampings=(0.0,), stop=lambda at: at.is_flat)
+    if solution.step is None and not solution.point.is_flat:
+        raise ConvergenceError(
+            "The MM-estimate did not converge, as happens when about half of the rows are nearly "
+            "on a hyperplane. Use a lower `breakdown`, or method='mcd'."
+        )
+    last = solution.step.take() if solution.step else solution.point
+    assert last is not None
+    return last.ellipsoid
+
+
+@dataclass(frozen=True)
+class _Reweighting:
+    """A fit and its distances. With a `breakdown` its scale is solved for, and otherwise held."""
+
+    Z: Floats
+    ellipsoid: Ellipsoid
+    distances: Floats
+    loss: Bisquare
+    breakdown: float | None
+
+    @staticmethod
+    def at(Z: Floats, fit: Ellipsoid, loss: Bisquare, breakdown: float | None) -> _Reweighting:
+        distances = np.sqrt(fit.distances(Z)) if fit.normal is None else np.empty(0)
+        if breakdown and len(distances):
+            scale = float(m_scale(distances, loss, breakdown, start=1.0))
+            fit, distances = fit.times(scale**2), distances / (scale or 1.0)
+        return _Reweighting(Z, fit, distances, loss, breakdown)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.ellipsoid.normal is not None
+
+    def step(self, _: float, /) -> Step[_Reweighting]:
+        """To the weighted mean and covariance, at the present determinant."""
+        old, weights = self.ellipsoid, self.loss.weight(self.distances)
+        new, size, p = Ellipsoid.of(self.Z, weights / weights.mean()), inf, len(old.centre)
+        if new.normal is None:
+            new = new.times(exp((old.log_determinant - new.log_determinant) / p))
+            signs = np.sign(new.root.diagonal() * old.root.diagonal())[:, None]
+            moves = np.vstack([new.centre - old.centre, signs * new.root - old.root])
+            size = float(np.abs(np.linalg.solve(old.root.T, moves.T)).max())
+        return Step(
+            new.centre,
+            size,
+            lambda: self.at(self.Z, new, self.loss, self.breakdown),
+            noise=EPS / np.abs(old.root.diagonal()).min(),
+        )
+
+
+@cache
+def _constants(p: int, breakdown: float, efficiency: float) -> tuple[float, float]:
+    def mean(c: float, power: int, moment: int) -> float:
+        """``E[(1 - d^2 / c^2)^power d^(2 moment); d < c]`` for normal rows."""
+        orders = moment + np.arange(power + 1)
+        moments = np.cumprod([1, *(p + 2.0 * np.arange(orders[-1]))])[orders]
+        return float(polypow([1, -1 / c**2], power) @ (moments * chdtr(p + 2 * orders, c**2)))
+
+    def shape_efficiency(c: float) -> float:
+        return mean(c, 2, 2) ** 2 / (p * (p + 2) * mean(c, 4, 2))
+
+    low, high = (end * sqrt(p) for end in _BRACKET)
+    first = brentq(lambda c: 1 - mean(c, 3, 0) - breakdown, low, high, xtol=EPS)
+    if shape_efficiency(first) >= efficiency:
+        return first, first
+    return first, brentq(lambda c: shape_efficiency(c) - efficiency, first, high, xtol=EPS)
