@@ -28,6 +28,7 @@ from pyrobcens.models.glm.robust_glm import robust_glm
 from pyrobcens.models.high_breakdown.s import s
 from pyrobcens.models.m.gm import gm
 from pyrobcens.models.m.rreg import rreg
+from pyrobcens.models.multivariate.robust_covariance import robust_covariance
 from pyrobcens.models.quantile.clad import clad
 from pyrobcens.models.quantile.lav import lav
 from pyrobcens.models.robust_tobit.robust_tobit import robust_tobit
@@ -75,6 +76,7 @@ __all__ = [
     "m",
     "mm",
     "ols",
+    "robust_covariance",
     "robust_glm",
     "robust_tobit",
     "rreg",

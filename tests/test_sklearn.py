@@ -14,7 +14,7 @@ from pyrobcens import sklearn as regressors
 from pyrobcens.sklearn import LTSRegressor, MMRegressor, MRegressor, TobitRegressor
 from pyrobcens.sklearn.censored import LimitedRegressor
 
-EVERY = [getattr(regressors, name) for name in regressors.__all__]
+EVERY = [getattr(regressors, name) for name in regressors.__all__ if name.endswith("Regressor")]
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,11 @@ import numpy as np
 
 from pyrobcens import __version__
 from pyrobcens.auditing.judgement import Judge
-from pyrobcens.auditing.reference import NoReference, common_data, reference_for
+from pyrobcens.auditing.reference import NoReference, OtherEstimate, common_data, reference_for
 from pyrobcens.auditing.report import AuditReport
 from pyrobcens.auditing.tolerances import TOLERANCES
 from pyrobcens.auditing.verdicts import Check, Verdict
+from pyrobcens.core.arrays import Floats
 from pyrobcens.errors import DataError
 from pyrobcens.results.base import Results
 from reference_r.bridge import RProcessError
@@ -26,7 +27,7 @@ _PYTHON_VERSIONS = {
 }
 
 
-def audit(fit: Results, *, timeout: float | None = 600) -> AuditReport:
+def audit(fit: Results | OtherEstimate, *, timeout: float | None = 600) -> AuditReport:
     """Redo a fit in R, on the same rows and with the same options, and compare the two.
 
     Parameters
@@ -55,7 +56,7 @@ def audit(fit: Results, *, timeout: float | None = 600) -> AuditReport:
     >>> rc.audit(fit).headline  # doctest: +SKIP
     'Audit of mm passed (agrees): robustbase::lmrob gives the same answer.'
     """
-    if not isinstance(fit, Results):
+    if not isinstance(fit, Results | OtherEstimate):
         raise DataError(f"audit takes the result of an estimator, not a {type(fit).__name__}.")
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < TIMEOUT_MAX):
         raise DataError(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
@@ -86,16 +87,21 @@ def audit(fit: Results, *, timeout: float | None = 600) -> AuditReport:
     )
 
 
-def _hash(fit: Results) -> str:
+def _hash(fit: Results | OtherEstimate) -> str:
     """A fingerprint of the numbers that were fitted. Names and the estimator play no part."""
+    arrays = _regression_data(fit) if isinstance(fit, Results) else fit._audited_data()
+    digest = hashlib.sha256()
+    for name, values in arrays.items():
+        digest.update(f"{name}{values.shape}".encode())
+        digest.update(np.asarray(values, "<f8").tobytes(order="F"))
+    return digest.hexdigest()
+
+
+def _regression_data(fit: Results) -> dict[str, Floats]:
     design = fit.design
     arrays = common_data(fit)
     if design.censoring is not None:
         arrays |= {"lower": design.censoring.lower, "upper": design.censoring.upper}
     if design.scale_model is not None:
         arrays["S"] = design.scale_model.X
-    digest = hashlib.sha256()
-    for name, values in arrays.items():
-        digest.update(f"{name}{values.shape}".encode())
-        digest.update(np.asarray(values, "<f8").tobytes(order="F"))
-    return digest.hexdigest()
+    return arrays

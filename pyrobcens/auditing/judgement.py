@@ -42,7 +42,7 @@ class Judge:
         plain = self._run(f"{self.reference.fit}(d, o)")
         if self._settles(plain) or plain.ended_r:
             return plain
-        rescaled = self._run(f"rescaled({self.reference.fit}, d, o)")
+        rescaled = self._run(f"{self.reference.rescaling}({self.reference.fit}, d, o)")
         cured = plain.failure and not rescaled.failure
         better = self._beats_ours(rescaled) and rescaled.objective < plain.objective
         if self._settles(rescaled) or cured or (better and "refused" not in rescaled.answer):
@@ -97,7 +97,8 @@ class Judge:
         ranked = self.reference.objective and own.has_estimates
         proof = [replace(self._reached(own), verdict=verdict)] if ranked else []
         if self.reference.restart:
-            run = self._run(f"rescaled({self.reference.restart}, d, o, ours)", restarted=True)
+            call = f"{self.reference.rescaling}({self.reference.restart}, d, o, ours)"
+            run = self._run(call, restarted=True)
             if not run.failure:
                 self.notes.append(
                     "R was then started from our answer. The column 'restart' shows that fit, and "
@@ -126,7 +127,7 @@ class Judge:
         return reached.verdict != Verdict.AGREES and not reached.ours < reached.r
 
     def _comparison(self, run: Run) -> AnswerComparison:
-        return AnswerComparison(self.reference, run.answer)
+        return (self.reference.comparison or AnswerComparison)(self.reference, run.answer)
 
     def _checks(self, run: Run) -> list[Check]:
         objectives = [*self._reported(run), self._reached(run)] if self.reference.objective else []

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -62,6 +62,10 @@ class Reference:
     # Whether the asymptotic figures are a refit's, because the fit shows corrected ones.
     refitted: bool = False
     notes: tuple[str, ...] = ()
+    # For an estimate that is no regression: the adapter that centres and rescales its data, and
+    # the subclass of `AnswerComparison` that knows its quantities.
+    rescaling: str = "rescaled"
+    comparison: type[Any] | None = None
     # Quantities of ours that R has no way to compute, with the reason.
     unchecked: Mapping[str, str] = field(default_factory=dict)
 
@@ -71,11 +75,25 @@ class Reference:
         return bool(self.options["exact"])
 
 
-def reference_for(fit: Results) -> Reference:
+@runtime_checkable
+class OtherEstimate(Protocol):
+    """An estimate that is no regression, and describes its own audit."""
+
+    @property
+    def estimator(self) -> str: ...
+
+    def _reference(self) -> Reference: ...
+
+    def _audited_data(self) -> dict[str, Floats]: ...
+
+
+def reference_for(fit: Results | OtherEstimate) -> Reference:
     """Ask the `REFERENCES` of the module ``reference`` in the folder of the fit's family.
 
     Raises `NoReference` if R has nothing to compare the fit with.
     """
+    if not isinstance(fit, Results):
+        return fit._reference()
     family = type(fit).__module__.rpartition(".")[0]
     describe = import_module(f"{family}.reference").REFERENCES[fit.estimator]
     reference: Reference = describe(fit)

@@ -77,7 +77,7 @@ def _data_table(reference: Reference) -> pd.DataFrame:
 def _answer_table(reference: Reference) -> pd.DataFrame:
     records = []
     for quantity, values in reference.ours.items():
-        if quantity in ("cov", "corrected_cov", "weights"):
+        if quantity in ("cov", "corrected_cov", "weights", "scatter", "distances", "row_p"):
             continue
         names = reference.scale_names if "scale" in quantity else reference.names
         terms = [_FORMULA_START.sub("'", name) for name in names] if np.ndim(values) else [""]

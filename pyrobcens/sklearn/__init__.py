@@ -16,6 +16,7 @@ from pyrobcens.sklearn.censored import (
     TobitRegressor,
     TruncregRegressor,
 )
+from pyrobcens.sklearn.covariance import RobustCovariance
 from pyrobcens.sklearn.linear import (
     GMRegressor,
     LAVRegressor,
@@ -37,6 +38,7 @@ __all__ = [
     "MMRegressor",
     "MRegressor",
     "OLSRegressor",
+    "RobustCovariance",
     "RobustTobitRegressor",
     "RregRegressor",
     "SRegressor",
