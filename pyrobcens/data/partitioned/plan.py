@@ -82,7 +82,9 @@ class Plan:
             f"{left_side(formula)} ~ 1",
             response,
             tuple(ways),
-            Sketcher(factors, response, list(dict.fromkeys([*text(response), *flags]))),
+            Sketcher(
+                factors, response, list(dict.fromkeys([*text(response), *flags])), data.npartitions
+            ),
         )
 
 

@@ -14,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints
 from pyrobcens.core.subsampling import ROWS_PER_LEVEL
 from pyrobcens.data.size import MAX_COLUMNS
 
 # The uniform sample has at most so many rows, and about so many cells once its factors are coded.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 2_000_000
+# The sample has its full size unless some partition has over so many times its share of the rows.
+_UNEVEN = 3
 
 
 class Sketch(NamedTuple):
@@ -55,13 +57,16 @@ class Sketcher:
     factors: list[object]
     responses: list[object]
     wordings: list[object]
+    partitions: int
 
     def of(self, part: pd.DataFrame, number: int) -> Sketch:
-        return self._thinned(Sketch(part, np.random.default_rng(number).random(len(part)), 1.0))
+        keys = np.random.default_rng(number).random(len(part))
+        due = _UNEVEN * _SAMPLE_ROWS // self.partitions
+        return self._thinned(Sketch(part, keys, 1.0), min(max(due, BLOCK_ROWS), _SAMPLE_ROWS))
 
     def merged(self, first: Sketch, second: Sketch) -> Sketch:
         rows, keys = joined(first.rows, second.rows), np.append(first.keys, second.keys)
-        return self._thinned(Sketch(rows, keys, min(first.share, second.share)))
+        return self._thinned(Sketch(rows, keys, min(first.share, second.share)), _SAMPLE_ROWS)
 
     def response_witnesses(self, rows: pd.DataFrame) -> Bools:
         """Rows that show each way in which the response is written, and its extremes in each."""
@@ -74,7 +79,7 @@ class Sketcher:
         found[_extremes(rows[self.responses])] = True
         return found
 
-    def _thinned(self, sketch: Sketch) -> Sketch:
+    def _thinned(self, sketch: Sketch, most: int) -> Sketch:
         rows, keys, share = sketch
         # Witnesses are sought among the rows without a blank, which the fit is sure to use.
         blank = [column.isna().to_numpy() for _, column in rows.items() if column.hasnans]
@@ -86,7 +91,7 @@ class Sketcher:
             codes = _levels(ranked[label])
             witnesses |= first_of_each(codes, ROWS_PER_LEVEL)
             width += codes.max()
-        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)
+        size = min(most, _SAMPLE_CELLS // width)
         share = min(share, np.partition(keys, size)[size]) if len(keys) > size else share
         kept = keys < share
         kept[order] |= witnesses
@@ -127,10 +132,9 @@ def _numbers(rows: pd.DataFrame) -> Iterator[Floats]:
 
 
 def _extremes(rows: pd.DataFrame) -> list[int]:
-    found: list[int] = []
-    for values in _numbers(rows):
-        if np.isnan(values[least := values.argmin()]):
-            values = np.where(np.isnan(values), values[np.isnan(values).argmin()], values)
-            least = values.argmin()
-        found += [int(least), int(values.argmax())]
-    return found
+    """The positions of each number's least and greatest value."""
+    return [
+        int((values == extreme.reduce(values)).argmax())
+        for values in _numbers(rows)
+        for extreme in (np.fmin, np.fmax)
+    ]
