@@ -19,12 +19,15 @@ from pyrobcens.plots.diagnostics import (
     residuals,
     robustness_weights,
 )
+from pyrobcens.plots.multivariate import covariance_panel, distances, tolerance_ellipses
 from pyrobcens.plots.overview import panel
 from pyrobcens.plots.quantiles import qq
 from pyrobcens.plots.tuning import efficiency_path, psi, rho
 
 __all__ = [
     "censored_means",
+    "covariance_panel",
+    "distances",
     "efficiency_path",
     "lines",
     "outlier_classes",
@@ -36,4 +39,5 @@ __all__ = [
     "residuals",
     "rho",
     "robustness_weights",
+    "tolerance_ellipses",
 ]
