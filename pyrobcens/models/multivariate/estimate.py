@@ -8,8 +8,11 @@ from math import exp, inf
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, take_rows
+from pyrobcens.core.messages import quoted
+from pyrobcens.errors import NoEstimateError
 from pyrobcens.models.multivariate.mm import Tuning, mm_estimate
 from pyrobcens.models.multivariate.subspace import Subspace
+from pyrobcens.models.multivariate.variables import Variables
 from pyrobcens.search.mcd.ellipsoid import FLAT, Ellipsoid
 from pyrobcens.search.mcd.factors import (
     KEPT_LEVEL,
@@ -46,12 +49,13 @@ class Estimate:
         return squared
 
 
-def estimate(X: Floats, alpha: float, tuning: Tuning | None, seed: int) -> Estimate:
+def estimate(variables: Variables, alpha: float, tuning: Tuning | None, seed: int) -> Estimate:
     """The reweighted MCD or, with `tuning`, the MM-estimate.
 
     Where the rows that decide it lie in a hyperplane, the estimate is that of the rows on the
     hyperplane, in one dimension fewer. It is the limit as their distance from it goes to zero.
     """
+    X = variables.written_out()
     subspace, objective = Subspace.of(X), inf
     while True:
         Z, inside = subspace.coordinates(X)
@@ -61,11 +65,16 @@ def estimate(X: Floats, alpha: float, tuning: Tuning | None, seed: int) -> Estim
         if not p:
             point = Ellipsoid(np.empty(0), np.empty((0, 0)))
             return Estimate(subspace, n, h, point, point, objective if tuning is None else 0.0)
+        ties = np.count_nonzero(np.abs(Z) < FLAT, axis=0)
+        if ties.max() >= h:
+            subspace, objective = subspace.within(np.eye(p)[ties.argmax()], np.zeros(p)), -inf
+            continue
         fit = _reweighted_mcd(subspace, Z, h, alpha, seed)
         objective = fit.objective if objective == inf else objective
+        _require_bulk(fit, variables)
         if tuning is not None and fit.final.normal is None:
-            initial, final = mm_estimate(Z, fit.final, tuning)
-            fit = replace(fit, initial=initial, final=final)
+            initial, final = mm_estimate(Z, fit.final, tuning.among(n / len(X)))
+            _require_bulk(fit := replace(fit, initial=initial, final=final), variables)
         if fit.final.normal is None:
             break
         subspace = subspace.within(fit.final.normal, fit.final.centre)
@@ -77,13 +86,11 @@ def estimate(X: Floats, alpha: float, tuning: Tuning | None, seed: int) -> Estim
 
 
 def _reweighted_mcd(subspace: Subspace, Z: Floats, h: int, alpha: float, seed: int) -> Estimate:
-    """As R's ``covMcd`` defines it. A flat raw estimate is also the final one."""
+    """As R's ``covMcd`` defines it. A degenerate raw estimate is also the final one."""
     n, p = Z.shape
-    ties = np.abs(Z.T) < FLAT
-    tied = ties[np.count_nonzero(ties, axis=1).argmax()]
-    subset, notes = (1.0 * tied, ()) if tied.sum() >= h else best_subset(Z, h, seed)
+    subset, notes = best_subset(Z, h, seed)
     raw = Ellipsoid.of(Z, subset)
-    if raw.normal is not None:
+    if raw.normal is not None or raw.stretched.any():
         return Estimate(subspace, n, h, raw, raw, -inf)
     objective = _log_determinant(raw, subspace)
     # With one column, R divides the raw sum of squares by h.
@@ -93,6 +100,15 @@ def _reweighted_mcd(subspace: Subspace, Z: Floats, h: int, alpha: float, seed: i
     factor = consistency_factor(p, KEPT_LEVEL) * small_sample_factor(n, p, alpha, reweighted=True)
     final = Ellipsoid.of(Z, kept.astype(float)).times(1.0 if kept.all() else factor)
     return Estimate(subspace, n, h, raw, final, objective, notes=notes)
+
+
+def _require_bulk(fit: Estimate, variables: Variables) -> None:
+    if (columns := np.array(fit.subspace.free)[fit.final.stretched]).size:
+        raise NoEstimateError(
+            "The estimate has broken down: too many rows are over a million times further out than "
+            f"is usual in {quoted(variables.names[j] for j in columns)}. If those are codes for "
+            "missing values, set them to NaN."
+        )
 
 
 def _log_determinant(ellipsoid: Ellipsoid, subspace: Subspace) -> float:

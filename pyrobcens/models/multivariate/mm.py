@@ -23,8 +23,10 @@ from pyrobcens.core.scales import m_scale
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.search.mcd.ellipsoid import Ellipsoid
 
+#: Below this a fit resists next to nothing.
+LEAST_BREAKDOWN = 0.001
 # Reweighting takes a few dozen steps, or thousands when half of the rows are nearly on a plane.
-_MAX_STEPS = 20_000
+_MAX_STEPS = 5000
 # Every tuning constant lies between these multiples of the root of p.
 _BRACKET = (0.3, 1e6)
 
@@ -41,25 +43,34 @@ class Tuning:
         first, second = _constants(p, self.breakdown, self.efficiency)
         return Bisquare(first), Bisquare(second)
 
+    def among(self, share: float) -> Tuning:
+        """The tuning that keeps as many rows when only this `share` of them is left."""
+        breakdown = self.breakdown - (1 - self.breakdown) * (1 / share - 1)
+        return Tuning(max(breakdown, LEAST_BREAKDOWN), self.efficiency)
+
 
 def mm_estimate(Z: Floats, start: Ellipsoid, tuning: Tuning) -> tuple[Ellipsoid, Ellipsoid]:
-    """The S- and MM-estimates that reweighting leads to. A flat one ends the iteration.
+    """The S- and MM-estimates that reweighting leads to. A degenerate one ends the iteration.
 
     There is no search: the least s of all often belongs to a fit that takes in a cluster.
     """
     first, second = tuning.losses(Z.shape[1])
     initial = _solved(_Reweighting.at(Z, start, first, tuning.breakdown))
-    if initial.normal is not None or second == first:
+    if _is_degenerate(initial) or second == first:
         return initial, initial
     return initial, _solved(_Reweighting.at(Z, initial, second, None))
 
 
+def _is_degenerate(fit: Ellipsoid) -> bool:
+    return fit.normal is not None or bool(fit.stretched.any())
+
+
 def _solved(start: _Reweighting) -> Ellipsoid:
-    solution = solve(start, max_steps=_MAX_STEPS, dampings=(0.0,), stop=lambda at: at.is_flat)
-    if solution.step is None and not solution.point.is_flat:
+    solution = solve(start, max_steps=_MAX_STEPS, dampings=(0.0,), stop=lambda at: at.is_degenerate)
+    if solution.step is None and not solution.point.is_degenerate:
         raise ConvergenceError(
-            "The MM-estimate did not converge, as happens when about half of the rows are nearly "
-            "on a hyperplane. Use a lower `breakdown`, or method='mcd'."
+            "The MM-estimate did not converge, as happens when about half of the rows are outliers "
+            "or nearly on a hyperplane. Use method='mcd'."
         )
     last = solution.step.take() if solution.step else solution.point
     assert last is not None
@@ -85,8 +96,8 @@ class _Reweighting:
         return _Reweighting(Z, fit, distances, loss, breakdown)
 
     @property
-    def is_flat(self) -> bool:
-        return self.ellipsoid.normal is not None
+    def is_degenerate(self) -> bool:
+        return _is_degenerate(self.ellipsoid)
 
     def step(self, _: float, /) -> Step[_Reweighting]:
         """To the weighted mean and covariance, at the present determinant."""

@@ -8,13 +8,13 @@ from pyrobcens.data.build import RowOptions
 from pyrobcens.data.table import PerRow
 from pyrobcens.errors import DataError, ExactFitWarning, SearchWarning, TooFewRowsError, warn
 from pyrobcens.models.multivariate.estimate import estimate
-from pyrobcens.models.multivariate.mm import Tuning
+from pyrobcens.models.multivariate.mm import LEAST_BREAKDOWN, Tuning
 from pyrobcens.models.multivariate.results import CovarianceResults
 from pyrobcens.models.multivariate.variables import read_variables
 
 _EFFICIENCY = 0.95
-# Below the first a fit resists next to nothing, and beyond the second it is the classical one.
-_LEAST_BREAKDOWN, _MOST_EFFICIENCY = 0.001, 0.9999
+# Beyond this a fit is the classical one.
+_MOST_EFFICIENCY = 0.9999
 
 
 @one_blas_thread
@@ -66,7 +66,7 @@ def robust_covariance(
     """
     one_of("method", method, ("mcd", "mm"))
     if breakdown != 0.5:
-        between("breakdown", breakdown, _LEAST_BREAKDOWN, 0.5)
+        between("breakdown", breakdown, LEAST_BREAKDOWN, 0.5)
     tuning = None
     if method == "mm":
         efficiency = _EFFICIENCY if efficiency is None else efficiency
@@ -91,7 +91,7 @@ def robust_covariance(
             "small_sample": small_sample,
         },
         _variables=variables,
-        _estimate=estimate(variables.written_out(), 1 - float(breakdown), tuning, seed),
+        _estimate=estimate(variables, 1 - float(breakdown), tuning, seed),
     )
     for note in fit._plane_notes():
         warn(note, ExactFitWarning)

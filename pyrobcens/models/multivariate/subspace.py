@@ -61,11 +61,10 @@ class Subspace:
         return (Z.T[self.free].T if self.planes else Z), inside
 
     def within(self, normal: Floats, point: Floats) -> Subspace:
-        """With one more hyperplane in the free columns, which determines the last it involves."""
+        """With a hyperplane through a point of the free columns, as `Ellipsoid.normal` gives."""
         slopes, last = np.zeros(len(self.centre)), np.flatnonzero(normal)[-1]
-        slopes[self.free] = -normal / normal[last]
+        slopes[self.free] = -normal
         slopes[self.free[last]] = 0.0
-        slopes[np.abs(slopes) < FLAT] = 0.0
         plane = Hyperplane(self.free[last], slopes, float(point[last] - slopes[self.free] @ point))
         return replace(self, planes=(*self.planes, plane))
 

@@ -12,7 +12,7 @@ from math import sqrt
 import numpy as np
 from scipy.linalg import lapack
 
-from pyrobcens.core.arrays import Floats, blocks
+from pyrobcens.core.arrays import Bools, Floats, blocks
 from pyrobcens.core.linalg import triangular_factor
 
 #: In spreads. Rows that are no thicker lie in a hyperplane, but for single-precision rounding.
@@ -59,15 +59,22 @@ class Ellipsoid:
     def log_determinant(self) -> float:
         return 2 * float(np.log(np.abs(self.root.diagonal())).sum())
 
+    @property
+    def stretched(self) -> Bools:
+        """The columns in which the rows lie so far apart that the scatter has lost its digits."""
+        return np.linalg.norm(self.root, axis=0) * FLAT > 1
+
     @cached_property
     def normal(self) -> Floats | None:
-        """The unit vector across the hyperplane that holds the rows, if there is one.
+        """A vector across the hyperplane that holds the rows, if there is one.
 
-        It relates the first column that has no variation of its own to the columns before it.
+        It relates the first column that has no variation of its own, and whose entry is 1, to
+        those of the columns before it that matter.
         """
         flat = np.flatnonzero(np.abs(self.root.diagonal()) < FLAT)
         if not len(flat):
             return None
         j, normal = flat[0], np.zeros(len(self.root))
         normal[:j], normal[j] = -np.linalg.solve(self.root[:j, :j], self.root[:j, j]), 1.0
-        return normal / np.linalg.norm(normal)
+        normal[:j] *= np.abs(normal[:j]) * np.linalg.norm(self.root[:, :j], axis=0) > FLAT
+        return normal

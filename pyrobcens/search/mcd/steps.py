@@ -14,6 +14,7 @@ import numpy as np
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.progress import Progress
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import median
 from pyrobcens.search.batch import Batch, better_of, order_statistic, ridged
 from pyrobcens.search.candidates import SCREENING_STEPS, Candidates, Effort
 from pyrobcens.search.stage import Stage, nearest_earlier
@@ -101,7 +102,7 @@ class Concentration:
         scatters = bounded @ bounded.swapaxes(1, 2)
         np.einsum("kjj->kj", scatters)[:] *= 1 + _TILT * np.arange(len(Z))
         rotated = np.linalg.eigh(scatters)[1].swapaxes(1, 2) @ Z
-        rotated -= np.median(rotated, axis=2, keepdims=True)
+        rotated -= median(rotated)[..., None]
         rotated /= order_statistic(np.abs(rotated), middle)[..., None] + _TIE
         return self.halves(np.vstack([squares, np.einsum("kjn,kjn->kn", rotated, rotated)]))
 
