@@ -108,7 +108,7 @@ restart_random_intercept <- function(d, o, ours) {
     size <- sqrt(sum(step * colSums(here$scores)) / sum(weights_of(d)))
     if (size < 1e-12 || (size < 1e-7 && size > last_size / 2)) break
     # A step may change neither scale by much, since the grid grows with their ratio.
-    step <- step / max(1, abs(step[-(1:p)]) / c(if (free) 1, abs(theta[length(theta)]) + sigma_of(theta)))
+    step <- step / max(1, abs(step[-(1:p)]) / c(if (free) 1, 0.7 * (abs(theta[length(theta)]) + sigma_of(theta))))
     while (!isTRUE((there <- at(theta + step))$loglik >= here$loglik) && size > 1e-5) step <- step / 2
     theta <- theta + step
     here <- there

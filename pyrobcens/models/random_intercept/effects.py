@@ -205,7 +205,7 @@ class UnitEffects(LikelihoodResults):
     @property
     def _scale_gradients(self) -> Floats:
         """Those of the logarithms of sigma and of the total scale, as rows."""
-        gradients = np.eye(len(self._inverse_information))[-2:]
+        gradients = np.eye(len(self._jacobian))[-2:]
         gradients[0] *= self.family.scale is None
         return gradients
 
