@@ -84,7 +84,7 @@ class DummyMatrix(Matrix):
         return fitted
 
     def cross(self, values: Floats) -> Floats:
-        return self._joined((self._by_level @ values.T).T, values @ self.dense)
+        return self.joined((self._by_level @ values.T).T, values @ self.dense)
 
     def gram(self, weights: Floats | None = None) -> Floats:
         diagonal, border, corner = self._blocks(
@@ -111,24 +111,22 @@ class DummyMatrix(Matrix):
             return None
 
         def solve(b: Floats) -> Floats:
-            slopes = rest(b[self.other] - b[self.dummies] @ means)
-            return self._joined(b[self.dummies] / diagonal - means @ slopes, slopes)
+            slopes = rest((b[..., self.other] - b[..., self.dummies] @ means).T).T
+            return self.joined(b[..., self.dummies] / diagonal - slopes @ means.T, slopes)
 
         return solve
 
     def pivot_rows(self, scales: Floats) -> Ints:
-        keys = self._largest_of_levels(np.arange(len(scales)), np.abs(self.loadings) * scales)
-        within, _ = self._within(np.arange(len(scales)), keys)
+        keys = self.keys(np.arange(len(scales)), scales)
+        within, _ = self.within(np.arange(len(scales)), keys)
         return np.append(keys, pivot_rows(within * scales[:, None]))
 
     def inverse(self, rows: Ints) -> Floats | None:
         """One row of each level gives that level's coefficient, and the others the rest."""
-        sizes = np.abs(self.loadings[rows])
-        at = self._largest_of_levels(rows, sizes)
-        if len(at) < len(self.dummies) or not sizes[at].all():
+        if ((at := self.keys(rows)) < 0).any():
             return None
         keys, rest = rows[at], np.delete(np.arange(len(rows)), at)
-        within, shares = self._within(rows[rest], keys)
+        within, shares = self.within(rows[rest], keys)
         if (small := inverse(within)) is None:
             return None
         slopes = np.zeros((len(rest), len(rows)))
@@ -150,27 +148,42 @@ class DummyMatrix(Matrix):
         codes, loadings = self.codes[index], self.loadings[index]
         return DummyMatrix(X, self.dummies, self.other, dense, codes, loadings)
 
-    def _blocks(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Those of ``X'WX``: the dummies' diagonal, their border with the others, and the rest."""
-        by_level = self._by_level
-        border = by_level @ (self.dense * weights[:, None])
-        return by_level @ (weights * self.loadings), border, gram(self.dense, weights)
+    def keys(self, rows: Ints, scales: Floats | float = 1.0) -> Ints:
+        """For each level, where among these rows its scaled loading is largest; -1 if nowhere."""
+        sizes, keys = np.abs(self.loadings[rows]) * scales, np.full(len(self.dummies), -1)
+        order = np.argsort(sizes)[len(rows) - np.count_nonzero(sizes) :]
+        keys[self.codes[rows[order]]] = order
+        return keys
 
-    def _joined(self, of_dummies: Floats, of_others: Floats) -> Floats:
+    def within(self, rows: Ints, keys: Ints) -> tuple[Floats, Floats]:
+        """The other columns, less the share of its level's key row that cancels a row's dummy."""
+        own, loadings = keys[self.codes[rows]], self.loadings[rows]
+        shares = np.divide(
+            loadings, self.loadings[own], out=np.zeros(len(rows)), where=loadings != 0
+        )
+        return self.dense[rows] - shares[:, None] * self.dense[own], shares
+
+    def level_blocks(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The dummies' diagonal of ``X'WX``, and its border, for each of a batch of weights."""
+        sums = (self._level_products @ weights.T).T
+        sums = sums.reshape(*weights.shape[:-1], len(self.dummies), -1)
+        return sums[..., 0], sums[..., 1:]
+
+    def _blocks(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        return *self.level_blocks(weights), gram(self.dense, weights)
+
+    def joined(self, of_dummies: Floats, of_others: Floats) -> Floats:
         result = np.empty((*of_others.shape[:-1], self.X.shape[1]))
         result[..., self.dummies], result[..., self.other] = of_dummies, of_others
         return result
 
-    def _largest_of_levels(self, rows: Ints, sizes: Floats) -> Ints:
-        """For each level that these rows have, the position among them of the largest size."""
-        order = np.lexsort((-sizes, self.codes[rows]))
-        return order[np.diff(self.codes[rows][order], prepend=-1) > 0]
-
-    def _within(self, rows: Ints, keys: Ints) -> tuple[Floats, Floats]:
-        """The other columns, less the share of its level's key row that cancels a row's dummy."""
-        own = keys[self.codes[rows]]
-        shares = self.loadings[rows] / self.loadings[own]
-        return self.dense[rows] - shares[:, None] * self.dense[own], shares
+    @cached_property
+    def _level_products(self) -> sparse.csc_array:
+        """Each dummy times itself and times each other column, as rows."""
+        products = np.column_stack([self.loadings, self.dense]) * self.loadings[:, None]
+        n, k = products.shape
+        entries = products.ravel(), (k * self.codes[:, None] + np.arange(k)).ravel()
+        return sparse.csc_array((*entries, k * np.arange(n + 1)), shape=(k * len(self.dummies), n))
 
     @cached_property
     def _by_level(self) -> sparse.csc_array:
