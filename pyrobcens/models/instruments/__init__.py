@@ -1,0 +1,1 @@
+"""Instrumental variables: two-stage least squares, Tobit, and robust regression."""

@@ -1,0 +1,196 @@
+"""Robust instrumental variables, by inverting a robust regression.
+
+Find the b at which the first stages' fitted values h have no part in the robust fit of ``y - x'b``
+on (w, h), as Chernozhukov and Hansen (2006) do for quantiles. With ``v = x - h``, that is the b at
+which the fit of ``y - v'b`` on (w, h) gives h the coefficients b. At that fixed point
+
+    sum psi((y - w'g - x'b) / s) (w, h) = 0.
+
+In the rows here X is (w, h), and b is conditioned: v carries the units of x's columns.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pyrobcens.core import newton
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.conditioning import ROUNDING, condition
+from pyrobcens.core.losses.families import BoundedLoss, Loss
+from pyrobcens.core.rows import ArrayRows
+from pyrobcens.errors import NoEstimateError
+from pyrobcens.models.high_breakdown.design_scale import design_adapted_estimate
+from pyrobcens.models.high_breakdown.s_equations import descend
+from pyrobcens.models.high_breakdown.s_solver import SFit, fit_s
+from pyrobcens.models.m.estimate import MEstimate, ScaleEquation
+from pyrobcens.models.m.m import m_estimate
+from pyrobcens.models.m.solver import fit_m
+
+#: The column of the rows that holds v.
+V = "first-stage residuals"
+# The start needs only so many rows, and so many more for each column.
+_START_ROWS, _START_ROWS_PER_COLUMN = 2000, 50
+_MAX_STEPS = 100
+# Each regression is solved to a tenth of this, in scales.
+_TOLERANCE = 1e-10
+# The root is sought again, at most so often, if a search at it lowers the S-scale by this share.
+_SEARCHES, _LOWER_SCALE = 3, 1e-9
+
+
+class Regression(NamedTuple):
+    """A robust fit, with the S fit behind it if there is one."""
+
+    estimate: MEstimate
+    initial: SFit | None = None
+
+
+class Method(Protocol):
+    def __call__(self, rows: ArrayRows, near: SFit | None = None) -> Regression:
+        """The estimator's fit. Given an S fit that is `near`, it makes no search."""
+
+
+@dataclass(frozen=True)
+class M:
+    loss: Loss
+    scale_rule: str
+    nobs: float
+
+    def __call__(self, rows: ArrayRows, near: SFit | None = None) -> Regression:
+        return Regression(m_estimate(rows, self.loss, self.scale_rule, self.nobs))
+
+
+@dataclass(frozen=True)
+class MM:
+    loss: BoundedLoss
+    initial_loss: BoundedLoss
+    breakdown: float
+    setting: str | None
+    seed: int
+
+    def __call__(self, rows: ArrayRows, near: SFit | None = None) -> Regression:
+        if near is None or near.scale == 0:
+            initial = fit_s(rows, self.initial_loss, self.breakdown, self.seed)
+        else:
+            target = ScaleEquation(self.initial_loss, self.breakdown, near.coef).target(rows)
+            initial = SFit(*descend(rows, self.initial_loss, target, near.coef, near.scale))
+        coef, scale = initial.coef, initial.scale
+        if scale == 0:
+            return Regression(MEstimate.at(rows, self.loss, coef, 0.0), initial)
+        if self.setting:
+            estimate = design_adapted_estimate(rows, self.loss, coef, scale)
+            return Regression(replace(estimate, has_design_scale=True), initial)
+        equation = ScaleEquation(self.initial_loss, self.breakdown, coef)
+        estimate = replace(fit_m(rows, self.loss, coef, scale), scale_equation=equation)
+        return Regression(estimate, initial)
+
+
+@dataclass(frozen=True)
+class Inversion:
+    """The fixed point's equation. `selection` takes the coefficients of (w, h) to b."""
+
+    rows: ArrayRows
+    selection: Floats
+    method: Method
+
+    def solve(self) -> tuple[Regression, bool]:
+        """The fit at the root, and whether its S fit is the best that a search there finds."""
+        b, near = self._control_function()
+        for _ in range(_SEARCHES):
+            b, followed = self._root(b, near)
+            if followed.initial is None:
+                return followed, True
+            near = self.at(b, None).initial
+            assert near is not None
+            if near.scale >= followed.initial.scale * (1 - _LOWER_SCALE):
+                return followed._replace(initial=replace(followed.initial, notes=near.notes)), True
+        return followed, False
+
+    def at(self, b: Floats, near: SFit | None) -> Regression:
+        return self.method(self.rows.assign(y=lambda block: block.y - block[V] @ b), near)
+
+    def jacobian(self, estimate: MEstimate) -> Floats:
+        """The root's error, from that which the regression has at the true b.
+
+        It turns the bread ``sum psi' (w, h)(w, h)'`` into ``sum psi' (w, h)(w, x)'``.
+        """
+
+        def terms(block: ArrayRows) -> tuple[Floats, Floats]:
+            slopes = estimate.slopes(block)
+            return block.gram(slopes), block.cross(block[V].T * slopes).T
+
+        pull = np.linalg.lstsq(*estimate.rows.sum(terms))[0] @ self.selection
+        return np.asarray(np.linalg.inv(np.eye(len(pull)) + pull), float)
+
+    def _control_function(self) -> tuple[Floats, SFit | None]:
+        """A start from the fit of y on (w, h, v), which is consistent if v is independent of z."""
+        n, p = self.rows.shape
+        size = _START_ROWS + _START_ROWS_PER_COLUMN * p
+        sample = self.rows.sample(size, np.random.default_rng(0)) if n > size else self.rows
+        v = sample[V][:, condition(sample[V], robust=True).kept]
+        constant = sample.constant
+        constant = None if constant is None else np.pad(constant, (0, v.shape[1]))
+        X = np.concatenate([sample.X.T, v.T]).T
+        estimate, initial = self.method(replace(sample, X=X, constant=constant, basis=None))
+        return self.selection @ estimate.coef[:p], initial and SFit(initial.coef[:p], initial.scale)
+
+    def _root(self, b: Floats, near: SFit | None) -> tuple[Floats, Regression]:
+        start = _Point(self, b, self.at(b, near), np.eye(len(b)))
+        solution = newton.solve(
+            start,
+            max_steps=_MAX_STEPS,
+            tolerance=_TOLERANCE,
+            dampings=(0, 1),
+            stop=lambda point: point.fit.estimate.scale == 0 and point.is_root,
+        )
+        point, step = solution.point, solution.step
+        if step is None and not point.is_root:
+            raise NoEstimateError(
+                "No estimate was found: at no coefficient does the robust fit leave the "
+                "instruments without a part. They are too weak for so few rows. Look at the first "
+                "stage with `ols`, whose weak_instrument_interval() always exists."
+            )
+        if step is None or step.size <= _TOLERANCE:
+            return point.b, point.fit
+        return step.end, self.at(step.end, point.fit.initial)
+
+
+class _Point(NamedTuple):
+    """The fit at b. `slope` is Broyden's (1965) estimate of minus the derivative of the `gap`.
+
+    That derivative is near the identity, since v is nearly orthogonal to (w, h).
+    """
+
+    inversion: Inversion
+    b: Floats
+    fit: Regression
+    slope: Floats
+
+    @property
+    def gap(self) -> Floats:
+        return self.inversion.selection @ self.fit.estimate.coef - self.b
+
+    @property
+    def is_root(self) -> bool:
+        return bool(np.abs(self.gap).max() <= self.inversion.rows.rounding(self.fit.estimate.coef))
+
+    def step(self, damping: float, /) -> newton.Step[_Point] | None:
+        """The secant step or, with damping, the fixed-point step, which is never refused."""
+        slope = newton.damped(self.slope, lambda: np.eye(len(self.b)), damping)
+        if not np.linalg.det(slope) > 0:
+            return None
+        move = np.linalg.solve(slope, self.gap)
+
+        def take() -> _Point | None:
+            b = self.b + move
+            moved = self._replace(b=b, fit=self.inversion.at(b, self.fit.initial))
+            if not damping and moved.gap @ moved.gap >= self.gap @ self.gap:
+                return None
+            missed = self.gap - moved.gap - self.slope @ move
+            return moved._replace(slope=self.slope + np.outer(missed, move) / (move @ move))
+
+        scale = self.fit.estimate.scale or 1.0
+        noise = ROUNDING * (1 + float(np.abs(self.fit.estimate.coef).sum())) / scale
+        return newton.Step(self.b + move, float(np.linalg.norm(move)) / scale, take, noise)
