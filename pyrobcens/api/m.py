@@ -10,6 +10,7 @@ from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.instruments.robust import fit_robust
 from pyrobcens.models.m.m import SCALE_RULES, fit_m_design
 from pyrobcens.models.m.results import MResults
 
@@ -68,9 +69,11 @@ def m(
         weight_type=weight_type,
         cluster=cluster,
         small_sample=small_sample,
+        forms=("instruments",),
     )
     design = builder_for(data, build_design)(
         formula, data, X, y, intercept=intercept, options=options
     )
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
-    return fit_m_design(design, loss=loss, scale_rule=scale_rule, cov=kind)
+    fit: Any = fit_robust if design.instruments else fit_m_design
+    return fit(design, loss=loss, scale_rule=scale_rule, cov=kind)

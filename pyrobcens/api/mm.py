@@ -14,6 +14,7 @@ from pyrobcens.errors import DataError
 from pyrobcens.models.high_breakdown.design_scale import TAU_CONSTANTS
 from pyrobcens.models.high_breakdown.mm import fit_mm
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
+from pyrobcens.models.instruments.robust import fit_robust
 
 
 @one_blas_thread
@@ -91,12 +92,14 @@ def mm(
         weight_type=weight_type,
         cluster=cluster,
         small_sample=small_sample,
+        forms=("instruments",),
     )
     design = builder_for(data, build_design)(
         formula, data, X, y, intercept=intercept, options=options, robust=True
     )
     choices = ("classical", "robust") if setting else ("robust", "classical")
-    return fit_mm(
+    fit: Any = fit_robust if design.instruments else fit_mm
+    return fit(
         design,
         loss=loss,
         initial_loss=initial_loss,

@@ -9,6 +9,7 @@ from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_cen
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
 from pyrobcens.models.censored.results import LikelihoodResults
+from pyrobcens.models.instruments.tobit import fit_instrumented_tobit
 from pyrobcens.models.random_intercept.fitting import fit_random_intercept
 
 
@@ -102,7 +103,7 @@ def tobit(
             cluster=cluster,
             small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
-            forms=("random",),
+            forms=("random", "instruments"),
         ),
         limits=LimitOptions(
             left=left,
@@ -115,5 +116,8 @@ def tobit(
         scale_formula=scale_formula,
     )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
+    if design.instruments:
+        instrumented: Any = fit_instrumented_tobit(design, cov=kind, dist=dist, scale=scale)
+        return instrumented
     fit = fit_random_intercept if design.group else fit_likelihood
     return fit(design, estimator="tobit", cov=kind, dist=dist, df=df, scale=scale)

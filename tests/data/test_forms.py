@@ -48,7 +48,7 @@ def test_a_row_without_its_unit_is_dropped_and_a_dot_leaves_the_unit_out(d):
 def test_instruments_have_a_design_of_their_own(d):
     d.loc[0, "z"] = np.nan
     found = design("y ~ w * [x ~ z] + g", d)
-    assert found.instruments.names == ("Intercept", "w", "z", "g[T.v]", "w:z")
+    assert found.instruments.names == ("Intercept", "w", "g[T.v]", "z", "w:z")
     assert [found.names[j] for j in found.endogenous] == ["x", "w:x"]
     assert set(found.variables) == {"w", "x", "g"}
     assert len(found.X) == len(found.instruments.X) == 23

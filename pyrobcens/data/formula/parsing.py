@@ -135,6 +135,9 @@ def parse(
         ]
     except (SyntaxError, RecursionError) as error:
         raise DataError(f"The formula {text!r} cannot be read: {error}") from error
+    # The exogenous terms come first, so that both stages code and keep them alike.
+    shared = {frozenset(term) for term in sides[0]}
+    sides[-1].sort(key=lambda term: frozenset(term) not in shared)
     own, *instruments = (
         replace(_with_offsets(outcomes, terms, text), absorbed=tuple(absorbed)) for terms in sides
     )
@@ -278,7 +281,8 @@ def code_terms(
         {name: pd.Categorical([0, 1]) if e in factors else [0.0, 1.0] for e, name in names.items()}
     )
     written = [":".join(names[e] for e in term) or "1" for term in terms]
-    spec = formulaic.model_matrix(written, stand_in, output="numpy").model_spec
+    in_order = formulaic.Formula(written, _ordering="none")
+    spec = formulaic.model_matrix(in_order, stand_in, output="numpy").model_spec
     expression = {name: e for e, name in names.items()}
 
     def coded(column: str) -> Coded:
