@@ -21,6 +21,7 @@ from pyrobcens.plots.paths import At, Path
 from pyrobcens.plots.style import CUTOFF, stroke
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
+from pyrobcens.results.diagnostics import HasResiduals
 from pyrobcens.results.outliers import OutlierResults
 
 Fits = Results | Sequence[Results] | Mapping[str, Results]
@@ -215,6 +216,11 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     'Partial residual'
     """
     obs, design = Observations(fit), fit.design
+    if isinstance(fit, HasResiduals):
+        raise DataError(
+            f"The residuals of `{fit.estimator}` are not on the scale of its coefficients, so it "
+            f"has no partial ones. Use plots.residuals(fit, {x!r})."
+        )
     path, labelled = Path.through_rows(obs.variable(x)), obs.labelled(labels)
     own = [j for b in design.encoder.blocks if b.variables == {x} for j in b.positions if j >= 0]
     if not own:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from matplotlib import dates
-from scipy.special import log_ndtr, ndtri, ndtri_exp
+from scipy.special import ndtri, ndtri_exp
 
 from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.distributions import Distribution
 from pyrobcens.core.messages import nearest
 from pyrobcens.data.columns import Column
 from pyrobcens.data.formula.variation import Varied
@@ -68,13 +69,14 @@ class Observations:
         cutoffs = (-OUTLIER_CUTOFF, OUTLIER_CUTOFF)
         if isinstance(fit, HasResiduals):
             label, values = fit._normal_residuals()
+            label = label[:1].upper() + label[1:]
             return Coordinate(values, label, shown=cutoffs, ordinary=ORDINARY_RESIDUAL)
         if fit.scale == 0:
             return Coordinate(np.where(self.outlying, fit.resid, 0.0), "Residual (exact fit)")
         label, root = "Standardised residual", fit.design.root_precision
         if isinstance(fit, OutlierResults):
             values = fit.standardized_resid.to_numpy()
-        elif censoring is not None and censoring.truncated:
+        elif censoring is not None and censoring.truncation:
             label, values = "Quantile residual", self._quantile_residuals()
         elif isinstance(fit, LikelihoodResults):
             label, values = "Deviance residual", fit.residuals("deviance").to_numpy()
@@ -99,6 +101,8 @@ class Observations:
     @property
     def response(self) -> Coordinate:
         design = self.fit.design
+        if design.trials is not None:
+            return Coordinate(design.y / design.trials, f"{design.response} per trial")
         return Coordinate(design.y, design.response, "log" if self.log else "number")
 
     @property
@@ -149,17 +153,26 @@ class Observations:
             canvas.mark(outlier, where & outlying, keep=outlying)
 
     def _quantile_residuals(self) -> Floats:
-        """``Phi^-1 F(y)``, with F the row's truncated distribution (Dunn and Smyth 1996)."""
-        design, censoring = self.fit.design, self.fit.design.censoring
+        """``Phi^-1 F(y)``, with F the row's truncated distribution (Dunn and Smyth 1996).
+
+        For a censored row, F(y) is drawn evenly from the values that its range allows.
+        """
+        fit, censoring = self.fit, self.fit.design.censoring
+        assert isinstance(fit, CensoredResults)
         assert censoring is not None
-        limits = (censoring.left.values, censoring.right.values)
-        low, high = (self.standardised(np.asarray(limit)) for limit in limits)
-        z = self.standardised(design.y)
-        below, above = _log_mass(low, z), _log_mass(z, high)
-        smaller = np.minimum(below, above) - np.logaddexp(below, above)
-        # A row on its limit has no mass beyond it. It gets that of the most extreme rank.
-        smaller[np.isinf(smaller)] = np.log(0.5 / design.sampling.nobs)
-        return np.copysign(ndtri_exp(smaller), below - above)
+        low, high = (self.standardised(np.asarray(end)) for end in censoring.truncation or ())
+        lower, upper = (
+            self.standardised(end).clip(low, high) for end in (censoring.lower, censoring.upper)
+        )
+        mass = partial(_log_mass, fit.family.distribution)
+        share, within = np.random.default_rng(0).uniform(size=len(low)), mass(lower, upper)
+        with np.errstate(invalid="ignore"):  # a row that is fitted at infinity has no residual
+            below = np.logaddexp(mass(low, lower), within + np.log(share))
+            above = np.logaddexp(mass(upper, high), within + np.log1p(-share))
+            smaller = np.minimum(below, above) - np.logaddexp(below, above)
+            # A row on its limit has no mass beyond it. It gets that of the most extreme rank.
+            smaller[np.isinf(smaller)] = np.log(0.5 / fit.nobs)
+            return np.copysign(ndtri_exp(smaller), below - above)
 
 
 def as_days(seconds: Floats) -> Floats:
@@ -167,9 +180,12 @@ def as_days(seconds: Floats) -> Floats:
     return seconds / _DAY + dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
 
 
-def _log_mass(low: Floats, high: Floats) -> Floats:
-    """``log(Phi(high) - Phi(low))``, from the tail that keeps its digits."""
+def _log_mass(distribution: Distribution, low: Floats, high: Floats) -> Floats:
+    """``log(F(high) - F(low))``, from the tail that keeps its digits."""
     flip = low > 0
-    start, end = log_ndtr(np.where(flip, -high, low)), log_ndtr(np.where(flip, -low, high))
-    with np.errstate(divide="ignore"):
-        return end + np.log(-np.expm1(np.minimum(start - end, 0)))
+    with np.errstate(all="ignore"):
+        start, end = (
+            np.where(np.isinf(z), np.log((z > 0) != flip), distribution.log_tail(z, flip)[0])
+            for z in (np.where(flip, high, low), np.where(flip, low, high))
+        )
+        return np.where(low == high, -np.inf, end + np.log(-np.expm1(np.minimum(start - end, 0))))

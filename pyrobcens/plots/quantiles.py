@@ -53,7 +53,7 @@ def draw_qq(obs: Observations, labels: Labels, ax: Axes | None) -> Axes:
     distribution: Distribution = Gaussian()
     low = high = obs.residual.values
     label, method, drawn = obs.residual.label, "", np.ones(len(low), bool)
-    if censoring and not (censoring.truncated or isinstance(fit, HasResiduals)) and fit.scale:
+    if censoring and not (censoring.truncation or isinstance(fit, HasResiduals)) and fit.scale:
         distribution = fit.family.distribution if isinstance(fit, CensoredResults) else distribution
         label, counts = "Standardised residual", censoring.counts
         low, high = obs.standardised(censoring.lower), obs.standardised(censoring.upper)

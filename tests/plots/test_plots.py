@@ -398,3 +398,16 @@ def test_censored_rows_of_a_large_sample_lie_on_top_in_their_own_colour():
     assert len(censored) == len(others) == 2
     assert min(c.get_zorder() for c in censored) > max(c.get_zorder() for c in others)
     assert len({tuple(layer.get_edgecolor()[0, :3]) for layer in censored}) == 1
+
+
+@pytest.mark.parametrize("dist", ["weibull", "loglogistic"])
+def test_quantile_residuals_are_normal_under_late_entry_and_censoring(dist):
+    rng = np.random.default_rng(0)
+    errors = np.log(rng.exponential(size=6000)) if dist == "weibull" else rng.logistic(size=6000)
+    life, entry = np.exp(errors / 2), rng.uniform(0.1, 1, 6000)
+    end = entry + rng.exponential(size=6000)
+    data = pd.DataFrame({"t": np.minimum(life, end), "alive": life > end, "entry": entry})
+    fit = rc.tobit("t ~ 1", data[life > entry], right_censored="alive", entry="entry", dist=dist)
+    quartiles = rc.plots.outlier_classes(fit).residual.quantile([0.025, 0.25, 0.5, 0.75, 0.975])
+    np.testing.assert_allclose(quartiles, [-1.96, -0.674, 0, 0.674, 1.96], atol=0.1)
+    assert fit.plot().axes[1].get_ylabel() == "Quantile residual"
