@@ -7,7 +7,8 @@ first is the likelihood's score.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import exp
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class BoundedEquations(GLMEquations):
 
     def moments(self, y: Floats, eta: Floats, m: Each) -> tuple[Pearson, Expectations]:
         at = self.family.pearson(y, eta, m)
-        return at, expectations(self.family, self.c, at.mu, at.sigma, m)
+        return at, expectations(self.family, self.c, at, m)
 
     def with_dispersion_score(
         self, y: Floats, eta: Floats, m: Each
@@ -42,25 +43,22 @@ class BoundedEquations(GLMEquations):
         score, psi, psi_slope = self._score(at, mean)
         # In the log dispersion, log sigma has this slope and log a its opposite.
         growth = at.log_sigma_slope - 1 / 2
-        wider = self.with_dispersion(self.family.dispersion * np.exp(DIFFERENCE)).family
-        moved = expectations(wider, self.c, at.mu, at.sigma * np.exp(growth * DIFFERENCE), m)
+        psi_change, square_change = self._dispersion_slopes(at, m, growth)
         inside = psi_slope * at.r
-        in_eta = 2 * inside * (at.a + at.r * at.log_sigma_slope)
-        if not isinstance(self.family, Gamma):  # whose expectations are the same at every eta
-            in_eta += (
-                self.moments(y, eta + DIFFERENCE, m)[1].psi_squared - mean.psi_squared
-            ) / DIFFERENCE
+        own_in_eta = 2 * inside * (at.a + at.r * at.log_sigma_slope)
         return score, DispersionScore(
             value=psi * psi - mean.psi_squared,
-            weight=2 * growth * inside * psi + (moved.psi_squared - mean.psi_squared) / DIFFERENCE,
-            in_eta=in_eta,
-            of_score=growth * (score.value + at.a * inside)
-            + at.a * (moved.psi - mean.psi) / DIFFERENCE,
+            weight=2 * growth * inside * psi + square_change,
+            in_eta=own_in_eta + self._psi_squared_slope(at, y, eta, m),
+            of_score=growth * (score.value + at.a * inside) + at.a * psi_change,
         )
 
     def excess_variance(self, y: Floats, eta: Floats, m: Each) -> Score:
-        own = self.with_dispersion_score(y, eta, m)[1]
-        return Score(own.value, own.in_eta)
+        at, mean = self.moments(y, eta, m)
+        squares_inside = mean.psi_squared - self.c**2 * (1 - mean.chance_inside)
+        own = 2 * (at.a * mean.r_inside + at.log_sigma_slope * squares_inside)
+        value = np.minimum(at.r * at.r, self.c**2) - mean.psi_squared
+        return Score(value, own + self._psi_squared_slope(at, y, eta, m))
 
     def expected_weight(self, y: Floats, eta: Floats, m: Each) -> Floats:
         at, mean = self.moments(y, eta, m)
@@ -76,6 +74,28 @@ class BoundedEquations(GLMEquations):
 
     def robustness_weights(self, r: Floats) -> Floats:
         return self.c / np.maximum(np.abs(r), self.c)
+
+    def _dispersion_slopes(self, at: Pearson, m: Each, growth: Any) -> tuple[Any, Any]:
+        """The derivatives of ``E psi`` and ``E psi^2`` in the log dispersion."""
+
+        def moved(step: float) -> Expectations:
+            family = replace(self.family, dispersion=self.family.dispersion * exp(step))
+            law = at._replace(sigma=at.sigma * np.exp(growth * step))
+            return expectations(family, self.c, law, m, at)
+
+        up, down, width = moved(DIFFERENCE), moved(-DIFFERENCE), 2 * DIFFERENCE
+        return (up.psi - down.psi) / width, (up.psi_squared - down.psi_squared) / width
+
+    def _psi_squared_slope(self, at: Pearson, y: Floats, eta: Floats, m: Each) -> Any:
+        """The derivative of ``E psi^2`` in eta."""
+        if isinstance(self.family, Gamma):
+            return 0.0
+        step = DIFFERENCE / np.maximum(at.a, 1.0)
+        up, down = (
+            expectations(self.family, self.c, self.family.pearson(y, end, m), m, at).psi_squared
+            for end in (eta + step, eta - step)
+        )
+        return (up - down) / (2 * step)
 
     def _score(self, at: Pearson, mean: Expectations) -> tuple[Score, Floats, Any]:
         """The score, psi and its slope."""

@@ -21,7 +21,7 @@ from pyrobcens.models.glm.equations import (
     glm_rows,
     with_x_weights,
 )
-from pyrobcens.models.glm.families import Binomial
+from pyrobcens.models.glm.families import Binomial, Gamma, GLMFamily
 from pyrobcens.models.glm.solver import stacked
 
 _WEIGHT = "expected weight"
@@ -45,12 +45,19 @@ def likelihood_equations(
     return EstimatingEquations(rows, T @ T.T, scores, working_weights=lambda b: b[_WEIGHT])
 
 
-def likelihood_covariance(
-    design: Design, found: EstimatingEquations, cov: str, df: float
-) -> Covariance:
-    if cov == "classical":
-        return Covariance("classical", "classical (Fisher information)", found.bread, df)
-    return sandwich(design, found)
+def classical(design: Design, family: GLMFamily, matrix: Floats, *, bounded: bool) -> Covariance:
+    """A covariance that takes the family's law as right, and what a small sample refers it to.
+
+    An estimated dispersion is too small by about its share p/n, but for Pearson's, which allows for
+    that; and by up to as much again through the skewness of the response.
+    """
+    description = "classical" if bounded else "classical (Fisher information)"
+    p, is_pearson = len(matrix), isinstance(family, Gamma) and not bounded
+    if not (family.is_free and (is_pearson or design.sampling.small_sample)):
+        return Covariance("classical", description, matrix)
+    df, cost = design.sampling.nobs - p, (not is_pearson) + min(family.dispersion, 1.0)
+    stretch = (1 + cost * p / df) ** 0.5 if design.sampling.small_sample else 1.0
+    return Covariance("classical", description, matrix, df, stretch=stretch)
 
 
 def sandwich(design: Design, found: EstimatingEquations) -> Covariance:
@@ -114,7 +121,7 @@ def under_the_model(
     M, Q, g = _weighted_rows(design, x_weights).sum(sums)
     bread = np.linalg.inv(M)
     matrix = bread @ (Q - np.outer(g, g) / design.sampling.nobs) @ bread
-    return Covariance("classical", "classical (under the family's law)", matrix)
+    return classical(design, equations.family, matrix, bounded=True)
 
 
 def _weighted_rows(design: Design, x_weights: Floats | None) -> ArrayRows:

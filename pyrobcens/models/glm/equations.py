@@ -15,7 +15,7 @@ from pyrobcens.models.glm.families import Count, Each, GLMFamily, Score
 #: The columns of the rows that hold any offset, numbers of trials and x-weights.
 OFFSET, TRIALS, X_WEIGHT = "offset", "trials", "x-weight"
 #: The step, in eta or in the log dispersion, of a derivative that has no closed form.
-DIFFERENCE = 1e-6
+DIFFERENCE = 2e-5
 
 
 class DispersionScore(NamedTuple):
@@ -80,8 +80,11 @@ class GLMEquations:
         family = self.family
         assert isinstance(family, Count)  # a Gamma's dispersion needs no iteration
         score, own = self.score(y, eta, m), family.dispersion_score(y, eta)
-        wider = replace(family, dispersion=family.dispersion * np.exp(DIFFERENCE))
-        weight = (own - wider.dispersion_score(y, eta)) / DIFFERENCE
+        narrower, wider = (
+            replace(family, dispersion=family.dispersion * np.exp(step)).dispersion_score(y, eta)
+            for step in (-DIFFERENCE, DIFFERENCE)
+        )
+        weight = (narrower - wider) / (2 * DIFFERENCE)
         cross = score.value * (2 * family.pearson(y, eta, m).log_sigma_slope - 1)
         return score, DispersionScore(own, weight, cross, cross)
 

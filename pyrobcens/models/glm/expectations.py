@@ -18,11 +18,9 @@ import numpy as np
 from scipy import special
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.models.glm.families import Binomial, Each, Gamma, GLMFamily
+from pyrobcens.models.glm.families import Binomial, Each, Gamma, GLMFamily, Pearson
+from pyrobcens.models.glm.probabilities import count_probabilities
 
-# A count's probabilities are summed term by term up to at most this many. One term of a row costs
-# a unit; a term costs the first for its NumPy calls, and a row's special functions the second.
-_MOST_TERMS, _TERM_COST, _SPECIAL_COST = 200, 1000, 400
 _SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -49,15 +47,31 @@ class Expectations(NamedTuple):
         )
 
 
-def expectations(family: GLMFamily, c: float, mu: Floats, sigma: Floats, m: Each) -> Expectations:
+def expectations(
+    family: GLMFamily, c: float, at: Pearson, m: Each, held: Pearson | None = None
+) -> Expectations:
+    """Those of rows whose law is `at`.
+
+    A derivative by differences must not straddle a kink, where some count begins to be clipped. So
+    for it, the same counts are clipped as under the law that is `held`.
+    """
     if isinstance(family, Gamma):
         return _of_gamma(family.dispersion, c)
+    held = held or at
     if not isinstance(family, Binomial):
-        return _of_count(family, c, mu, sigma, m, family.dispersion)
+        k = _edges(c, held.mu, held.sigma)
+        return _of_count(family, c, k, at.mu, at.sigma, m, family.dispersion)
+    if np.ndim(m) == 0:
+        return _of_one_trial(c, at.mu, at.sigma)
     # The rarer outcome keeps its digits, and has the fewer terms.
-    flipped = 2 * mu > m
-    rarer = np.where(flipped, sigma * sigma * m / mu, mu)
-    found, sign = _of_count(family, c, rarer, sigma, m, -1 / m), 1.0 - 2.0 * flipped
+    flipped = 2 * held.mu > m
+
+    def rarer(law: Pearson) -> Floats:
+        return np.where(flipped, law.sigma * law.sigma * m / law.mu, law.mu)
+
+    k = np.minimum(_edges(c, mu := rarer(held), held.sigma), m)
+    found = _of_count(family, c, k, mu if held is at else rarer(at), at.sigma, m, -1 / m)
+    sign = 1.0 - 2.0 * flipped
     return found._replace(psi=sign * found.psi, r_inside=sign * found.r_inside)
 
 
@@ -73,45 +87,30 @@ def _of_gamma(phi: float, c: float) -> Expectations:
     return Expectations.of(c, *zip(*moments, strict=True))
 
 
+def _of_one_trial(c: float, p: Floats, sigma: Floats) -> Expectations:
+    """A success has the residual ``sigma / p``, and a failure minus its reciprocal."""
+    r = sigma / p
+    q, up, down = sigma * r, np.minimum(r, c), np.minimum(1 / r, c)
+    success, failure = r <= c, r >= 1 / c
+    return Expectations(
+        psi=p * up - q * down,
+        psi_r=sigma * (up + down),
+        chance_inside=p * success + q * failure,
+        r_inside=sigma * success - sigma * failure,
+        psi_squared=p * up * up + q * down * down,
+    )
+
+
+def _edges(c: float, mu: Floats, sigma: Floats) -> Floats:
+    """The greatest counts whose residuals are at most -c and c, or -1 if there is none."""
+    return np.maximum(np.floor(mu + (c * _SIDES) * sigma), -1.0)
+
+
 def _of_count(
-    family: GLMFamily, c: float, mu: Floats, sigma: Floats, m: Each, alpha: Each
+    family: GLMFamily, c: float, k: Floats, mu: Floats, sigma: Floats, m: Each, alpha: Each
 ) -> Expectations:
-    k = np.maximum(np.floor(mu + (c * _SIDES) * sigma), -1.0)
-    if isinstance(family, Binomial):
-        k = np.minimum(k, m)
-    F, f = _probabilities(family, k, mu, m, alpha)
+    F, f = count_probabilities(family, k, mu, m, alpha)
     A1 = f * (-mu / sigma)
     if family.dispersion:
         A1 *= 1 + alpha * k
     return Expectations.of(c, F, A1, A1 * (k + (1 - mu * (1 - alpha))) / sigma)
-
-
-def _probabilities(
-    family: GLMFamily, k: Floats, mu: Floats, m: Each, alpha: Each
-) -> tuple[Floats, Floats]:
-    """``P(y <= k)`` and ``P(y = k)``: by summation for small counts, as far as that is quicker."""
-    n, places = len(mu), np.fmin(k, _MOST_TERMS + 1).astype(np.intp)
-    beyond = n - np.bincount(places[1])[: _MOST_TERMS + 1].cumsum()
-    last = int((np.arange(len(beyond)) * (n + _TERM_COST) + beyond * _SPECIAL_COST).argmin())
-    table = _summed(mu, alpha, last).ravel()
-    at = np.minimum(places, last) * n + np.arange(2 * n, 3 * n)
-    F, before = table.take(at), table.take(at - n)
-    if beyond[last]:
-        sides, rows = np.nonzero(places > last)
-        own, trials = k[sides, rows], m[rows] if isinstance(m, np.ndarray) else m
-        F[sides, rows], before[sides, rows] = family.cdf(np.array([own, own - 1]), mu[rows], trials)
-    return F, F - before
-
-
-def _summed(mu: Floats, alpha: Each, last: int) -> Floats:
-    """``P(y <= j)`` in a row for each j from -2 to `last`, by Katz's recurrence for its terms."""
-    table = np.empty((last + 3, len(mu)))
-    is_poisson = not np.any(alpha)
-    f = np.exp(-mu if is_poisson else np.log1p(alpha * mu) / -alpha)
-    ratio = mu if is_poisson else mu / (1 + alpha * mu)
-    table[:2], table[2] = 0.0, f
-    for j in range(last):
-        f *= ratio
-        f *= (1 + alpha * j) / (j + 1)
-        np.add(table[j + 2], f, out=table[j + 3])
-    return table

@@ -196,7 +196,7 @@ class Count(GLMFamily):
         if not alpha:
             return y * eta - mu - special.gammaln(y + 1)
         ways = -np.log(y + 1 / alpha) - special.betaln(y + 1, 1 / alpha)
-        return ways + y * (eta + np.log(alpha)) - (y + 1 / alpha) * np.log1p(alpha * mu)
+        return ways - y * np.log1p(1 / (alpha * mu)) - np.log1p(alpha * mu) / alpha
 
     def deviance(self, y: Floats, eta: Floats, m: Each) -> Floats:
         mu, alpha = _exp(eta), self.dispersion

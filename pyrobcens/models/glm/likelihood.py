@@ -17,7 +17,7 @@ from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.separation import Separation
 from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.models.glm.covariance import likelihood_covariance, likelihood_equations
+from pyrobcens.models.glm.covariance import classical, likelihood_equations, sandwich
 from pyrobcens.models.glm.equations import arguments, glm_rows, on_link_scale
 from pyrobcens.models.glm.existence import check_estimable, maximum
 from pyrobcens.models.glm.families import Gamma, GLMFamily, choose_family
@@ -66,8 +66,13 @@ class LikelihoodGLMResults(GLMResults, MaximumLikelihood):
         name, fit = "Likelihood-ratio test", self._remainder or self
         if smaller is not None and smaller.family.name != self.family.name:
             return BoundaryTest(name, null, statistic, q)
-        if not (self.design.sampling.small_sample and self._law.is_free):
+        if not self.design.sampling.small_sample or self.family.name == "poisson":
             return HypothesisTest(name, null, statistic, q)
+        if not self._law.is_free:  # which overfits about half as much as with a free scale
+            trials = np.broadcast_to(fit._trials, len(fit.design.y))
+            N = 2 * total(trials, fit.design.sampling.frequencies)
+            df = max(N - len(fit._coef), 1)
+            return HypothesisTest(name, null, statistic, q, df, statistic * df / N / q)
         # As the Gaussian's is exactly, whose scale too shrinks with each coefficient.
         with np.errstate(over="ignore"):
             f = np.expm1(statistic / fit.nobs) * fit.df_resid / q
@@ -162,5 +167,7 @@ def _pearson_scale(rows: ArrayRows, root: Root) -> float:
 
 
 def _covariance(fit: LikelihoodGLMResults) -> Covariance:
-    df = fit.df_resid if fit._is_gamma and fit.family.is_free else np.inf
-    return likelihood_covariance(fit.design, fit._estimating_equations(), fit.options["cov"], df)
+    found = fit._estimating_equations()
+    if fit.options["cov"] == "classical":
+        return classical(fit.design, fit.family, found.bread, bounded=False)
+    return sandwich(fit.design, found)

@@ -25,7 +25,9 @@ BAD_X, LOWEST_GAMMA = 6.0, 0.01
 
 @dataclass(frozen=True)
 class Contaminated(s.Scenario):
-    bad: float = 0.05
+    """With a share of bad leverage points."""
+
+    bad: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ INDEPENDENT = (
     s.Scenario(60, 6, "groups"),
 )
 DEPENDENT = (s.SAMPLING_WEIGHTS[1], s.CLUSTERS[0], s.CLUSTERS[3])
-CONTAMINATED = (Contaminated(60, 2), Contaminated(200, 4), Contaminated(1000, 4))
+CONTAMINATED = [Contaminated(n, p, bad=0.05) for n, p in ((60, 2), (200, 4), (1000, 4))]
 MAIN = [name for name in MODELS if name not in ("probit", "cloglog")]
 SUBJECTS = [
     *subjects(rc.robust_glm, MAIN, (*INDEPENDENT, *DEPENDENT, *CONTAMINATED)),
