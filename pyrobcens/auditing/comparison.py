@@ -29,6 +29,7 @@ from pyrobcens.core.arrays import Bools, Floats
 QUANTITIES = {
     "coef": ("coefficient: {}", "coefficient"),
     "scale": ("scale", "scale"),
+    "dispersion": ("dispersion", "scale"),
     "scale_coef": ("log scale: {}", "coefficient"),
     "se": ("standard error: {}", "standard error"),
     "scale_se": ("standard error of log scale: {}", "standard error"),

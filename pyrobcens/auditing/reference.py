@@ -21,7 +21,7 @@ COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se", "df")
 CORRECTED = "corrected_"
 # The keys of what a fit shows whether or not it is corrected. Others only help R to follow us.
 _ESTIMATE_KEYS = (
-    *("coef", "scale", "scale_coef", "initial_coef", "initial_scale"),
+    *("coef", "scale", "dispersion", "scale_coef", "initial_coef", "initial_scale"),
     *("loglik", "far_loglik", "objective", "weights", "rho", "rsquared", "intraclass"),
 )
 _EXACT_FIT_KEYS = ("coef", "scale", "objective")
@@ -157,6 +157,7 @@ def common_data(fit: Results) -> dict[str, Floats]:
     data = {
         "X": design.X,
         "y": design.y,
+        "trials": design.trials,
         "offset": design.offset,
         "w": sampling.weights,
         "cluster": sampling.clusters,
