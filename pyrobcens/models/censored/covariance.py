@@ -14,7 +14,7 @@ from pyrobcens.core.distributions import Family, Gaussian, StudentT
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.inference.covariance import Covariance, CovarianceKind
 from pyrobcens.inference.tests import critical_value, delta_errors, two_sided_p
-from pyrobcens.models.censored.maximum import score_equations
+from pyrobcens.models.censored.maximum import sandwich, score_equations
 from pyrobcens.models.censored.solver import CensoredFit
 from pyrobcens.results.counts import censored_counts
 from pyrobcens.results.scale import effective_observations, mean_scale_columns
@@ -70,11 +70,24 @@ def classical(design: Design, family: Family, fit: CensoredFit) -> Covariance:
     if _has_uncertain_scale(design, fit):
         meat = score_equations(design, family, fit).leverages(design.sampling).row_meat()
         return WelchCovariance(*given, df, (meat.satterthwaite,), stretch)
+    return for_truncation(design, family, fit, Covariance(*given, df, (), stretch))
+
+
+def robust(design: Design, family: Family, fit: CensoredFit) -> Covariance:
+    return for_truncation(design, family, fit, sandwich(design, family, fit))
+
+
+def for_truncation(
+    design: Design, family: Family, fit: CensoredFit, covariance: Covariance
+) -> Covariance:
+    """A covariance that ends with the log scale, with Fieller's method if that applies."""
     has_one_scale = family.scale is None and design.scale_model is None
-    if censoring_of(design).truncation and has_one_scale:
-        power = 3 - 2 * min(N / design.sampling.nobs, 1)  # 2 - m / n
-        return TruncatedCovariance(*given, df, (), stretch, power=power)
-    return Covariance(*given, df, (), stretch)
+    is_corrected = design.sampling.small_sample and covariance.exists
+    if not (is_corrected and has_one_scale and censoring_of(design).truncation):
+        return covariance
+    N = effective_size(design, family, fit.inverse_information)[0]
+    power = 3 - 2 * min(N / design.sampling.nobs, 1)  # 2 - m / n
+    return TruncatedCovariance(**vars(covariance), power=power)
 
 
 def _has_uncertain_scale(design: Design, fit: CensoredFit) -> bool:
@@ -105,6 +118,8 @@ class TruncatedCovariance(Covariance):
     variance v, and let ``r = df / N``. With ``x = g - (b - b0)``, the test of b0 is
 
         z = (g - r^(k/2) x) / sqrt(v + k^2 r^(k-1) Var(log s) x^2).
+
+    A sandwich is corrected already, so it has r = 1, and refers z to t.
     """
 
     power: float
@@ -113,17 +128,17 @@ class TruncatedCovariance(Covariance):
         self, estimates: Floats, gradients: Floats, alpha: float
     ) -> tuple[Floats, Floats]:
         """Where z is critical. An end is infinite if sigma could be."""
-        (g, v, mean, a), z = self._terms(gradients), critical_value(alpha, np.inf)
+        (g, v, mean, a), z = self._terms(gradients), critical_value(alpha, self._df(gradients))
         leading, sign = mean**2 - a * z**2, np.copysign(1, g)
         with np.errstate(all="ignore"):
             larger = g * mean + sign * z * np.sqrt(a * g**2 + leading * v)
             near = np.where(np.isnan(larger), -sign * np.inf, (g**2 - v * z**2) / larger)
-            far = larger / leading if leading > 0 else sign * np.inf
+            far = np.where(leading > 0, larger / leading, sign * np.inf)
         return estimates - g + np.minimum(near, far), estimates - g + np.maximum(near, far)
 
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         table = super().table(estimates, gradients, index, alpha)
-        p_values = two_sided_p(self._z(estimates, gradients), np.inf)
+        p_values = two_sided_p(self._z(estimates, gradients), self._df(gradients))
         found = np.column_stack([p_values, *self.asymmetric_limits(estimates, gradients, alpha)])
         columns = ["p_value", "conf_low", "conf_high"]
         return table.assign(
@@ -135,8 +150,14 @@ class TruncatedCovariance(Covariance):
         statistic = super().wald_statistic(difference, gradients)
         if len(gradients) > 1 or np.isnan(statistic):
             return statistic
-        tail = special.ndtr(-abs(self._z(difference, gradients).item()))
+        z = self._z(difference, gradients).item()
+        if self.satterthwaite:
+            return z**2
+        tail = special.ndtr(-abs(z))
         return float(self.stretch * special.stdtrit(self.df, tail)) ** 2 if tail else statistic
+
+    def _df(self, gradients: Floats) -> float | Floats:
+        return self.degrees_of_freedom(gradients) if self.satterthwaite else np.inf
 
     def _terms(self, gradients: Floats) -> tuple[Floats, Floats, float, float]:
         """g and v, and the factors of x and of its square."""

@@ -14,11 +14,10 @@ from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import moved_columns
 from pyrobcens.inference.separation import Separation
-from pyrobcens.models.censored.covariance import classical
+from pyrobcens.models.censored.covariance import classical, robust
 from pyrobcens.models.censored.maximum import (
     in_user_units,
     maximum,
-    sandwich,
 )
 from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.censored.solver import ScaleDrift
@@ -87,7 +86,7 @@ def fit_likelihood(
         advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
         return fit_separated(design, fit, partial(fit_likelihood, **options), advice)
 
-    covariance = (classical if cov == "classical" else sandwich)(design, family, fit)
+    covariance = (classical if cov == "classical" else robust)(design, family, fit)
     model, (coef, scale_coef) = design.scale_model, np.split(fit.params, [len(design.names)])
     log_scale = scale_coef
     if model is not None:
