@@ -1,7 +1,8 @@
 # Small-sample inference for a likelihood fit, from its inverse information. Classical errors stay,
 # and are referred to sqrt(N / df) t(df), which is exact for N uncensored Gaussian rows.
 
-corrected_likelihood <- function(d, o, answer, inverse) {
+# A larger model, of which these rows are one part, gives its own `stacked` sandwich.
+corrected_likelihood <- function(d, o, answer, inverse, stacked = sandwich(n - p)) {
   n <- observations(d, o)
   p <- ncol(d$X)
   conditional <- o$truncated || isTRUE(o$delayed)
@@ -9,7 +10,7 @@ corrected_likelihood <- function(d, o, answer, inverse) {
                                 corrected_sandwich(scores, inverse, working, d, o, df))
 
   if (is.null(o$fixed_scale)) {
-    V <- inverse[-(1:p), -(1:p), drop = FALSE]
+    V <- inverse[-(1:p), -(1:p), drop = FALSE] * (if (o$sampled) mean(d$w) else 1)
     mean_row <- apply(d$S, 2, weighted.mean, weights_of(d))
     m <- min(n, 0.5 / sum(mean_row * V %*% mean_row))
     N <- max(if (conditional && (o$scale_formula || o$law == "t")) m else (n + m) / 2, p + 1)
@@ -19,7 +20,7 @@ corrected_likelihood <- function(d, o, answer, inverse) {
     N <- (2 * n - censored) * (if (o$law == "gaussian") n / censored else 1)
     df <- max(N - p, 1)
   }
-  corrected <- if (o$robust) sandwich(n - p)
+  corrected <- if (o$robust) stacked
     else referred_to_t(inverse, df, if (is.finite(N)) sqrt(max(N / df, 1)) else 1)
   # A scale formula can leave some row's scale with fewer than 60 degrees of freedom.
   if (!o$robust && o$scale_formula && 0.5 / max(rowSums(d$S %*% V * d$S)) < 60) corrected$df <- sandwich(df)$df

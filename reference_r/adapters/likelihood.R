@@ -135,24 +135,34 @@ inverse_of <- function(information) {
   parts$vectors %*% (t(parts$vectors) / abs(parts$values)) * outer(unit, unit)
 }
 
+# Minimise `objective`, whose `derivatives` are the rows' weighted scores and the information. Only
+# the `free` parameters move, and the iteration is abandoned where they are `beyond` some bound.
+newton <- function(theta, objective, derivatives, n, free = seq_along(theta), beyond = function(theta) FALSE) {
+  size <- Inf
+  step <- 0 * theta
+  for (iteration in 1:200) {
+    last_size <- size
+    here <- derivatives(theta)
+    cov <- inverse_of(here$information[free, free, drop = FALSE])
+    step[free] <- cov %*% colSums(here$scores)[free]
+    size <- sqrt(sum(step * colSums(here$scores)) / n)
+    if (size < 1e-13 || (size < 1e-7 && size > last_size / 2)) break
+    # Near the maximum the gain is below rounding, so the full step is taken on trust.
+    if (size > 1e-5) while (!isTRUE(objective(theta + step) <= objective(theta))) step <- step / 2
+    if (beyond(theta + step)) break
+    theta <- theta + step
+  }
+  c(here, list(theta = theta + step, cov = cov, converged = size < 1e-7))
+}
+
 restart_likelihood <- function(d, o, ours) {
   location <- seq_len(ncol(d$X))
   unpack <- function(theta) list(coef = theta[location], scale_coef = theta[-location])
   objective <- function(theta) objective_likelihood(d, o, unpack(theta))
-  theta <- c(ours$coef, if (is.null(o$fixed_scale)) scale_coef_of(ours))
-  size <- Inf
-  for (iteration in 1:200) {
-    last_size <- size
-    here <- likelihood_derivatives(d, o, theta[location], scales_of(d, o, unpack(theta)))
-    cov <- inverse_of(here$information)
-    step <- drop(cov %*% colSums(here$scores))
-    size <- sqrt(sum(step * colSums(here$scores)) / sum(weights_of(d)))
-    if (size < 1e-13 || (size < 1e-7 && size > last_size / 2)) break
-    # Near the maximum the gain is below rounding, so the full step is taken on trust.
-    if (size > 1e-5) while (!isTRUE(objective(theta + step) <= objective(theta))) step <- step / 2
-    theta <- theta + step
-  }
-  answer <- unpack(theta + step)
+  here <- newton(c(ours$coef, if (is.null(o$fixed_scale)) scale_coef_of(ours)), objective, function(theta)
+    likelihood_derivatives(d, o, theta[location], scales_of(d, o, unpack(theta))), sum(weights_of(d)))
+  cov <- here$cov
+  answer <- unpack(here$theta)
   if (!is.null(o$fixed_scale)) answer$scale_coef <- NULL
   # Far beyond a truncation limit the model is nearly exponential, and location trades off
   # against scale so closely that rounding shows in the covariance.
@@ -169,7 +179,7 @@ restart_likelihood <- function(d, o, ours) {
   if (o$small_sample) answer$corrected <- corrected_likelihood(d, o, answer, cov)
   if (o$robust) cov <- cov %*% meat_of(here$scores, d, o) %*% cov
   with_scale(d, o, c(answer, list(
-    cov = cov, loglik = -objective(theta), converged = size < 1e-7,
+    cov = cov, loglik = -objective(here$theta), converged = here$converged,
     call = "Newton's method on the log-likelihood")))
 }
 
