@@ -31,8 +31,10 @@ QUANTITIES = {
     "scale": ("scale", "scale"),
     "dispersion": ("dispersion", "scale"),
     "scale_coef": ("log scale: {}", "coefficient"),
+    "further": ("{}", "coefficient"),
     "se": ("standard error: {}", "standard error"),
     "scale_se": ("standard error of log scale: {}", "standard error"),
+    "further_se": ("standard error: {}", "standard error"),
     "cov": ("covariance (worst entry)", "covariance"),
     "p": ("p-value (worst)", "fraction"),
     "conf_low": ("lower 95% limit (worst)", "confidence limit"),
@@ -112,6 +114,7 @@ class AnswerComparison:
         (values, r_values), differences = self._values(key), self._differences(key)
         if "{}" in label:
             names = self.reference.scale_names if "scale" in key else self.reference.names
+            names = self.reference.further_names if "further" in key else names
             labels = dict(enumerate(map(label.format, names)))
         else:
             labels = {self._worst(key) if entry is None else entry: label}
@@ -159,7 +162,7 @@ class AnswerComparison:
                 same |= self.theirs[_beside(key, "se")] == 0
             if key == _beside(key, "scale_se"):
                 same |= np.isnan(values) & (r_values <= NEGLIGIBLE_ERROR / self._observations**0.5)
-            elif key.removeprefix(CORRECTED) in COVARIANCE_KEYS:
+            elif key.removeprefix(CORRECTED) in COVARIANCE_KEYS and "further" not in key:
                 void = np.pad(
                     self._only_rounding(key), (0, len(values) - len(self.reference.names))
                 )
@@ -204,8 +207,8 @@ class AnswerComparison:
 
     def _yardsticks(self, key: str) -> Floats:
         """R's standard errors; where it has none, about those of least squares."""
-        if "scale" in key:
-            return self.theirs.get(_beside(key, "scale_se"), np.ones(1))
+        for kind in (kind for kind in ("scale", "further") if kind in key):
+            return self.theirs.get(_beside(key, f"{kind}_se"), np.ones(1))
         X = self.reference.data["X"]
         simple = self._spread / (lengths := np.linalg.norm(X, axis=0))
         if self.reference.exact:  # nearly collinear columns magnify its rounding

@@ -16,12 +16,12 @@ from pyrobcens.results.base import Results
 # An answer maps names, such as "coef" and "cov", to arrays. See reference_r/adapters/common.R.
 Answer = Mapping[str, Any]
 # The keys whose values follow from the covariance.
-COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se", "df")
+COVARIANCE_KEYS = ("se", "cov", "p", "conf_low", "conf_high", "scale_se", "further_se", "df")
 # This marks the keys of figures that are corrected for a small sample.
 CORRECTED = "corrected_"
 # The keys of what a fit shows whether or not it is corrected. Others only help R to follow us.
 _ESTIMATE_KEYS = (
-    *("coef", "scale", "dispersion", "scale_coef", "initial_coef", "initial_scale"),
+    *("coef", "scale", "dispersion", "scale_coef", "further", "initial_coef", "initial_scale"),
     *("loglik", "far_loglik", "objective", "weights", "rho", "rsquared", "intraclass"),
 )
 _EXACT_FIT_KEYS = ("coef", "scale", "objective")
@@ -53,6 +53,7 @@ class Reference:
     ours: Answer
     names: tuple[str, ...]
     scale_names: tuple[str, ...] = ()
+    further_names: tuple[str, ...] = ()  # of another equation's coefficients, or other parameters
     # Whether different coefficients can be equally good, because the optimum can be flat.
     may_tie: bool = False
     # Whether there is no objective, and the equations' roots can lie far apart.

@@ -122,7 +122,7 @@ assessed <- function(fit, objective, d, o, ours, refusal = NULL) {
     stretch <- corrected$stretch
     if (is.function(stretch)) stretch <- apply(diag(length(answer$coef)), 1, stretch)
     tests <- t_tests(answer$coef, corrected$cov, df, stretch)
-    if (!is.null(corrected$tests)) tests <- modifyList(tests, corrected$tests(answer$coef, corrected$cov))
+    if (!is.null(corrected$tests)) tests <- modifyList(tests, corrected$tests(answer$coef, corrected$cov, df))
     answer[paste0("corrected_", names(tests))] <- tests
     answer$corrected <- NULL
     answer$call <- c(answer$call, corrected$call)
