@@ -128,10 +128,9 @@ class InstrumentedResults(Results):
     @one_blas_thread
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit at a glance, with an interval that weak instruments leave valid if they are."""
-        summary = super().summary(alpha)
-        if self.covariance.exists:
-            summary.notes = [*self._weakness(alpha), *summary.notes]
-        return summary
+        plain, statistic = super().summary(alpha), "z" if self.covariance.df == np.inf else "t"
+        notes = [*(self._weakness(alpha) if self.covariance.exists else ()), *plain.notes]
+        return Summary(plain.title, list(plain.facts), plain.table, notes, statistic, alpha)
 
     def _new_stages(self) -> Stages:
         raise NotImplementedError
