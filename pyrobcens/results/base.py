@@ -87,6 +87,7 @@ class Results(Tabular):
     _remarks: tuple[str, ...] = ()  # and for its notes
     # If some estimates are not finite. `_coef` is then one of the fits of the remaining rows.
     _separation: Separation | None = None
+    _remainder: Self | None = None  # the fit of those rows alone
 
     _f_tests: ClassVar[bool] = False
     _bootstrap_refusal: ClassVar[str] = ""  # why this kind of fit cannot be bootstrapped

@@ -40,7 +40,6 @@ class CensoredResults(Results):
 
     family: Family
     _scale_coef: Floats | None = None  # a scale formula's, giving log(scale / y_unit)
-    _remainder: Self | None = None  # if some rows are separated, the fit of the others
 
     _margins_sigma: ClassVar[str] = "sigma"  # which of the parameters margins take for the scale
 

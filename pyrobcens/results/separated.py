@@ -1,8 +1,8 @@
-"""A censored fit with infinite estimates, from the fit of the rows that are not separated."""
+"""A fit with infinite estimates, from the fit of the rows that are not separated."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,9 +11,10 @@ from pyrobcens.core.messages import quoted
 from pyrobcens.data.design import Design
 from pyrobcens.errors import DataWarning, NoEstimateError, warn
 from pyrobcens.inference.separation import Separation, conditioned_changes
+from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
 
-Fit = TypeVar("Fit", bound=CensoredResults)
+Fit = TypeVar("Fit", bound=Results)
 
 
 def fit_separated(
@@ -28,11 +29,12 @@ def fit_separated(
             f"No finite estimate exists. {cause}, and the other rows have no estimate. {error}"
         ) from None
     values, jacobians = [], []
+    scale_coef = rest._scale_coef if isinstance(rest, CensoredResults) else None
     for whole, part, free, coef in zip(
         design.predictors,
         rest.design.predictors,
         separation.free,
-        (rest._coef, rest._scale_coef),
+        (rest._coef, scale_coef),
         strict=False,
     ):
         assert coef is not None
@@ -60,15 +62,16 @@ def fit_separated(
         f"those of the remaining rows. {advice}"
     ).strip()
     warn(note, DataWarning)
+    scale: dict[str, Any] = {} if scale_coef is None else {"_scale_coef": values[1]}
     return replace(
         rest,
         design=design,
         _coef=values[0],
-        _scale_coef=None if design.scale_model is None else values[1],
         _covariance=covariance,
         _separation=separation,
         _remainder=rest,
         _remarks=(note, *rest._remarks),
+        **scale,
     )
 
 
