@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from pyrobcens.plots.canvas import Labels
+
+
+T = TypeVar("T")
 
 
 class Options(Mapping[str, Any]):
@@ -265,6 +268,10 @@ class Results(Tabular):
     def _has_log_link(self) -> bool:
         """Whether the exponential of a coefficient is a ratio of means, odds or the like."""
         return False
+
+    def _summed(self, term: Callable[[Self], T]) -> T:
+        """The sum of `term` over this fit on each part of its rows. Rows in memory are one part."""
+        return term(self)
 
     def _facts(self) -> Facts:
         """The summary's lines about this kind of fit."""

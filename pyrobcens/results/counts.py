@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.results.base import Results
 
 
 def censored_counts(design: Design) -> dict[str, float]:
     """How many observations have each status."""
-    censoring, repeats = censoring_of(design), design.sampling.frequencies
-    if repeats is None:
-        return dict(censoring.counts)
-    totals = {s.name.lower(): float(repeats @ (censoring.status == s.value)) for s in Status}
-    return {name: int(total) if total.is_integer() else total for name, total in totals.items()}
+    if design.sampling.frequencies is None:
+        return dict(censoring_of(design).counts)
+    totals = design.status_weights.items()
+    return {name: int(total) if total == int(total) else total for name, total in totals}
 
 
 def censoring_fact(fit: Results) -> tuple[str, str]:
@@ -22,7 +20,7 @@ def censoring_fact(fit: Results) -> tuple[str, str]:
     at = {
         side: f" at {limit.values:g}" if isinstance(limit.values, float) else " at row limits"
         for side, limit in (("left", censoring.left), ("right", censoring.right))
-        if limit.values is None or np.isfinite(limit.values).any()
+        if not isinstance(limit.values, float | np.ndarray) or np.isfinite(limit.values).any()
     }
     if censoring.truncated:
         return "Truncation", ", ".join(side + where for side, where in at.items()) or "none"
