@@ -23,7 +23,7 @@ from pyrobcens.inference.separation import Separation, conditioned_changes
 from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.prediction import Estimates, LinearPrediction, Prediction
-from pyrobcens.results.summary import Facts, Summary
+from pyrobcens.results.summary import Facts, Summary, time_notes
 from pyrobcens.results.tabular import Tabular
 
 if TYPE_CHECKING:
@@ -225,6 +225,7 @@ class Results(Tabular):
                 f"No standard error for {quoted(self._names[rounding])}: the rows or clusters "
                 "behind such a coefficient are fitted exactly, and say nothing of its variance."
             )
+        notes += time_notes(design, self.params)
         if design.collinear:
             notes.append(f"Left out as collinear: {quoted(design.collinear)}.")
         statistic = "z" if covariance.df == np.inf else "t"
