@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from pyrobcens.results.linear import LinearResults
+from pyrobcens.results.squares import sums_of_squares
 from pyrobcens.results.summary import Facts, number
 
 
@@ -21,14 +22,8 @@ class LeastSquaresResults(LinearResults):
     @cached_property
     def rsquared(self) -> float:
         """The share of variation explained: about the mean, or about zero without an intercept."""
-        design, weights = self.design, self.design.sampling.weights
-        y = design.y if design.offset is None else design.y - design.offset
-        if design.basis.constant is not None:
-            y = y - design.basis.y_centre
-            y -= np.average(y, weights=weights)
-        total = np.average(y**2, weights=weights)
-        left = np.average(self._deviation(design.y) ** 2, weights=weights)
-        return float(1 - left / total) if total else np.nan
+        whole, left = sums_of_squares(self, lambda fit: fit.design.sampling.weights)
+        return float(1 - left / whole) if whole else np.nan
 
     @property
     def rsquared_adj(self) -> float:

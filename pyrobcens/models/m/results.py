@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Bools, Floats
-from pyrobcens.core.linalg import total, weighted
+from pyrobcens.core.linalg import weighted
 from pyrobcens.core.losses.families import LQQ, Bisquare, Hampel, Loss, Optimal, Welsh
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.scales import NORMAL_QUARTILE, median
@@ -23,6 +23,7 @@ from pyrobcens.models.m.estimate import MEstimate
 from pyrobcens.models.m.solver import fit_m
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.robust import RobustResults
+from pyrobcens.results.squares import centred_response, sums_of_squares
 from pyrobcens.results.summary import Facts, number
 
 # E w(Z) / E[Z psi(Z)] as lmrob rounds it for its default losses.
@@ -70,7 +71,7 @@ class MResults(RobustResults):
         """robreg's R2 (rho): the share of the loss that is saved over a fit of a constant alone."""
         if self.scale == 0:
             return np.nan
-        design, y, weights = self.design, self._centred_response(), self._case_weights()
+        design, y, weights = self.design, centred_response(self.design), self._case_weights()
         root = np.ones(len(y)) if design.root_precision is None else design.root_precision
         rows = ArrayRows(root[:, None], y * root, weights)
         null = MEstimate(rows, self.loss, np.zeros(1), self.scale)
@@ -141,32 +142,26 @@ class MResults(RobustResults):
     def _case_weights(self) -> Floats | None:
         return self.design.sampling.case_weights
 
-    def _centred_response(self) -> Floats:
-        design = self.design
-        y = design.y if design.offset is None else design.y - design.offset
-        return y - design.basis.y_centre
+    def _all_weights(self) -> Floats:
+        weights = weighted(self._robustness_weights(), self._case_weights())
+        is_precise = self.design.sampling.weight_type == "precision"
+        return weighted(weights, self.design.sampling.weights) if is_precise else weights
 
     @cached_property
     def _weighted_squares(self) -> tuple[float, float]:
         """The sums of squares of the response and of the residuals, with all the fit's weights."""
-        weights = weighted(self._robustness_weights(), self._case_weights())
-        if self.design.sampling.weight_type == "precision":
-            weights = weighted(weights, self.design.sampling.weights)
-        # A rejected row has no part in the sums, however large it is.
-        y = np.where(weights > 0, self._centred_response(), 0.0)
-        r = np.where(weights > 0, self._deviation(self.design.y), 0.0)
-        if self.design.basis.constant is not None:
-            y -= total(y, weights) / weights.sum()
-        return total(y * y, weights), total(r * r, weights) if self.scale else 0.0
+        whole, left = sums_of_squares(self, MResults._all_weights)
+        return whole, left if self.scale else 0.0
 
     def _facts(self) -> Facts:
         if self.scale == 0:
             return super()._facts()
-        r2 = (
-            f"{number(self.rsquared, 4)} (adjusted {number(self.rsquared_adj, 4)}); "
-            f"w {number(self.rsquared_w, 4)}; rho {number(self.rsquared_rho, 4)}"
-        )
-        return [*super()._facts(), ("Robust R2", r2)]
+        r2 = f"{number(self.rsquared, 4)} (adjusted {number(self.rsquared_adj, 4)})"
+        return [*super()._facts(), ("Robust R2", f"{r2}; {self._further_rsquared}")]
+
+    @property
+    def _further_rsquared(self) -> str:
+        return f"w {number(self.rsquared_w, 4)}; rho {number(self.rsquared_rho, 4)}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
