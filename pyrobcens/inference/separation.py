@@ -108,8 +108,8 @@ def find_separation(design: Design, sides: Any, ignored: Bools | None = None) ->
         return None
     if ignored is not None:  # those that the other rows cannot place go with the separated ones
         free = solve_exactly(heeded[~separated], np.zeros(np.count_nonzero(~separated)))[1]
-        ignored = ignored & (np.abs(Z @ free).sum(axis=1) > _ZERO * np.linalg.norm(Z, axis=1))
-        left_out = separated | ignored
+        unplaced = ignored & (np.abs(Z @ free).sum(axis=1) > _ZERO * np.linalg.norm(Z, axis=1))
+        left_out, ignored = separated | unplaced, unplaced & (sides * (Z @ direction) <= 0)
     remaining = np.flatnonzero(~left_out)
     if not design.X[remaining].any():
         raise _nothing_left(design, direction, left_out, ignored)

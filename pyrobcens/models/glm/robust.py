@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
-from pyrobcens.errors import ConvergenceError, NoEstimateError
+from pyrobcens.errors import ConvergenceError, NoEstimateError, muted
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.glm.bounded import BoundedEquations
 from pyrobcens.models.glm.equations import arguments, glm_rows, on_link_scale, with_x_weights
@@ -50,7 +50,7 @@ def fit_robust_glm(
     kept = with_x_weights(rows, weights)
     root = solve_glm(kept, BoundedEquations(law, tuning), free_dispersion=law.is_free)
     if not is_clear(root, kept) and (separation := _separation(design, rows, weights, root)):
-        return fit_separated(design, separation, partial(fit_robust_glm, **options))
+        return _fit_separated(design, separation, weights, options)
     if not root.converged:
         raise _failure(root)
     assert isinstance(root.equations, BoundedEquations)
@@ -72,7 +72,7 @@ def fit_robust_glm(
 def _separation(
     design: Design, rows: ArrayRows, x_weights: Floats | None, root: Root
 ) -> Separation | None:
-    """That of all the rows; or else of those with an x-weight; or of those that the fit heeds."""
+    """That of the rows with an x-weight, or else of those that the runaway fit still heeds."""
     equations = root.equations
     assert isinstance(equations, BoundedEquations)
     sides = row_sides(design, equations.family)
@@ -82,11 +82,31 @@ def _separation(
     far = np.zeros(len(r), bool) if x_weights is None else x_weights == 0
     lost = far | (equations.robustness_weights(r) < _LOST_WEIGHT)
     found = find_separation(design, sides)
-    if not found and far.any():
-        found = find_separation(design, sides, ignored=far)
-    if not found and (lost != far).any():
-        found = find_separation(design, sides, ignored=lost)
-    return found
+    wider = find_separation(design, sides, ignored=far) if far.any() else None
+    if wider and not (found and found.rows.sum() >= wider.rows.sum()):
+        return wider
+    return found or (find_separation(design, sides, ignored=lost) if (lost != far).any() else None)
+
+
+def _fit_separated(
+    design: Design, separation: Separation, x_weights: Floats | None, options: dict[str, Any]
+) -> RobustGLMResults:
+    """The remaining rows are fitted as if there were no others, with x-weights of their own."""
+
+    def fit_remaining(remainder: Design) -> RobustGLMResults:
+        with muted():
+            rest = fit_robust_glm(remainder, **options)
+        if rest._separation:
+            cause = rest._separation.describe(rest.design)
+            raise NoEstimateError(f"{cause}. Leave out or merge the separated rows.")
+        return rest
+
+    fit = fit_separated(design, separation, fit_remaining)
+    if x_weights is None:
+        return fit
+    x_weights = x_weights.copy()
+    x_weights[~separation.rows] = fit._x_weights
+    return replace(fit, _x_weights=x_weights)
 
 
 def _failure(root: Root) -> Exception:

@@ -29,25 +29,31 @@ class RobustGLMResults(GLMResults, OutlierResults):
     """
 
     _equations: BoundedEquations
-    _x_weights: Floats | None  # if some rows are separated, those of the others
+    _x_weights: Floats | None
 
     @property
     def x_weights(self) -> pd.Series:
         """Each row's weight for the position of its predictors, from 0 (ignored) to 1."""
-        weights = np.ones(len((self._remainder or self).design.y))
-        if self._x_weights is not None:
-            weights = self._x_weights
-        return self._by_row(self._with_separated(weights, 1.0), "x_weight")
+        weights = np.ones(len(self.design.y)) if self._x_weights is None else self._x_weights
+        return self._by_row(weights, "x_weight")
 
     def _estimating_equations(self) -> EstimatingEquations:
         return bounded_equations(self.design, self._equations, self._coef, self._x_weights)
 
     def _standardized(self) -> Floats:
-        return self._quantile_residuals()
+        values = self._quantile_residuals()
+        if self._separation and self._separation.ignored is not None:
+            resid = self.resid.to_numpy()
+            values = np.where(self._separation.ignored, np.copysign(np.inf, resid), values)
+        return values
 
     def _robustness_weights(self) -> Floats:
-        r = self.family.pearson(*self._arguments).r
-        return self._equations.robustness_weights(r) * self.x_weights.to_numpy()
+        fit = self._remainder or self
+        huber = self._equations.robustness_weights(self.family.pearson(*fit._arguments).r)
+        weights = self._with_separated(huber, 1.0) * self.x_weights.to_numpy()
+        return (
+            np.where(np.isinf(self._standardized()), 0.0, weights) if fit is not self else weights
+        )
 
     def _outlier_fact(self) -> tuple[str, str]:
         chance = float(special.ndtr(-OUTLIER_CUTOFF))
