@@ -14,7 +14,12 @@ from pyrobcens import sklearn as regressors
 from pyrobcens.sklearn import LTSRegressor, MMRegressor, MRegressor, TobitRegressor
 from pyrobcens.sklearn.censored import LimitedRegressor
 
-EVERY = [getattr(regressors, name) for name in regressors.__all__ if name.endswith("Regressor")]
+# Those of generalised linear models are tested with their family.
+EVERY = [
+    getattr(regressors, name)
+    for name in regressors.__all__
+    if name.endswith("Regressor") and "GLM" not in name
+]
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,12 @@ from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.table import Frame, PerRow
-from pyrobcens.errors import DataError
+from pyrobcens.errors import DataError, DataWarning, warn
 from pyrobcens.models.high_breakdown.design_scale import TAU_CONSTANTS
 from pyrobcens.models.high_breakdown.mm import fit_mm
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 from pyrobcens.models.instruments.robust import fit_robust
+from pyrobcens.results.exact_fit import binary_advice
 
 
 @one_blas_thread
@@ -99,7 +100,7 @@ def mm(
     )
     choices = ("classical", "robust") if setting else ("robust", "classical")
     fit: Any = fit_robust if design.instruments else fit_mm
-    return fit(
+    result = fit(
         design,
         loss=loss,
         initial_loss=initial_loss,
@@ -108,3 +109,7 @@ def mm(
         seed=seed,
         cov=choose_covariance(cov, design.sampling, choices),
     )
+    # An exact fit has given this advice. Outcomes that lie one apart have a unit of one.
+    if result.scale and design.basis.y_unit == 1 and (advice := binary_advice(design)):
+        warn(advice, DataWarning)
+    return result

@@ -33,6 +33,17 @@ def report_exact_fit_at(design: Design, coef: Floats | None) -> Covariance:
     return _report(design, design.sum(tally), "observations")
 
 
+def binary_advice(design: Design) -> str:
+    """Where to turn if the response has only two values, and otherwise nothing."""
+    values = set(design.sum(lambda part: np.unique(part.y)[:3].tolist()))
+    if len(values) != 2:
+        return ""
+    return (
+        f"{design.response!r} has only two values, and a robust line takes the rarer for outliers. "
+        "For a binary response, use `robust_glm` with family='binomial'."
+    )
+
+
 class _Tally(NamedTuple):
     """The observations, those fitted exactly, and the extreme responses of both."""
 
@@ -71,6 +82,8 @@ def _report(design: Design, tally: _Tally, which: str) -> Covariance:
 def _advice(design: Design, tally: _Tally) -> str:
     if design.censoring is not None:
         return " If the response is rounded, use intreg; if the tied value is a limit, state it."
+    if advice := binary_advice(design):
+        return f" {advice}"
     value, lowest = min(tally.exact_extremes), min(tally.extremes)
     if value < max(tally.exact_extremes) or value not in (lowest, max(tally.extremes)):
         return ""

@@ -17,6 +17,12 @@ from pyrobcens.sklearn.censored import (
     TruncregRegressor,
 )
 from pyrobcens.sklearn.covariance import RobustCovariance
+from pyrobcens.sklearn.glm import (
+    GLMClassifier,
+    GLMRegressor,
+    RobustGLMClassifier,
+    RobustGLMRegressor,
+)
 from pyrobcens.sklearn.linear import (
     GMRegressor,
     LAVRegressor,
@@ -31,6 +37,8 @@ from pyrobcens.sklearn.linear import (
 
 __all__ = [
     "CLADRegressor",
+    "GLMClassifier",
+    "GLMRegressor",
     "GMRegressor",
     "LAVRegressor",
     "LMSRegressor",
@@ -39,6 +47,8 @@ __all__ = [
     "MRegressor",
     "OLSRegressor",
     "RobustCovariance",
+    "RobustGLMClassifier",
+    "RobustGLMRegressor",
     "RobustTobitRegressor",
     "RregRegressor",
     "SRegressor",

@@ -62,7 +62,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Fit the model."""
         index = X.index if isinstance(X, pd.DataFrame) else None
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
         weight_type = None if weights is None else self.weight_type or "frequency"
         options: dict[str, Any] = self._options() | {"weights": weights, "weight_type": weight_type}
         counted = options["weight_type"] == "frequency"
@@ -131,7 +131,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
 
-def _checked_weights(given: Any, rows: int) -> Floats:
+def checked_weights(given: Any, rows: int) -> Floats:
     given = np.full(rows, given) if np.isscalar(given) else given
     weights = check_array(
         given, ensure_2d=False, dtype=float, ensure_non_negative=True, input_name="sample_weight"
