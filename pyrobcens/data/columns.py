@@ -275,9 +275,12 @@ def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[Any]) 
     bad = np.isin(codes, list(other))
     if bad.any():
         offenders = list(other.values())[:1000]
+        advice = text.advice_on_numbers(offenders)
+        if len(offenders) == 2 and np.isnan(values).all():
+            advice = "For a response of two outcomes, use glm or robust_glm with family='binomial'."
         raise DataError(
             f"Column {name!r} should hold numbers, but has text such as {quoted(offenders[:3])} in "
-            f"{in_rows(series.index, bad)}. {text.advice_on_numbers(offenders)}"
+            f"{in_rows(series.index, bad)}. {advice}"
         )
     return np.append(values, np.nan)[codes]
 
