@@ -34,7 +34,7 @@ from pyrobcens.data.partitioned.design import (
 )
 from pyrobcens.data.partitioned.passes import Partitions
 from pyrobcens.data.partitioned.plan import Plan, check_learnt, unsupported
-from pyrobcens.data.partitioned.reader import Part, Reader, by_position, ends_of
+from pyrobcens.data.partitioned.reader import Part, Reader, SubsetReader, by_position, ends_of
 from pyrobcens.data.partitioned.sketch import Sketch
 from pyrobcens.data.table import from_frame
 from pyrobcens.errors import DataError, PyrobcensError, muted
@@ -90,9 +90,7 @@ class _Recipe:
             sample = self._sample_design(sketch)
             reader = self._reader(sample, sketch)
             breaks = Dependences.of(sample).broken if sample.collinear else None
-            merged = partial(Census.merged, columns=len(sample.names))
-            census = self.partitions.fold(partial(Census.of, reader, breaks), merged)
-            assert census is not None
+            census = self._census(reader, breaks)
             if census.lacking is None:
                 return sketch, self._design(reader, census, sketch)
             sketch = sketch.with_witnesses(census.lacking)
@@ -100,6 +98,12 @@ class _Recipe:
             f"After {_MOST_CENSUSES} passes, the Dask frame still shows new levels. Check that it "
             "has the same rows each time that it is computed."
         )
+
+    def _census(self, reader: Reader, breaks: Callable[[Design], Bools] | None) -> Census:
+        merged = partial(Census.merged, columns=len(reader.outline.names))
+        census = self.partitions.fold(partial(Census.of, reader, breaks), merged)
+        assert census is not None
+        return census
 
     def _sample_design(self, sketch: Sketch) -> Design:
         try:
@@ -158,11 +162,17 @@ class _Recipe:
             found = self.partitions.fold(partial(_marked, parts.reader, marks), some_of)
             return None if found is None else self._sketched(parts, sketch.with_witnesses(found))
 
+        def subset(keeps: Callable[[Design], Bools], like: Design) -> PartitionedDesign:
+            whole, X = parts.reader, np.empty((0, len(like.names)))
+            outline = replace(whole.outline, X=X, encoder=like.encoder, basis=like.basis)
+            reader = SubsetReader(**vars(whole) | {"outline": outline}, whole=whole, keeps=keeps)
+            return self._design(reader, self._census(reader, None), sketch)
+
         with muted():
             read = parts.reader.read(sketch.rows)
         assert read is not None
         stands_for = sketch.stands_for[read.rows] if sketch.share < 1 else None
-        return Sketched(parts.completed(read), stands_for, enlarged)
+        return Sketched(parts.completed(read), stands_for, enlarged, subset)
 
 
 def _marked(

@@ -146,11 +146,14 @@ class Sketched(NamedTuple):
     """The `design` of a sketch, whose rows each stand for so many, or None if it has them all.
 
     `enlarged` makes a pass to add some of the rows that a function marks; None if it marks none.
+    `subset` makes one to give the whole design of the rows that a function marks, with the columns
+    and the basis of a given design.
     """
 
     design: Part
     stands_for: Floats | None
     enlarged: Callable[[Callable[[Design], Bools]], Sketched | None]
+    subset: Callable[[Callable[[Design], Bools], Design], PartitionedDesign]
 
     def rows_by(self, rows_of: Callable[[Design], ArrayRows]) -> ArrayRows:
         rows, weights = rows_of(self.design), self.stands_for

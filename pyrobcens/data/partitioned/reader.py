@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.censoring.response import Censoring, Limit
 from pyrobcens.data.columns import Column, any_of
@@ -126,6 +126,21 @@ class Reader:
                 "and mark it with left_censored= or right_censored= alone."
             )
         return found
+
+
+@dataclass(frozen=True, eq=False)
+class SubsetReader(Reader):
+    """Reads the rows that `keeps` marks among those that the `whole` reads."""
+
+    whole: Reader
+    keeps: Callable[[Design], Bools]
+
+    def read(self, frame: pd.DataFrame) -> Read | None:
+        if (every := self.whole.read(frame)) is None:
+            return None
+        rows = np.arange(len(frame))[every.rows][self.keeps(every.part)]
+        read = super().read(frame.iloc[rows]) if len(rows) else None
+        return read and read._replace(rows=rows)
 
 
 def by_position(build: Callable[[Table], Design], table: Table) -> Design:

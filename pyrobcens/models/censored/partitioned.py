@@ -10,9 +10,8 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.distributions import Family
 from pyrobcens.data.design import Design, censoring_of
-from pyrobcens.data.partitioned.design import PartitionedDesign
-from pyrobcens.errors import NoEstimateError
-from pyrobcens.inference.separation import FreeDirections, find_separation
+from pyrobcens.data.partitioned.design import ELSEWHERE, PartitionedDesign
+from pyrobcens.inference.separation import FreeDirections, Separation, find_separation
 from pyrobcens.models.censored.conditioned import censored_rows, likelihood_of
 from pyrobcens.models.censored.existence import check_perfect_fit, with_clear_maximum
 from pyrobcens.models.censored.likelihood import Evaluation, Likelihood
@@ -41,13 +40,26 @@ class PartitionedLikelihood(Likelihood):
         return self.design.sum(lambda part: likelihood_of(part, family)(params))
 
 
-def partitioned_likelihood(design: PartitionedDesign, family: Family) -> Likelihood:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartitionedSeparation(Separation):
+    """Its `rows` are elsewhere, so its `cause` is put into words while the sketch is at hand."""
+
+    cause: str
+
+    def describe(self, design: Design) -> str:
+        return self.cause
+
+    def of_part(self, part: Design) -> Separation:
+        return Separation(~_remains(self.free[0], part), ELSEWHERE, self.free)
+
+
+def partitioned_likelihood(design: PartitionedDesign, family: Family) -> Likelihood | Separation:
     """The likelihood, once the sketch shows that it has a maximum: more rows cannot undo that.
 
     If the sketch's rows are separated, the rows that contradict it are sought and added.
     """
     assert design.sketched is not None
-    sample, stands_for, enlarged = design.sketched
+    sample, stands_for, enlarged, subset = design.sketched
     own = likelihood_of(sample, family, stands_for)
     likelihood = PartitionedLikelihood(own.model, own.groups, design=design, family=family)
     if clear := with_clear_maximum(likelihood):
@@ -55,13 +67,16 @@ def partitioned_likelihood(design: PartitionedDesign, family: Family) -> Likelih
     if separation := find_separation(sample, censoring_of(sample).sides):
         if larger := enlarged(partial(_contradicts, separation.free[0])):
             return partitioned_likelihood(replace(design, sketched=larger), family)
-        raise NoEstimateError(
-            f"{separation.describe(sample)}, so some estimates are infinite, which a fit to a "
-            "Dask frame cannot report. Leave those rows out: the other estimates are the same."
-        )
+        remainder = subset(partial(_remains, separation.free[0]), separation.remainder)
+        cause = f"{separation.describe(sample)} in a sample, and the whole frame bears that out"
+        return PartitionedSeparation(ELSEWHERE, remainder, separation.free, cause=cause)
     if family.scale is None:
         check_perfect_fit(censored_rows(sample, family), truncated=False)
     return likelihood
+
+
+def _remains(free: FreeDirections, part: Design) -> Bools:
+    return np.equal(free.limits(part.X), 0)
 
 
 def _contradicts(free: FreeDirections, part: Design) -> Bools:

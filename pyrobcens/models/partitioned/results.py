@@ -11,12 +11,14 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.messages import between
 from pyrobcens.core.progress import counting_passes
 from pyrobcens.data.design import Design
-from pyrobcens.data.partitioned.design import PartitionedDesign, needs_rows
+from pyrobcens.data.partitioned.design import ELSEWHERE, PartitionedDesign, needs_rows
 from pyrobcens.data.table import Frame, is_dask
 from pyrobcens.errors import DataError, PyrobcensError, muted
+from pyrobcens.models.censored.partitioned import PartitionedSeparation
 from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 from pyrobcens.models.linear.results import LeastSquaresResults
@@ -66,34 +68,33 @@ class PartitionedResults(Results):
             self._find_error_scale()
         if new is None:
             return self._of_fitted_rows(lambda part: part.predict(None, *arguments, **options))
-        fit = self._on(self.design.detached)
+        fit = self._detached()
         return _mapped(new, lambda rows: fit.predict(rows, *arguments, **options))
 
     def _summed(self, term: Callable[[Self], T]) -> T:
-        fit = self._on(self.design.detached)
+        fit = self._detached()
         with counting_passes():
             return self.design.sum(lambda part: term(_moved(fit, part)))
 
-    def _on(self, design: Design) -> Any:
-        """This fit, in the class of one in memory, with another design."""
-        own = {
-            field.name: getattr(self, field.name)
-            for field in fields(self)
-            if field.name != "initial"
-        }
-        own["design"] = design
+    def _detached(self) -> Any:
+        """This fit for the workers: without the frame, and in the class of a fit in memory."""
+        own = _fields_of(self)
+        own.pop("initial", None)
+        own["design"] = self.design.detached
+        if self._remainder and self._separation:
+            own["_remainder"] = self._remainder._detached()
+            own["_separation"] = replace(self._separation, remainder=ELSEWHERE)
         fit = self._in_memory(**own)
         # A part must not find these from its own rows.
-        vars(fit).update(
-            {k: v for k, v in vars(self).items() if k == "_error_scale"}, covariance=self.covariance
-        )
+        found = {name: value for name, value in vars(self).items() if name == "_error_scale"}
+        vars(fit).update(found, covariance=self.covariance)
         return fit
 
     def _find_error_scale(self) -> None:
         """Cache whatever a prediction interval needs of all the rows."""
 
     def _of_fitted_rows(self, of_part: Callable[[Any], Any]) -> Any:
-        fit, parts = self._on(self.design.detached), self.design.parts
+        fit, parts = self._detached(), self.design.parts
         frame = self.design.partitions.frame
         return _mapped(frame, lambda rows: of_part(_moved(fit, parts.or_empty(rows))))
 
@@ -146,7 +147,17 @@ class PartitionedLikelihoodResults(PartitionedResults, LikelihoodResults):
 
     def residuals(self, kind: Any = "response") -> Any:
         """As for a fit in memory, as a lazy Dask series."""
+        if self._separation and kind != "response":
+            raise needs_rows(f"With infinite estimates, residuals({kind!r})")
         return self._of_fitted_rows(lambda part: part.residuals(kind))
+
+    def _one_sided_bounds(self, alpha: float) -> Floats:
+        """A profile likelihood would take hundreds of passes, so there are none."""
+        return np.full(len(self._coef), np.nan)
+
+    @property
+    def _unseparated_weights(self) -> None:
+        """Only a scale formula needs them."""
 
     @cached_property
     def _assumption_facts(self) -> Facts:
@@ -169,17 +180,24 @@ _CLASSES = {
 
 def partitioned(fit: R) -> R:
     """The fit in its class for a Dask frame, and without the sketch."""
-    own = {field.name: getattr(fit, field.name) for field in fields(fit)}
+    own = _fields_of(fit)
     own["design"] = replace(own["design"], sketched=None)
-    if own.get("initial"):
-        own["initial"] = partitioned(own["initial"])
+    own |= {name: partitioned(own[name]) for name in ("initial", "_remainder") if own.get(name)}
+    if fit._separation:
+        own["_separation"] = replace(fit._separation, remainder=own["_remainder"].design)
     return cast(R, _CLASSES[type(fit)](**own))
+
+
+def _fields_of(fit: Results) -> dict[str, Any]:
+    return {field.name: getattr(fit, field.name) for field in fields(fit)}
 
 
 def _moved(fit: R, design: Design) -> R:
     """A fit on other rows, with its cached values."""
     moved = object.__new__(type(fit))
     vars(moved).update(vars(fit), design=design)
+    if isinstance(fit._separation, PartitionedSeparation):
+        vars(moved).update(_separation=fit._separation.of_part(design))
     return moved
 
 
