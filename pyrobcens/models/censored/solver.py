@@ -184,8 +184,8 @@ def _check_scale(likelihood: Likelihood, params: Floats, widest: float) -> None:
     if params[-1] > widest:
         cause = (
             "the response thins out from where it is truncated no faster than exponentially, or "
-            "not at all. Check the limits, model the logarithm of the response, or choose a "
-            "distribution with a heavier tail"
+            "not at all. Check the limits, or choose a distribution with a heavier tail, such as "
+            "dist='lognormal'"
             if likelihood.model.is_conditional
             else "whether a row lies above its limit does not fall as the limit rises. Fix the "
             "scale with scale=, or add rows that are observed"
