@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -276,7 +277,7 @@ def _parse_numbers(series: pd.Series, name: str, codes: Ints, cells: list[Any]) 
     if bad.any():
         offenders = list(other.values())[:1000]
         advice = text.advice_on_numbers(offenders)
-        if len(offenders) == 2 and np.isnan(values).all():
+        if len(offenders) == 2 and np.isnan(values).all() and not re.search(r"\d", str(offenders)):
             advice = "For a response of two outcomes, use glm or robust_glm with family='binomial'."
         raise DataError(
             f"Column {name!r} should hold numbers, but has text such as {quoted(offenders[:3])} in "
