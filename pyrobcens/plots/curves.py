@@ -216,7 +216,7 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     'Partial residual'
     """
     obs, design = Observations(fit), fit.design
-    if isinstance(fit, HasResiduals):
+    if isinstance(obs.fit, HasResiduals):
         raise DataError(
             f"The residuals of `{fit.estimator}` are not on the scale of its coefficients, so it "
             f"has no partial ones. Use plots.residuals(fit, {x!r})."

@@ -21,7 +21,7 @@ from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import BY_STATUS, OUTLIER, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
-from pyrobcens.results.diagnostics import HasResiduals
+from pyrobcens.results.diagnostics import HasPlottedPart, HasResiduals
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 
 # An axis of standardised residuals is linear at least this far out.
@@ -40,6 +40,8 @@ class Observations:
     def __post_init__(self) -> None:
         if not isinstance(self.fit, Results):
             raise DataError(f"Plots take a fit, such as rc.mm(...), not {type(self.fit).__name__}.")
+        if isinstance(self.fit, HasPlottedPart):
+            object.__setattr__(self, "fit", self.fit._plotted())
 
     @property
     def log(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.results.base import Results
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,14 @@ class HasScatters(Protocol):
     """A fit with up to two plots of its own, which follow the usual ones."""
 
     def _scatters(self) -> Sequence[Scatter]: ...
+
+
+@runtime_checkable
+class HasPlottedPart(Protocol):
+    """A fit of which only some rows have a response to draw."""
+
+    def _plotted(self) -> Results:
+        """Those rows, as a fit of their own."""
 
 
 @runtime_checkable
