@@ -11,6 +11,7 @@ import numpy as np
 from pyrobcens.core.distributions import FAMILIES, Family, StudentT
 from pyrobcens.core.messages import between, one_of, quoted
 from pyrobcens.data.design import Design
+from pyrobcens.data.partitioned.design import PartitionedDesign
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.inference.identification import moved_columns
 from pyrobcens.inference.separation import Separation
@@ -84,6 +85,7 @@ def fit_likelihood(
     if isinstance(fit, Separation):
         advice = "conf_int() bounds an infinite estimate on one side"
         advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
+        advice *= not isinstance(design, PartitionedDesign)
         return fit_separated(design, fit, partial(fit_likelihood, **options), advice)
 
     covariance = (classical if cov == "classical" else robust)(design, family, fit)

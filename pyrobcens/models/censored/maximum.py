@@ -22,7 +22,8 @@ from pyrobcens.models.censored.solver import CensoredFit, fit_censored
 def maximum(design: Design, family: Family) -> CensoredFit | Separation:
     """The maximum, or the separation whose remaining rows have it."""
     if isinstance(design, PartitionedDesign):
-        return fit_censored(partitioned_likelihood(design, family))
+        found = partitioned_likelihood(design, family)
+        return found if isinstance(found, Separation) else fit_censored(found)
     likelihood = likelihood_of(design, family)
     if clear := with_clear_maximum(likelihood):
         return fit_censored(clear)
