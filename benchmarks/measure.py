@@ -36,9 +36,11 @@ def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
     return min(times), value
 
 
-def seconds_in_r(code: str, **values: Any) -> tuple[float, Any]:
+def seconds_in_r(code: str, session: Any = R, /, **values: Any) -> tuple[float, Any]:
     """The best time of R code that ends in numbers, and those numbers."""
-    reply = R.run(_R_TIMER % code, values | {"runs": RUNS, "budget": BUDGET}, timeout=300).value
+    reply = session.run(
+        _R_TIMER % code, values | {"runs": RUNS, "budget": BUDGET}, timeout=300
+    ).value
     return float(reply["seconds"][0]), reply["answer"]
 
 
