@@ -1,0 +1,1 @@
+"""Models of two equations: sample selection, and hurdles."""
