@@ -29,9 +29,8 @@ SharedLimits = tuple[float | None, float | None] | None
 Curve = tuple[Floats, str, dict[str, Any]]
 
 _DOTS = {"linestyle": "", "marker": ".", "markersize": 3}
-_SHORT_NAMES = {"ols": "LS", "tobit": "Tobit", "robust_tobit": "Robust Tobit"} | {
-    name: name for name in ("rreg", "intreg", "truncreg")
-}
+_SHORT_NAMES = {"ols": "LS", "tobit": "Tobit", "robust_tobit": "Robust Tobit"}
+_SHORT_NAMES |= {name: name.upper() for name in ("m", "s", "mm", "gm", "lav", "lts", "lms", "clad")}
 
 
 def lines(
@@ -244,12 +243,13 @@ def partial_residuals(fit: Results, x: str, *, labels: Labels = 5, ax: Axes | No
     return canvas.finish(design.index, labelled)
 
 
-def named_fits(fits: Fits) -> list[tuple[str, Observations]]:
+def named_fits(fits: Fits, *, whole: bool = False) -> list[tuple[str, Observations]]:
     if isinstance(fits, Mapping):
-        named = [(str(name), Observations(fit)) for name, fit in fits.items()]
+        named = [(str(name), Observations(fit, whole)) for name, fit in fits.items()]
     else:
-        every = [Observations(fit) for fit in (fits if isinstance(fits, Sequence) else [fits])]
-        names = [_SHORT_NAMES.get(r.fit.estimator, r.fit.estimator.upper()) for r in every]
+        given = fits if isinstance(fits, Sequence) else [fits]
+        every = [Observations(fit, whole) for fit in given]
+        names = [_SHORT_NAMES.get(r.fit.estimator, r.fit.estimator) for r in every]
         named = [
             (name + f" ({k + 1})" * (names.count(name) > 1), every[k])
             for k, name in enumerate(names)

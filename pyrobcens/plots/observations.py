@@ -21,7 +21,7 @@ from pyrobcens.plots.coordinates import Coordinate
 from pyrobcens.plots.style import BY_STATUS, OUTLIER, Mark
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
-from pyrobcens.results.diagnostics import HasPlottedPart, HasResiduals
+from pyrobcens.results.diagnostics import HasOutlying, HasPlottedPart, HasResiduals
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 
 # An axis of standardised residuals is linear at least this far out.
@@ -29,18 +29,24 @@ ORDINARY_RESIDUAL = 8.0
 _DAY = 86_400.0
 # A factor's rows are jittered this far to each side of a level, and the axis twice as far.
 _JITTER = 0.2
+# This share of the way into a range stands for its end.
+_EDGE = 1e-9
 
 
 @dataclass(frozen=True)
 class Observations:
-    """The rows of a fit, with their residuals and coordinates."""
+    """The rows of a fit, with their residuals and coordinates.
+
+    Unless `whole`, they are only those that have a response.
+    """
 
     fit: Results
+    whole: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.fit, Results):
             raise DataError(f"Plots take a fit, such as rc.mm(...), not {type(self.fit).__name__}.")
-        if isinstance(self.fit, HasPlottedPart):
+        if isinstance(self.fit, HasPlottedPart) and not self.whole:
             object.__setattr__(self, "fit", self.fit._plotted())
 
     @property
@@ -79,7 +85,7 @@ class Observations:
         if isinstance(fit, OutlierResults):
             values = fit.standardized_resid.to_numpy()
         elif censoring is not None and censoring.truncation:
-            label, values = "Quantile residual", self._quantile_residuals()
+            label, values = "Quantile residual", self._quantile_residuals(self._evenly_drawn)
         elif isinstance(fit, LikelihoodResults):
             label, values = "Deviance residual", fit.residuals("deviance").to_numpy()
         else:
@@ -89,6 +95,11 @@ class Observations:
     @cached_property
     def outlying(self) -> Bools:
         fit = self.fit
+        if isinstance(fit, HasOutlying):
+            return fit._outlying()
+        if fit.scale and fit.design.censoring and fit.design.censoring.entry is not None:
+            lowest, highest = (self._quantile_residuals(share) for share in (_EDGE, 1 - _EDGE))
+            return (lowest > OUTLIER_CUTOFF) | (highest < -OUTLIER_CUTOFF)
         if fit.scale:
             return np.abs(self.residual.values) > OUTLIER_CUTOFF
         if isinstance(fit, OutlierResults):
@@ -154,10 +165,14 @@ class Observations:
                 outlier = replace(mark, name=f"{mark.name} outlier", filled=True)
             canvas.mark(outlier, where & outlying, keep=outlying)
 
-    def _quantile_residuals(self) -> Floats:
+    @property
+    def _evenly_drawn(self) -> Floats:
+        return np.random.default_rng(0).uniform(size=len(self.linear))
+
+    def _quantile_residuals(self, share: float | Floats) -> Floats:
         """``Phi^-1 F(y)``, with F the row's truncated distribution (Dunn and Smyth 1996).
 
-        For a censored row, F(y) is drawn evenly from the values that its range allows.
+        For a censored row, F(y) lies this `share` of the way through its range.
         """
         fit, censoring = self.fit, self.fit.design.censoring
         assert isinstance(fit, CensoredResults)
@@ -167,7 +182,7 @@ class Observations:
             self.standardised(end).clip(low, high) for end in (censoring.lower, censoring.upper)
         )
         mass = partial(_log_mass, fit.family.distribution)
-        share, within = np.random.default_rng(0).uniform(size=len(low)), mass(lower, upper)
+        within = mass(lower, upper)
         with np.errstate(invalid="ignore"):  # a row that is fitted at infinity has no residual
             below = np.logaddexp(mass(low, lower), within + np.log(share))
             above = np.logaddexp(mass(upper, high), within + np.log1p(-share))

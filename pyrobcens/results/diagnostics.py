@@ -1,4 +1,4 @@
-"""What a kind of fit may tell the plots, as plain numbers. It needs neither method."""
+"""What a kind of fit may tell the plots, as plain numbers. It needs none of this."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.results.base import Results
 
 
@@ -58,3 +58,10 @@ class HasResiduals(Protocol):
 
         NaN leaves a row out.
         """
+
+
+@runtime_checkable
+class HasOutlying(Protocol):
+    """A fit whose residuals are partly random, and so do not say which rows are outliers."""
+
+    def _outlying(self) -> Bools: ...
