@@ -13,10 +13,8 @@ from pyrobcens.search import starts
 from pyrobcens.search.batch import Batch, row_lengths
 from pyrobcens.search.candidates import NO_OBJECTIVE, Candidates, Criterion, Effort
 from pyrobcens.search.levels import best_level_moves, levels_along
-from pyrobcens.search.stage import Stage, nearest_earlier
+from pyrobcens.search.stage import RESTART_SHARE, Stage, nearest_earlier
 
-# A restart's half-samples are of this share of the rows, so that they too are new.
-_RESTART_SHARE = 0.8
 _MAX_LEVEL_ROUNDS = 3
 # In typical lengths. Longer rows are shortened, so that they do not decide which fits are close.
 _LONGEST_ROW = 3.0
@@ -69,7 +67,7 @@ class RegressionStage(Stage):
     def _first_starts(self, *, is_restart: bool) -> Floats:
         batch = self.batch
         if is_restart:
-            batch = Batch(self.rows.sample(ceil(_RESTART_SHARE * self.n), self.rng))
+            batch = Batch(self.rows.sample(ceil(RESTART_SHARE * self.n), self.rng))
         enumerated = not is_restart and comb(self.n, self.p) <= self.scaled(self.effort.enumerated)
         tied, halves = starts.tied_start(self.rows), starts.half_sample_starts(batch)
         return np.vstack([tied, halves, self._subset_starts(enumerated=enumerated)])

@@ -35,6 +35,8 @@ _FEWEST_FINALISTS = 6
 _BEST_SHARE, _ELIGIBLE_SHARE = 0.4, 0.6
 # A round's starts for each finalist: all refined in full, or screened if the starts disagreed.
 _NEIGHBOURS, _SCREENED_NEIGHBOURS = 2, 10
+#: A restart's half-samples are of this share of the rows, so that they too are new.
+RESTART_SHARE = 0.8
 # More steps on more rows do not close a wider gap between two objectives.
 _HOPELESS = 0.5
 # With fewer rows than this for each column, local optima abound even in clean data. Patience grows

@@ -52,17 +52,19 @@ reweighted_mcd <- function(x, best, factors) {
 }
 
 from_mcd <- function(x, best, mcd, o) {
-  fit <- if (is.null(o$efficiency)) mcd[c("center", "cov")] else mm_scatter(x, mcd, 1 - o$alpha, o$efficiency)
+  kept <- squared_distances(x, mcd$raw.center, mcd$raw.cov) < raw_mcd_cutoff(nrow(x), ncol(x), length(best), o$alpha)
+  fit <- mcd[c("center", "cov")]
+  if (!is.null(o$efficiency)) fit <- mm_scatter(x, fit, !kept, 1 - o$alpha, o$efficiency)
   squared <- squared_distances(x, fit$center, fit$cov)
   list(coef = unname(fit$center), sd = unname(sqrt(diag(fit$cov))), scatter = unname(fit$cov),
        initial_coef = unname(mcd$raw.center), s = fit$s, distances = sqrt(squared),
-       row_p = if (o$small_sample) cerioli_p(x, mcd, length(best), o$alpha)
+       row_p = if (o$small_sample) cerioli_p(x, kept)
                else pchisq(squared, ncol(x), lower.tail = FALSE),
        best = best, spread = 1, converged = !isFALSE(fit$converged))
 }
 
 # Bisquare S- and then MM-estimates, by reweighting.
-mm_scatter <- function(x, start, breakdown, efficiency) {
+mm_scatter <- function(x, start, outlying, breakdown, efficiency) {
   p <- ncol(x)
   chi <- function(u, c) robustbase::Mchi(u, c, "bisquare")
   weight <- function(u, c) robustbase::Mwgt(u, c, "bisquare")
@@ -74,26 +76,27 @@ mm_scatter <- function(x, start, breakdown, efficiency) {
     within(function(u) weight(u, c)^2 * u^4, c) / (p * (p + 2))
   c1 <- if (shape(c0) >= efficiency) c0 else root(function(c) shape(c) - efficiency, c0)
   size <- function(cov) exp(c(determinant(cov)$modulus) / p)
+  sizes <- function(fit) sqrt(squared_distances(x, fit$center, fit$cov))
   iterate <- function(fit, c, rescale) {
     for (iteration in 1:20000) {
-      u <- sqrt(squared_distances(x, fit$center, fit$cov))
+      u <- sizes(fit)
       s <- if (rescale) root(function(s) breakdown - mean(chi(u / s, c)), 1) else 1
       step <- cov.wt(x, weight(u / s, c))
       step$cov <- step$cov * s^2 * size(fit$cov) / size(step$cov)
-      moved <- sqrt(squared_distances(x, step$center, step$cov))
-      fit <- list(center = step$center, cov = step$cov, converged = max(abs(moved - u) / (u + 1)) < 1e-12)
+      fit <- list(center = step$center, cov = step$cov, converged = max(abs(sizes(step) - u) / (u + 1)) < 1e-12)
       if (fit$converged) break
     }
     fit
   }
-  fit <- iterate(iterate(start, c0, TRUE), c1, FALSE)
+  initial <- iterate(start, c0, TRUE)
+  if (mean(outlying) >= 0.15 && nrow(x) >= 8 * p && mean(sizes(initial)[outlying]^2 < qchisq(0.975, p)) > 0.75)
+    initial <- start
+  fit <- iterate(initial, c1, FALSE)
   c(fit, list(s = sqrt(size(fit$cov))))
 }
 
-# Cerioli's (2010) test of each row, with the cut-off of the manual.
-cerioli_p <- function(x, mcd, h, alpha) {
-  n <- nrow(x)
-  p <- ncol(x)
+# Hardin and Rocke's (2005) cut-off for the raw squared distances, as the manual extends it.
+raw_mcd_cutoff <- function(n, p, h, alpha) {
   a <- h / n
   t <- qchisq(a, p)
   P2 <- pchisq(t, p + 2)
@@ -104,8 +107,12 @@ cerioli_p <- function(x, mcd, h, alpha) {
   v <- a * b1^2 * ((1 - a) * (a / P2 * t / p - 1)^2 - 1) + P4 * (a / P2)^2 * (3 * b3^2 + (p + 2) * b2 * (b1 + b3))
   fading <- 2 * (1 - alpha)
   m <- max(2 * n * (a * b1 * b3)^2 / v * exp(fading * (0.725 - 0.00663 * p - 0.078 * log(n))), p)
-  cutoff <- p * m / (m - p + 1) * qf(0.975, p, m - p + 1) * max(1, 150 * fading^2 * (p - 4) / (n * (h - p)))
-  kept <- squared_distances(x, mcd$raw.center, mcd$raw.cov) < cutoff
+  p * m / (m - p + 1) * qf(0.975, p, m - p + 1) * max(1, 150 * fading^2 * (p - 4) / (n * (h - p)))
+}
+
+# Cerioli's (2010) test of each row.
+cerioli_p <- function(x, kept) {
+  p <- ncol(x)
   rows <- x[kept, , drop = FALSE]
   k <- nrow(rows)
   squared <- squared_distances(x, colMeans(rows), cov(rows) * mcd_consistency(p, 0.975))

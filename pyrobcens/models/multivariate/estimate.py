@@ -10,7 +10,8 @@ import numpy as np
 from pyrobcens.core.arrays import Floats, take_rows
 from pyrobcens.core.messages import quoted
 from pyrobcens.errors import NoEstimateError
-from pyrobcens.models.multivariate.mm import Tuning, mm_estimate
+from pyrobcens.models.multivariate.cutoffs import raw_cutoff
+from pyrobcens.models.multivariate.mm import Tuning, mm_estimate, takes_in
 from pyrobcens.models.multivariate.subspace import Subspace
 from pyrobcens.models.multivariate.variables import Variables
 from pyrobcens.search.mcd.ellipsoid import FLAT, Ellipsoid
@@ -39,6 +40,7 @@ class Estimate:
     final: Ellipsoid
     objective: float
     initial: Ellipsoid | None = None
+    absorbed: int = 0  # the size of a cluster that the MCD rejects and the MM-estimate takes in
     notes: tuple[str, ...] = ()
 
     def distances(self, X: Floats, ellipsoid: Ellipsoid | None = None) -> Floats:
@@ -73,8 +75,8 @@ def estimate(variables: Variables, alpha: float, tuning: Tuning | None, seed: in
         objective = fit.objective if objective == inf else objective
         _require_bulk(fit, variables)
         if tuning is not None and fit.final.normal is None:
-            initial, final = mm_estimate(Z, fit.final, tuning.among(n / len(X)))
-            _require_bulk(fit := replace(fit, initial=initial, final=final), variables)
+            fit = _with_mm_step(fit, Z, alpha, tuning.among(n / len(X)))
+            _require_bulk(fit, variables)
         if fit.final.normal is None:
             break
         subspace = subspace.within(fit.final.normal, fit.final.centre)
@@ -100,6 +102,13 @@ def _reweighted_mcd(subspace: Subspace, Z: Floats, h: int, alpha: float, seed: i
     factor = consistency_factor(p, KEPT_LEVEL) * small_sample_factor(n, p, alpha, reweighted=True)
     final = Ellipsoid.of(Z, kept.astype(float)).times(1.0 if kept.all() else factor)
     return Estimate(subspace, n, h, raw, final, objective, notes=notes)
+
+
+def _with_mm_step(mcd: Estimate, Z: Floats, alpha: float, tuning: Tuning) -> Estimate:
+    outlying = mcd.raw.distances(Z) >= raw_cutoff(*Z.shape, mcd.h, alpha)
+    initial, final = mm_estimate(Z, mcd.final, outlying, tuning)
+    absorbed = int(outlying.sum()) if final.normal is None and takes_in(final, Z, outlying) else 0
+    return replace(mcd, initial=initial, final=final, absorbed=absorbed)
 
 
 def _require_bulk(fit: Estimate, variables: Variables) -> None:

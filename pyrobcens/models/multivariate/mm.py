@@ -16,17 +16,22 @@ from numpy.polynomial.polynomial import polypow
 from scipy.optimize import brentq
 from scipy.special import chdtr
 
-from pyrobcens.core.arrays import EPS, Floats
+from pyrobcens.core.arrays import EPS, Bools, Floats
 from pyrobcens.core.losses.families import Bisquare
 from pyrobcens.core.newton import Step, solve
 from pyrobcens.core.scales import m_scale
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.search.mcd.ellipsoid import Ellipsoid
+from pyrobcens.search.mcd.factors import KEPT_LEVEL, chi_square_quantile
 
 #: Below this a fit resists next to nothing.
 LEAST_BREAKDOWN = 0.001
 # Reweighting takes a few dozen steps, or thousands when half of the rows are nearly on a plane.
 _MAX_STEPS = 5000
+# With so many rows for each column, chance seldom makes the MCD reject this share of normal rows.
+_ROWS_PER_COLUMN, _CLUSTER_SHARE = 8, 0.15
+# An efficient fit takes back up to half of the rows that the MCD rejects in a long tail.
+_NEARLY_ALL = 0.75
 # Every tuning constant lies between these multiples of the root of p.
 _BRACKET = (0.3, 1e6)
 
@@ -49,16 +54,30 @@ class Tuning:
         return Tuning(max(breakdown, LEAST_BREAKDOWN), self.efficiency)
 
 
-def mm_estimate(Z: Floats, start: Ellipsoid, tuning: Tuning) -> tuple[Ellipsoid, Ellipsoid]:
+def mm_estimate(
+    Z: Floats, start: Ellipsoid, outlying: Bools, tuning: Tuning
+) -> tuple[Ellipsoid, Ellipsoid]:
     """The S- and MM-estimates that reweighting leads to. A degenerate one ends the iteration.
 
-    There is no search: the least s of all often belongs to a fit that takes in a cluster.
+    The least s often belongs to a fit that takes in a cluster of outliers. So there is no search,
+    and if the S steps take in the rows that are `outlying` at the start, they are skipped.
     """
     first, second = tuning.losses(Z.shape[1])
     initial = _solved(_Reweighting.at(Z, start, first, tuning.breakdown))
-    if _is_degenerate(initial) or second == first:
+    if _is_degenerate(initial):
         return initial, initial
+    if takes_in(initial, Z, outlying):
+        initial = start
     return initial, _solved(_Reweighting.at(Z, initial, second, None))
+
+
+def takes_in(fit: Ellipsoid, Z: Floats, outlying: Bools) -> bool:
+    """Whether many rows are `outlying`, and yet nearly all are within this fit's cut-off."""
+    n, p = Z.shape
+    if outlying.mean() < _CLUSTER_SHARE or n < _ROWS_PER_COLUMN * p:
+        return False
+    within = fit.distances(Z[outlying]) < chi_square_quantile(p, KEPT_LEVEL)
+    return bool(within.mean() > _NEARLY_ALL)
 
 
 def _is_degenerate(fit: Ellipsoid) -> bool:

@@ -183,7 +183,12 @@ class CovarianceResults:
             header=["", "location", "scale", "mean", "std. dev."],
             body=[[name, *map(number, row)] for name, *row in self.tidy().itertuples()],
             align=["left", *["decimal"] * 4],
-            notes=[*self._plane_notes(), *self._estimate.notes, *self._discrete_notes()],
+            notes=[
+                *self._plane_notes(),
+                *self._cluster_notes(),
+                *self._estimate.notes,
+                *self._discrete_notes(),
+            ],
         )
 
     def plot(self, **options: Any) -> Figure:
@@ -252,6 +257,14 @@ class CovarianceResults:
             "are at an infinite distance, and count as outliers. If they are not, leave out "
             f"{quoted(self._names[[plane.column for plane in self._estimate.subspace.planes]])}, "
             "or lower `breakdown`."
+        ]
+
+    def _cluster_notes(self) -> list[str]:
+        if not self._estimate.absorbed:
+            return []
+        return [
+            f"The MM-estimate has taken in most of {self._estimate.absorbed:,} rows that the MCD "
+            "sets aside, so it may describe two groups together. Compare it with method='mcd'."
         ]
 
     def _discrete_notes(self) -> list[str]:

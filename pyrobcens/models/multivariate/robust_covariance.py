@@ -6,7 +6,14 @@ from pyrobcens.core.messages import between, checked_seed, one_of
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions
 from pyrobcens.data.table import PerRow
-from pyrobcens.errors import DataError, ExactFitWarning, SearchWarning, TooFewRowsError, warn
+from pyrobcens.errors import (
+    DataError,
+    DataWarning,
+    ExactFitWarning,
+    SearchWarning,
+    TooFewRowsError,
+    warn,
+)
 from pyrobcens.models.multivariate.estimate import estimate
 from pyrobcens.models.multivariate.mm import LEAST_BREAKDOWN, Tuning
 from pyrobcens.models.multivariate.results import CovarianceResults
@@ -95,6 +102,8 @@ def robust_covariance(
     )
     for note in fit._plane_notes():
         warn(note, ExactFitWarning)
+    for note in fit._cluster_notes():
+        warn(note, DataWarning)
     for note in fit._estimate.notes:
         warn(note, SearchWarning)
     return fit

@@ -7,7 +7,8 @@ than a squared distance. So a step for a whole batch of fits is two matrix produ
 
 from __future__ import annotations
 
-from math import sqrt
+from dataclasses import replace
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.scales import median
 from pyrobcens.search.batch import Batch, better_of, order_statistic, ridged
 from pyrobcens.search.candidates import SCREENING_STEPS, Candidates, Effort
-from pyrobcens.search.stage import Stage, nearest_earlier
+from pyrobcens.search.stage import RESTART_SHARE, Stage, nearest_earlier
 from pyrobcens.search.starts import CLIP, projections, random_parts
 
 #: Relative to the diagonal. Where a far row swamps a subset's moments, this makes their
@@ -50,6 +51,11 @@ class Concentration:
     def __init__(self, rows: ArrayRows, h: int) -> None:
         self.batch, self.h = Batch(rows), h
         self.columns, self.width = rows.X.T[1:], rows.shape[1]
+
+    def on(self, sample: ArrayRows) -> Concentration:
+        """The steps on the same share of a sample of these rows."""
+        h = round(self.h * len(sample.X) / self.columns.shape[1])
+        return Concentration(replace(sample, weights=None), h)
 
     def refine(self, coefs: Floats, steps: int) -> tuple[Floats, Floats]:
         """Refit to the h nearest rows, so many times.
@@ -134,10 +140,11 @@ class McdStage(Stage):
         self.steps = steps
 
     def _first_starts(self, *, is_restart: bool) -> Floats:
+        steps = self.steps
         if is_restart:
-            return self._subset_starts()
-        steps, Z = self.steps, self.steps.columns.clip(-CLIP, CLIP)
-        sides = projections(self.rows, Z, Z[0])
+            steps = steps.on(self.rows.sample(ceil(RESTART_SHARE * self.n), self.rng))
+        Z = steps.columns.clip(-CLIP, CLIP)
+        sides = projections(steps.batch.rows, Z, Z[0])
         halves = steps.halves(np.vstack([sides, -sides, np.abs(Z)]))
         return np.vstack([steps.central_starts(), halves, self._subset_starts()])
 

@@ -1,6 +1,5 @@
 """The h rows whose covariance has the least determinant (Rousseeuw 1985)."""
 
-from dataclasses import replace
 from math import exp
 
 import numpy as np
@@ -77,18 +76,16 @@ class _McdSearch(Search[McdStage]):
     def __init__(
         self, rows: ArrayRows, h: int, rng: np.random.Generator, progress: Progress
     ) -> None:
-        self.X, self.h = rows.X, h
+        self.X, self.steps = rows.X, Concentration(rows, h)
         super().__init__(rows, EFFORT, rng, progress)
 
     def _stage_on(self, sample: ArrayRows, size: int) -> McdStage:
         radius = self.effort.radius if size == len(self.X) else _NOISE / size**0.5
-        h = round(self.h * len(sample.X) / len(self.X))
-        steps = Concentration(replace(sample, weights=None), h)
-        return McdStage(steps, self.effort, radius, self.rng, self.progress)
+        return McdStage(self.steps.on(sample), self.effort, radius, self.rng, self.progress)
 
     def _polish(self, coef: Floats, objective: float) -> tuple[Floats, float]:
         width = self.X.shape[1]
-        moments, log_determinant = polish(self.X, self.h, coef.reshape(width, width))
+        moments, log_determinant = polish(self.X, self.steps.h, coef.reshape(width, width))
         return moments.ravel(), exp(log_determinant / (2 * (width - 1)))
 
 
