@@ -89,9 +89,10 @@ mm_scatter <- function(x, start, outlying, breakdown, efficiency) {
     fit
   }
   initial <- iterate(start, c0, TRUE)
-  if (mean(outlying) >= 0.15 && nrow(x) >= 8 * p && mean(sizes(initial)[outlying]^2 < qchisq(0.975, p)) > 0.75)
-    initial <- start
-  fit <- iterate(initial, c1, FALSE)
+  takes_in <- function(fit)
+    mean(outlying) >= 0.15 && nrow(x) >= 8 * p && mean(sizes(fit)[outlying]^2 < qchisq(0.975, p)) > 0.75
+  fit <- if (takes_in(initial)) iterate(start, c1, FALSE)
+  if (is.null(fit) || takes_in(fit)) fit <- iterate(initial, c1, FALSE)
   c(fit, list(s = sqrt(size(fit$cov))))
 }
 

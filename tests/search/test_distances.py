@@ -1,6 +1,9 @@
-"""Robust distances of discrete columns, on enough rows to be found from a sample."""
+"""Robust distances of discrete columns, and of clusters that mask themselves."""
+
+from itertools import product
 
 import numpy as np
+import pytest
 
 from pyrobcens.search.distances import robust_distances
 
@@ -13,3 +16,25 @@ def test_neither_order_nor_units_nor_tallying_matter():
     copies = rng.permutation(np.repeat(np.arange(len(X)), counts))
     repeated = robust_distances(X[copies] * [0.1, 7.0, 1e3] + 5).squared
     np.testing.assert_allclose(repeated, tallied[copies], rtol=1e-8)
+
+
+def test_a_balanced_design_has_the_same_distances_in_any_order_and_sign():
+    X = np.array(list(product(range(4), range(4), range(5))), float)
+    order = np.random.default_rng(0).permutation(len(X))
+    moved = robust_distances(X[order] * [-0.1, 3, 1e5] + 7).squared
+    np.testing.assert_allclose(moved, robust_distances(X).squared[order], rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cluster_on_a_minor_axis_of_many_columns_is_unmasked(seed):
+    rng = np.random.default_rng(seed)
+    X = 0.3 * rng.normal(size=(200, 20)) + rng.normal(size=(200, 1))
+    X[:40, :2] += [3, -3]
+    assert not robust_distances(X).tapered_weights()[:40].any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tight_cluster_is_not_adopted_for_its_small_determinant(seed):
+    X = np.random.default_rng(seed).normal(size=(100, 11))
+    X[:30] = 3 + 0.3 * X[:30]
+    assert not robust_distances(X).tapered_weights()[:30].any()

@@ -60,14 +60,16 @@ def mm_estimate(
     """The S- and MM-estimates that reweighting leads to. A degenerate one ends the iteration.
 
     The least s often belongs to a fit that takes in a cluster of outliers. So there is no search,
-    and if the S steps take in the rows that are `outlying` at the start, they are skipped.
+    and the S steps are skipped if that keeps out the rows that are `outlying` at the start.
     """
     first, second = tuning.losses(Z.shape[1])
     initial = _solved(_Reweighting.at(Z, start, first, tuning.breakdown))
     if _is_degenerate(initial):
         return initial, initial
     if takes_in(initial, Z, outlying):
-        initial = start
+        direct = _solved(_Reweighting.at(Z, start, second, None))
+        if not (_is_degenerate(direct) or takes_in(direct, Z, outlying)):
+            return start, direct
     return initial, _solved(_Reweighting.at(Z, initial, second, None))
 
 
