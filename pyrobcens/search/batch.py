@@ -7,6 +7,7 @@ from math import ceil
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.matrix import DummyMatrix
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.scales import TIE
 
@@ -27,7 +28,7 @@ class Batch:
 
     def residuals(self, coefs: Floats) -> Floats:
         """One row of residuals for each fit."""
-        fitted = coefs @ self.rows.X.T
+        fitted = self.rows.matrix.times(coefs)
         return np.subtract(self.rows.y, fitted, out=fitted)
 
     def quantile(self, values: Floats, share: float) -> Floats:
@@ -44,7 +45,16 @@ class Batch:
 
         With ``scores = weights * residuals`` this is the move to the weighted least-squares fit.
         """
-        return solve_batch(self.grams(weights), self.rows.cross(scores))
+        matrix, gradients = self.rows.matrix, self.rows.cross(scores)
+        if not isinstance(matrix, DummyMatrix):
+            return solve_batch(self.grams(weights), gradients)
+        # The dummies leave by a Schur complement.
+        diagonal, border = matrix.level_blocks(self.rows.weighted(weights))
+        diagonal, own = diagonal * (1 + _RIDGE) + _LEAST_PIVOT, gradients[:, matrix.dummies]
+        means = border / diagonal[..., None]
+        complement = ridged(self._without_dummies.grams(weights)) - border.mT @ means
+        slopes = solve_batch(complement, gradients[:, matrix.other] - (own[:, None] @ means)[:, 0])
+        return matrix.joined(own / diagonal - (means @ slopes[..., None])[..., 0], slopes)
 
     def grams(self, weights: Floats) -> Floats:
         """``X' W X`` for each row of non-negative `weights`."""
@@ -65,6 +75,12 @@ class Batch:
     def _table_pays(self, fits: int) -> bool:
         n, p = self.rows.shape
         return n * p * (p + 1) / 2 <= (_SMALL_TABLE if fits < _FEW_FITS else _LARGEST_TABLE)
+
+    @cached_property
+    def _without_dummies(self) -> "Batch":
+        matrix = self.rows.matrix
+        assert isinstance(matrix, DummyMatrix)
+        return Batch(ArrayRows(matrix.dense, self.rows.y, self.rows.weights))
 
     @cached_property
     def _outer_products(self) -> Floats:

@@ -226,7 +226,7 @@ class _RegressionSearch(Search[RegressionStage]):
         if not len(doubtful := np.array([*contested, *self.unseen])):
             return pool
         sample = levels.rows_moved(self.rows, doubtful, _LARGEST_SAMPLE, self.rng)
-        found = levels.levels_along(doubtful, sample.X)
+        found = levels.levels_along(doubtful, sample)
         while (moved := levels.best_level_moves(sample, found, coef, objective, cost)) is not None:
             pool += self._polished(Candidates(moved[None], pool.objectives[:1]))
             if not (pool.objectives[0] and is_gain(pool.objectives[0], objective)):

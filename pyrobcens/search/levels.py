@@ -4,14 +4,15 @@ Each level is a small location problem with local optima of its own, and no rand
 all right at once. So each is searched separately, with the rest of the fit held.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.linalg import pivot_rows
+from pyrobcens.core.matrix import DummyMatrix
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.search.batch import row_lengths
 from pyrobcens.search.starts import NEGLIGIBLE, constant_of
@@ -31,12 +32,15 @@ _NULL_EIGENVALUE, _LEAST_GAIN = 1e-13, 1e-9
 Cost = Callable[[Floats], Floats]
 
 
-@dataclass(frozen=True)
-class Level:
-    """A move of `direction` in the coefficients adds `loadings` to the fitted values at `index`."""
+class Levels(NamedTuple):
+    """Levels of one size that share no row, and so can move at once. Each has a row of each field.
 
-    direction: Floats
-    index: Ints
+    A move along its direction in the coefficients adds `loadings` to the fitted values at its
+    `positions`.
+    """
+
+    directions: Floats
+    positions: Ints
     loadings: Floats
 
 
@@ -57,10 +61,13 @@ def level_directions(sample: ArrayRows) -> Floats:
         return np.empty((0, p))
     constant, lengths = constant_of(sample), row_lengths(sample.X)
     # Rows of unit length have the same exact solutions, and far ones do not swamp the rest.
-    unit = sample.X / lengths[:, None]
-    targets = np.array(indicators) * (1 / lengths if constant is None else unit @ constant)
-    directions = np.linalg.lstsq(unit, targets.T)[0].T.astype(float)
-    errors = np.abs(directions @ unit.T - targets).max(axis=1)
+    matrix = sample.matrix
+    targets = np.array(indicators) * (1.0 if constant is None else matrix.times(constant)) / lengths
+    if isinstance(matrix, DummyMatrix) and (solve := matrix.solver(lengths**-2)):
+        directions = solve(matrix.cross(targets / lengths))
+    else:
+        directions = np.linalg.lstsq(sample.X / lengths[:, None], targets.T)[0].T.astype(float)
+    errors = np.abs(matrix.times(directions) / lengths - targets).max(axis=1)
     sizes = row_lengths(directions)
     return (directions / sizes[:, None])[errors < NEGLIGIBLE * sizes]
 
@@ -84,83 +91,86 @@ def unseen_directions(rows: Rows, sample: ArrayRows, rng: np.random.Generator) -
 def rows_moved(rows: Rows, directions: Floats, size: int, rng: np.random.Generator) -> ArrayRows:
     """The rows that any of the directions moves, or a sample of `size` of them."""
     return rows.assign(
-        weights=lambda b: b.weighted(1.0 * _loadings(directions, b.X).any(axis=0))
+        weights=lambda b: b.weighted(1.0 * _loadings(directions, b).any(axis=0))
     ).sample(size, rng)
 
 
-def levels_along(directions: Floats, X: Floats) -> list[Level]:
-    """The level of each direction that moves any row of X."""
+def levels_along(directions: Floats, rows: ArrayRows) -> list[Levels]:
+    """The level of each direction that moves any of the rows."""
     if not len(directions):
         return []
-    return [
-        Level(direction, index, loadings[index])
-        for direction, loadings in zip(directions, _loadings(directions, X), strict=True)
-        if len(index := np.flatnonzero(loadings != 0))
-    ]
+    all_loadings, stacks = _loadings(directions, rows), defaultdict(list)
+    taken, run = np.zeros(len(rows.y), bool), 0
+    for direction, loadings in zip(directions, all_loadings, strict=True):
+        if taken[index := np.flatnonzero(loadings)].any():  # another factor has begun
+            taken[:], run = False, run + 1
+        taken[index] = True
+        if len(index):
+            stacks[run, len(index)].append((direction, index, loadings[index]))
+    return [Levels(*map(np.array, zip(*same, strict=True))) for same in stacks.values()]
 
 
 def best_level_moves(
-    sample: ArrayRows, levels: list[Level], coef: Floats, scale: float, cost: Cost
+    sample: ArrayRows, levels: list[Levels], coef: Floats, scale: float, cost: Cost
 ) -> Floats | None:
     """Move each level in turn to where its rows cost least; None if all are there already."""
     move, u = np.zeros_like(coef), sample.residuals(coef) / scale
     weights = sample.weighted(np.ones(len(u)))
-    for level in levels:
-        index = level.index
-        shift, here, there = _best_rival(
-            u[index], level.loadings, weights[index], cost, _SAME_PLACE
-        )
-        if there > here * (1 + _LEAST_GAIN):
-            u[index] -= shift * level.loadings
-            move += shift * scale * level.direction
+    for directions, index, loadings in levels:
+        shifts, here, there = _best_rivals(u[index], loadings, weights[index], cost, _SAME_PLACE)
+        shifts[there <= here * (1 + _LEAST_GAIN)] = 0.0
+        u[index] -= shifts[:, None] * loadings
+        move += scale * shifts @ directions
     return coef + move if move.any() else None
 
 
 def contested_directions(
-    sample: ArrayRows, levels: list[Level], coef: Floats, scale: float, cost: Cost
+    sample: ArrayRows, levels: list[Levels], coef: Floats, scale: float, cost: Cost
 ) -> list[Floats]:
     """The directions of the levels for which a sample does not rule out a distant place."""
     u, contested = sample.residuals(coef) / scale, []
     weights = sample.weighted(np.ones(len(u)))
-    for level in levels:
-        counts = weights[level.index] / weights[level.index].mean()
-        _, here, there = _best_rival(u[level.index], level.loadings, counts, cost, _DISTANT_PLACE)
-        if here - there < _RULED_OUT * sqrt(here + there + 1):
-            contested.append(level.direction)
+    for directions, index, loadings in levels:
+        counts = weights[index] / weights[index].mean(axis=1, keepdims=True)
+        _, here, there = _best_rivals(u[index], loadings, counts, cost, _DISTANT_PLACE)
+        contested += list(directions[here - there < _RULED_OUT * np.sqrt(here + there + 1)])
     return contested
 
 
-def _loadings(directions: Floats, X: Floats) -> Floats:
+def _loadings(directions: Floats, rows: ArrayRows) -> Floats:
     """How far each direction moves each row, with zero for rounding error."""
-    loadings = directions @ X.T
-    loadings *= np.abs(loadings) >= NEGLIGIBLE * row_lengths(X)
+    loadings = rows.matrix.times(directions)
+    loadings *= np.abs(loadings) >= NEGLIGIBLE * row_lengths(rows.X)
     return loadings
 
 
-def _best_rival(
+def _best_rivals(
     u: Floats, loadings: Floats, weights: Floats, cost: Cost, distance: float
-) -> tuple[float, float, float]:
-    """The best shift of a level by more than `distance`, and its support here and there.
+) -> tuple[Floats, Floats, Floats]:
+    """Each level's best shift by more than `distance`, and its support here and there.
 
     Support is the sum of one less the cost. The shifts tried fit one row each, and then take
     mean-shift steps. On a large level only the best of them on a sample is tried on all its rows.
     """
+    reach = np.abs(loadings).max(axis=1, keepdims=True)
 
     def mean_shift(shifts: Floats, some: slice) -> tuple[Floats, Floats]:
-        t = loadings[some]
+        t = loadings[:, some, None]
         for step in range(_MEAN_SHIFT_STEPS + 1):
-            left = u[some] - shifts[:, None] * t
-            support = (1 - cost(left)) * weights[some]
+            left = u[:, None, some] - shifts[..., None] * t.mT
+            support = (1 - cost(left)) * weights[:, None, some]
             if step < _MEAN_SHIFT_STEPS:
-                shifts = shifts + (support * left) @ t / (support @ (t * t) + np.finfo(float).tiny)
-        totals = support.sum(axis=1)
-        totals[1:] *= np.abs(shifts[1:] - shifts[0]) * np.abs(loadings).max() > distance
+                moves = (support * left) @ t / (support @ (t * t) + np.finfo(float).tiny)
+                shifts = shifts + moves[..., 0]
+        totals = support.sum(axis=2)
+        totals[:, 1:] *= np.abs(shifts[:, 1:] - shifts[:, :1]) * reach > distance
         return shifts, np.fmax(totals, 0.0)
 
-    tried, judged = (slice(None, None, len(u) // most + 1) for most in (_PLACES, _JUDGING_ROWS))
-    shifts, support = mean_shift(np.append(0.0, u[tried] / loadings[tried]), judged)
-    pair = [0, 1 + int(np.argmax(support[1:]))]
-    shifts, support = shifts[pair], support[pair]
+    count, size = u.shape
+    tried, judged = (slice(None, None, size // most + 1) for most in (_PLACES, _JUDGING_ROWS))
+    shifts, support = mean_shift(np.c_[np.zeros(count), u[:, tried] / loadings[:, tried]], judged)
+    pair = np.c_[np.zeros(count, int), 1 + support[:, 1:].argmax(axis=1)]
+    shifts, support = (np.take_along_axis(each, pair, axis=1) for each in (shifts, support))
     if judged.step > 1:
         shifts, support = mean_shift(shifts, slice(None))
-    return float(shifts[1]), float(support[0]), float(support[1])
+    return shifts[:, 1], support[:, 0], support[:, 1]

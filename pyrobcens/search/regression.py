@@ -35,7 +35,7 @@ class RegressionStage(Stage):
     ) -> None:
         super().__init__(criterion.on(sample), sample, effort, radius, rng, progress)
         self.cost = criterion.cost
-        self.batch, self.levels = Batch(self.rows), levels_along(directions, sample.X)
+        self.batch, self.levels = Batch(self.rows), levels_along(directions, self.rows)
 
     def settle(self, pool: Candidates) -> Candidates:
         """The distinct optima, after moving each level of the best to its best place."""

@@ -5,6 +5,7 @@ from itertools import chain, combinations
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.matrix import DummyMatrix
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.search.batch import Batch, row_lengths
 
@@ -24,6 +25,8 @@ _MOST_KEPT = 0.9
 _PULL = 100.0
 # A response with a smaller share of one value is too far from an exact fit, even in a sample.
 _TIED_SHARE = 0.25
+# Subsets with a row of every level give the most varied starts, but cost the cube of the levels.
+_MOST_LEVELS = 100
 
 
 def elemental_starts(rows: ArrayRows, count: int, rng: np.random.Generator) -> Floats:
@@ -33,6 +36,8 @@ def elemental_starts(rows: ArrayRows, count: int, rng: np.random.Generator) -> F
     (Koller and Stahel 2017), so rare factor levels cost no retries. `free` spans the directions
     in which a fit can still move without leaving its rows.
     """
+    if isinstance(rows.matrix, DummyMatrix) and len(rows.matrix.dummies) > _MOST_LEVELS:
+        return _starts_within_levels(rows, rows.matrix, count, rng)
     n, p = rows.shape
     lengths = row_lengths(rows.X)
     X, y = np.divide(rows.X, lengths[:, None], order="C"), rows.y / lengths
@@ -51,6 +56,26 @@ def elemental_starts(rows: ArrayRows, count: int, rng: np.random.Generator) -> F
         coefs += (y[drawn] - np.vecdot(x, coefs))[:, None] * direction
         free -= np.einsum("jkp,kp->jk", free, x)[..., None] * direction
     return coefs
+
+
+def _starts_within_levels(
+    rows: ArrayRows, matrix: DummyMatrix, count: int, rng: np.random.Generator
+) -> Floats:
+    """Elemental fits to differences within a wide factor's levels, with each level at its median.
+
+    A subset with any one row of each of so many levels would hardly ever be clean.
+    """
+    every = np.arange(len(rows.y))
+    keys = matrix.keys(every, rng.random(len(every)))
+    X, shares = matrix.within(every, keys)
+    differences = ArrayRows(X, rows.y - shares * rows.y[keys[matrix.codes]], rows.weights)
+    slopes = elemental_starts(differences, count, rng)
+    own = np.flatnonzero(matrix.loadings)
+    places = (rows.y[own] - slopes @ matrix.dense[own].T) / matrix.loadings[own]
+    codes = np.broadcast_to(matrix.codes[own], places.shape)
+    sizes = np.bincount(matrix.codes[own], minlength=len(keys))
+    middles = np.lexsort((places, codes))[:, np.cumsum(sizes) - sizes // 2 - 1]
+    return matrix.joined(np.take_along_axis(places, middles, axis=1), slopes)
 
 
 def all_elemental_starts(rows: ArrayRows) -> Floats:
@@ -95,7 +120,8 @@ def half_sample_starts(batch: Batch) -> Floats:
     principal components, and each column. Compare Hubert, Rousseeuw and Verdonck (2012).
     """
     rows = batch.rows
-    Z = _standardised(batch, np.vstack([rows.y, rows.X.T]))
+    X = rows.matrix.dense if isinstance(rows.matrix, DummyMatrix) else rows.X
+    Z = _standardised(batch, np.vstack([rows.y, X.T]))
     sides = projections(rows, Z, rows.y)
     halves = _lower_halves(batch, np.vstack([np.einsum("jn,jn->n", Z, Z), sides, -sides]))
     return batch.steps(halves, halves * rows.y)

@@ -91,7 +91,9 @@ def test_each_level_has_a_direction_whatever_the_coding(formula, weights):
     X, y, level = with_factor(rng, [4, 60, 90, 5, 2, 3, 9])
     data = pd.DataFrame({"x": X[:, 1], "y": y, "g": pd.Categorical(level), "w": 1 + X[:, 2] ** 2})
     rows = rc.ols(formula, data, **weights).design.rows()
-    found = {tuple(found.index) for found in levels_along(level_directions(rows), rows.X)}
+    found = {
+        tuple(at) for same in levels_along(level_directions(rows), rows) for at in same.positions
+    }
     assert found == {tuple(np.flatnonzero(level == k)) for k in (0, 1, 3, 4, 5, 6)}
 
 
