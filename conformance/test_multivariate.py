@@ -144,7 +144,9 @@ def test_the_hyperplane_is_rs():
 
 
 def test_an_mm_estimate_that_skips_the_s_steps_is_confirmed():
-    rc.audit(rc.robust_covariance(cluster_on_a_minor_axis(100, 10, 0.3), "mm")).assert_passed()
+    rc.audit(
+        rc.robust_covariance(cluster_on_a_minor_axis(100, 10, 0.35, seed=4), "mm")
+    ).assert_passed()
 
 
 @pytest.mark.parametrize(

@@ -160,10 +160,12 @@ def test_a_cluster_that_no_column_shows_is_set_aside(method):
 
 
 def test_mm_does_not_follow_the_s_objective_into_a_second_group():
-    X = cluster_on_a_minor_axis(100, 10, 0.3)
+    X = cluster_on_a_minor_axis(100, 10, 0.35, seed=4)
     fit = rc.robust_covariance(X, "mm")
-    assert fit.distances[:30].min() ** 2 > chi2.ppf(0.975, 10)
-    assert fit.objective**20 == pytest.approx(np.linalg.det(rc.robust_covariance(X).covariance))
+    assert fit.distances[:35].min() ** 2 > chi2.ppf(0.975, 10)
+    assert fit.objective**20 == pytest.approx(
+        np.linalg.det(rc.robust_covariance(X).covariance), 1e-9, 0
+    )
 
 
 def test_mm_says_when_it_has_taken_in_a_second_group():
