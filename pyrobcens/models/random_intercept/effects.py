@@ -224,7 +224,7 @@ class UnitEffects(LikelihoodResults):
             Scatter(
                 title="Effects",
                 x=quantiles,
-                x_label="Gaussian quantile",
+                x_label="Normal quantile",
                 y=z[order],
                 y_label=f"Standardised effect of {group.name}",
                 curve=(quantiles, quantiles),
