@@ -100,11 +100,14 @@ def build_hurdle_design(
     response, index = source.response(), source.table.index
     recorded = Recorded(response, evaluated(response, index), response.missing())
     name, sides = recorded.name, [read_side(source.table, Status.LEFT, left, [])]
+    if Column(recorded.y).is_empty:
+        raise DataError(f"The data has no rows in which {name!r} is known.")
     if response.expression.code is not None and (recorded.y == -np.inf).any():
         raise DataError(
             f"{name!r} is minus infinity in {in_rows(index, recorded.y == -np.inf)}, as the "
             "logarithm of zero is. Give hurdle the amount itself, with dist='lognormal'."
         )
+    require_finite(np.where(np.isinf(recorded.y), recorded.y, 0), name, index)
     side = sides_on(recorded, [*sides, Side(Status.RIGHT, None)], None, index)[0]
     if not side.decides:
         raise DataError("left must be the finite value at which the response piles up, such as 0.")
@@ -163,6 +166,8 @@ def _first_part(
 ) -> tuple[tuple[Design, Sample], Sample]:
     """The probit's design with its sample, and the sample of the selected rows."""
     selected = indicator == 1
+    if np.isnan(indicator).all():
+        raise DataError(f"The data has no rows in which {label!r} is known.")
     if not selected.any():
         raise NoEstimateError(f"No estimate exists: {label!r} holds in no row.")
     gaps = {f"not {label}": ~selected, source.responses[0][0].label: blank}

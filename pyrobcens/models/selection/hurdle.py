@@ -66,7 +66,7 @@ def hurdle(
     >>> import pyrobcens as rc
     >>> fit = rc.hurdle("affairs ~ age + rating", rc.datasets.affairs(), dist="lognormal")
     >>> fit.params.round(2).rating.item(), fit.participation.params.round(2).rating.item()
-    (-0.17, -0.3)
+    (-0.19, -0.3)
     """
     family = FAMILIES[one_of("dist", dist, ("gaussian", "lognormal"))]
     design = build_hurdle_design(

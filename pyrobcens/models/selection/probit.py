@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -17,6 +17,7 @@ from pyrobcens.core.distributions import Gaussian
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.design import Design
+from pyrobcens.errors import DataError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.separation import FreeDirections, Separation, conditioned_changes
@@ -35,6 +36,9 @@ class JointProbitResults(GLMResults):
     """The selection equation, as estimated together with the outcome."""
 
     _bootstrap_refusal: ClassVar[str] = "Bootstrap the whole fit, and take that one's .selection."
+
+    def refit(self, design: Design) -> Self:
+        raise DataError("This equation was fitted with the outcome's. Refit the whole model.")
 
     def _estimating_equations(self) -> EstimatingEquations:
         return likelihood_equations(self.design, self._equations, self._coef)

@@ -101,9 +101,9 @@ class TwoPartResults(Results, ABC):
         new: Frame = None,
         kind: Kind | None = None,
         *,
+        left: PerRow = None,
         offset: PerRow = None,
         interval: None = None,
-        **options: PerRow,
     ) -> pd.Series: ...
 
     @overload
@@ -112,10 +112,10 @@ class TwoPartResults(Results, ABC):
         new: Frame = None,
         kind: Kind | None = None,
         *,
+        left: PerRow = None,
         offset: PerRow = None,
         interval: Literal["confidence"],
         alpha: float = 0.05,
-        **options: PerRow,
     ) -> pd.DataFrame: ...
 
     @one_blas_thread
@@ -124,10 +124,10 @@ class TwoPartResults(Results, ABC):
         new: Frame = None,
         kind: Kind | None = None,
         *,
+        left: PerRow = None,
         offset: PerRow = None,
         interval: Literal["confidence"] | None = None,
         alpha: float = 0.05,
-        **options: PerRow,
     ) -> pd.Series | pd.DataFrame:
         """Predict the outcome, or whether there is one.
 
@@ -141,12 +141,10 @@ class TwoPartResults(Results, ABC):
             ``"linear"``, the linear predictor; ``"uncensored"``, the mean given that the row is
             selected or participates; the ``"probability"`` of that; or ``"observed"``, the mean
             when the other rows count as zero or as a hurdle's limit, which is its default.
-        offset : str, array or float, optional
-            The new rows' offset, unless the fit took it from a column or the formula.
+        left, offset : str, array or float, optional
+            The new rows' limit and offset, if the fit had an array of them.
         interval : {"confidence"}, optional
             Add an interval for the predicted quantity, of coverage ``1 - alpha``.
-        **options
-            A hurdle's `left`, if the new rows have limits of their own.
 
         Returns
         -------
@@ -154,6 +152,9 @@ class TwoPartResults(Results, ABC):
             With an interval, the columns are ``estimate, std_error, conf_low, conf_high``.
         """
         one_of("interval", interval, (None, "confidence"))
+        if left is not None and self.design.censoring is None:
+            raise DataError("left= is the limit of a hurdle. A selection model has none.")
+        options = {} if left is None else {"left": left}
         name = one_of("kind", self._default_kind(options) if kind is None else kind, KINDS)
         prediction, parameters = self._prediction(new, name, **options), self._parameters
         if name == "probability":
