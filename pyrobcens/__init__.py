@@ -32,6 +32,8 @@ from pyrobcens.models.multivariate.robust_covariance import robust_covariance
 from pyrobcens.models.quantile.clad import clad
 from pyrobcens.models.quantile.lav import lav
 from pyrobcens.models.robust_tobit.robust_tobit import robust_tobit
+from pyrobcens.models.selection.heckman import heckman
+from pyrobcens.models.selection.hurdle import hurdle
 from pyrobcens.models.trimmed.lms import lms
 from pyrobcens.models.trimmed.lts import lts
 
@@ -69,6 +71,8 @@ __all__ = [
     "datasets",
     "glm",
     "gm",
+    "heckman",
+    "hurdle",
     "intreg",
     "lav",
     "lms",

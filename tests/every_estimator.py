@@ -53,7 +53,7 @@ class Estimator:
 
 _ESTIMATORS = ("pyrobcens.api.", "pyrobcens.models.")
 # These do not fit a response that is linear plus an error, and have such tests of their own.
-_OTHER_RESPONSES = ("glm", "robust_glm", "robust_covariance")
+_OTHER_RESPONSES = ("glm", "robust_glm", "robust_covariance", "heckman", "hurdle")
 DEFAULTS = [
     Estimator(name, {"draws": 8} if name == "clad" else {})
     for name in rc.__all__
