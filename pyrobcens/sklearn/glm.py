@@ -86,13 +86,11 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             f"{_SHRINKAGE:.1%} of the way to their mean, which resists no outlier.",
             DataWarning,
         )
-        shared = {name: options[name] for name in ("intercept", "weights", "weight_type")}
-        family = "binomial" if options["family"] == "binomial" else "poisson"
+        chosen = {name: options[name] for name in ("intercept", "weights", "weight_type")}
+        chosen["family"] = "binomial" if options["family"] == "binomial" else "poisson"
+        chosen["link"] = self._family.link
         with muted():
-            moved = y + _SHRINKAGE * (mean - y)
-            return rc.glm(
-                X=X, y=moved, family=family, link=self._family.link, cov="robust", **shared
-            )
+            return rc.glm(X=X, y=y + _SHRINKAGE * (mean - y), cov="robust", **chosen)
 
     def _linear(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -10,7 +10,7 @@ from typing import Any, Literal, overload
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.arrays import Floats
+from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.messages import one_of
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.newdata import rows_for
@@ -25,6 +25,7 @@ from pyrobcens.models.glm.residuals import quantile_residuals
 from pyrobcens.results.base import Results
 from pyrobcens.results.likelihood import BoundaryTest
 from pyrobcens.results.linear import interval_table
+from pyrobcens.results.outliers import OUTLIER_CUTOFF
 from pyrobcens.results.prediction import LinearPrediction, Point, Prediction
 from pyrobcens.results.summary import Facts, number
 
@@ -254,6 +255,10 @@ class GLMResults(Results, ABC):
         if self._separation is not None:
             values[self._separation.rows] = np.nan
         return "quantile residual", values
+
+    def _outlying(self) -> Bools:
+        """The rows that are far out wherever in their range the random residual falls."""
+        return np.abs(self._quantile_residuals()) > OUTLIER_CUTOFF
 
     def _quantile_residuals(self, places: Floats | None = None) -> Floats:
         fit = self._remainder or self

@@ -32,6 +32,8 @@ _START_CLIP, _START_TOLERANCE, _START_STEPS = 2.0, 0.2, 50
 _ROUGH = 0.05
 # A step changes the dispersion by at most this factor.
 _MOST_FACTOR = 10.0
+# A bracket of the log dispersion rests on rough coefficients, so one this narrow is forgotten.
+_NARROW, _ANYWHERE = 1e-3, (-np.inf, np.inf)
 # A dispersion is zero once it adds less than this share to the variance of a mean count, or once
 # a Gamma's coefficient of variation is the root of the second.
 _POISSON_EXCESS, _LEAST_PHI = 1e-6, 1e-20
@@ -112,14 +114,14 @@ class _JointPoint:
     coef: Floats
     score: Floats
     derivative: Floats
-    last: float = 0.0  # the previous change in the log dispersion
+    bracket: tuple[float, float]  # log dispersions that were found too small and too large
 
     @property
     def dispersion(self) -> float:
         return self.problem.equations.family.dispersion
 
     def step(self, damping: float) -> newton.Step[_JointPoint] | None:
-        """Newton's step, with the coefficients eliminated."""
+        """Newton's step with the coefficients eliminated or, if that is too long, bisection."""
         D, score = self.derivative, self.score
         solved = solve_positive(D[:-1, :-1], np.column_stack([score[:-1], D[:-1, -1]]))
         if solved is None:
@@ -130,18 +132,21 @@ class _JointPoint:
         power = 1 if isinstance(self.problem.equations.family, Count) and excess < 0 else -1
         factor = 1 + power * (excess / slope if slope > 0 else np.copysign(np.inf, excess))
         shift = power * np.log(min(max(factor, 1 / _MOST_FACTOR), _MOST_FACTOR))
-        if shift * self.last < 0 and abs(self.last) > _ROUGH:  # the root has been passed
-            shift = np.copysign(min(abs(shift), abs(self.last) / 2), shift)
-        change = own - following * shift
-        size = max(self.problem.size(change, self.coef), abs(shift))
-        end = np.append(self.coef + change, self.dispersion * np.exp(shift))
-        return newton.Step(end, size, lambda: self._move(end, shift, size))
+        size = max(self.problem.size(own - following * shift, self.coef), abs(shift))
+        here = np.log(self.dispersion)
+        low, high = (here, self.bracket[1]) if excess > 0 else (self.bracket[0], here)
+        if high - low < _NARROW:
+            low, high = _ANYWHERE
+        elif abs(shift) > _MOST_SHARE * (high - low):
+            shift = (low + high) / 2 - here
+        end = np.append(self.coef + own - following * shift, self.dispersion * np.exp(shift))
+        return newton.Step(end, size, lambda: self._move(end, (low, high)))
 
-    def _move(self, end: Floats, shift: float, size: float) -> _JointPoint:
+    def _move(self, end: Floats, bracket: tuple[float, float]) -> _JointPoint:
         problem, coef = self.problem.with_dispersion(float(end[-1])), end[:-1]
         if np.abs(coef - self.coef).max() > _ROUGH:
             coef = _solve_coefficients(problem, self.coef, _ROUGH).coef
-        return _joint_point(problem, coef, shift)
+        return _joint_point(problem, coef, bracket)
 
 
 def solve_glm(rows: ArrayRows, equations: GLMEquations, *, free_dispersion: bool) -> Root:
@@ -203,8 +208,10 @@ def _solve_coefficients(
     return Root(problem.equations, step.end if step else point.coef, point.derivative, bool(step))
 
 
-def _joint_point(problem: _Problem, coef: Floats, last: float = 0.0) -> _JointPoint:
-    return _JointPoint(problem, coef, *stacked(problem.rows, problem.equations, coef), last)
+def _joint_point(
+    problem: _Problem, coef: Floats, bracket: tuple[float, float] = _ANYWHERE
+) -> _JointPoint:
+    return _JointPoint(problem, coef, *stacked(problem.rows, problem.equations, coef), bracket)
 
 
 def _solve_jointly(problem: _Problem, coef: Floats) -> Root:

@@ -32,6 +32,28 @@ def x_weights_of(design: Design, rows: ArrayRows, rule: str | None) -> Floats | 
         h = leverages(rows.X, whitener(rows))
         weights = np.square(1 - (rows.weighted(h) if design.sampling.is_sampled else h).round(15))
     else:
-        weights = robust_distances(design.X, rows.weights).tapered_weights()
+        weights = robust_distances(_positions(design), rows.weights).tapered_weights()
     free = free_directions(rows.with_columns(weights=rows.weighted(weights)))
     return np.where(leverages(rows.X, free) > _NO_EXTENT, 1.0, weights) if free.size else weights
+
+
+def _positions(design: Design) -> Floats:
+    """A column for each numeric variable: a term of it with one column, or else the variable.
+
+    Powers, splines and interactions follow from those. They lie on curves, from whose ends the
+    distances would be large in clean data, and they depend on origins and reference levels.
+    """
+    columns, covered = [np.zeros(len(design.y))], set[str]()
+    for block in sorted(design.encoder.blocks, key=lambda b: any(e.code for e in b.expressions)):
+        own = [j for j in block.positions if j >= 0]
+        if len(block.parts) == len(block.positions) == len(own) == 1 and block.variables - covered:
+            columns.append(design.X[:, own[0]])
+            covered |= block.variables
+    for expression, transform in design.encoder.transforms.items():
+        if transform.kind != "factor" and expression not in design.encoder.offsets:
+            for name in (name for name in expression.variables if name not in covered):
+                column = design.variables[name]
+                if column.kind != "factor" and np.isfinite(column.values).all():
+                    columns.append(column.values)
+                covered.add(name)
+    return np.array(columns).T
