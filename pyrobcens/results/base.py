@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,9 +21,11 @@ from pyrobcens.data.table import Frame
 from pyrobcens.errors import warn
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.separation import Separation, conditioned_changes
-from pyrobcens.inference.tests import HypothesisTest
-from pyrobcens.results.hypotheses import restrictions
+from pyrobcens.results.margins import Margins
+from pyrobcens.results.postestimation import PostEstimation
 from pyrobcens.results.prediction import Estimates, LinearPrediction, Prediction
+from pyrobcens.results.ratios import as_ratios
+from pyrobcens.results.scale import EstimatedScale
 from pyrobcens.results.summary import Facts, Summary, time_notes
 from pyrobcens.results.tabular import Tabular
 
@@ -62,7 +65,7 @@ def _index_of(names: tuple[str, ...]) -> pd.Index:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Results(Tabular):
+class Results(Tabular, Margins, PostEstimation):
     """An immutable fit. Each pandas object that it returns is a fresh copy.
 
     Attributes
@@ -165,9 +168,13 @@ class Results(Tabular):
         matrix = self.covariance.of(self.design.basis.jacobian)
         return pd.DataFrame(matrix, self._names, self._names)
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each coefficient, with its error, test and interval."""
-        return self._wald_table(alpha)
+    def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
+        """A row for each coefficient, with its error, test and interval.
+
+        On a log scale, `exponentiate` gives ratios, with their limits and delta-method errors.
+        """
+        table = self._table(alpha)
+        return as_ratios(self, table) if exponentiate else table
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -178,32 +185,6 @@ class Results(Tabular):
     def resid(self) -> pd.Series:
         """The response less the fitted value."""
         return self._by_row(self._deviation(self.design.y), "resid")
-
-    def wald_test(self, hypothesis: Any = None, value: Any = None) -> HypothesisTest:
-        """Test linear restrictions on the coefficients.
-
-        Parameters
-        ----------
-        hypothesis : str, list of str or matrix, optional
-            Terms or coefficients that are all zero (``"prog"``, ``["read", "math"]``), equations
-            (``"read = math"``), or the matrix R of ``R b = value``. By default, all the slopes.
-        value : float or array, optional
-            The right-hand side, zero by default.
-        """
-        self.covariance.require()
-        design = self.design
-        if hypothesis is None:
-            hypothesis = [name for name in design.names if name != "Intercept"]
-        R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
-        difference = R @ design.basis.coefficients(self._coef) - r
-        covariance, gradients = self.covariance, R @ design.basis.jacobian
-        statistic, q = covariance.wald_statistic(difference, gradients), len(R)
-        if covariance.df == np.inf or not (self._f_tests or design.sampling.small_sample):
-            return HypothesisTest("Wald test", null, statistic, q)
-        f, df = covariance.as_f(statistic, gradients)
-        if self._f_tests:
-            return HypothesisTest("Wald test", null, f, q, df)
-        return HypothesisTest("Wald test", null, statistic, q, df, f)
 
     @one_blas_thread
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -260,6 +241,15 @@ class Results(Tabular):
         one_of("kind", kind, ("linear",))
         return LinearPrediction()
 
+    def _default_kind(self, options: Mapping[str, Any]) -> str:
+        """The prediction that margins take if they are given only these `options`."""
+        return str(inspect.signature(self._prediction).parameters["kind"].default)
+
+    @property
+    def _estimated_scale(self) -> EstimatedScale | None:
+        """What a small sample makes of the scale, if it has an error."""
+        return None
+
     @property
     def _population(self) -> Design:
         """The rows that margins average over by default, with this fit's columns."""
@@ -292,6 +282,9 @@ class Results(Tabular):
 
     def _summary_table(self, alpha: float) -> pd.DataFrame:
         return self.tidy(alpha)
+
+    def _table(self, alpha: float) -> pd.DataFrame:
+        return self._wald_table(alpha)
 
     def _wald_table(self, alpha: float = 0.05) -> pd.DataFrame:
         jacobian = self.design.basis.jacobian

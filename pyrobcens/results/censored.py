@@ -1,10 +1,11 @@
-"""What every fit of a censored response offers: predictions and marginal effects."""
+"""What every fit of a censored response offers: its predictions and its scale."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, Self, overload
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,6 @@ from pyrobcens.results.base import Results
 from pyrobcens.results.counts import censored_counts, censoring_fact
 from pyrobcens.results.intervals import Intervals
 from pyrobcens.results.linear import Interval, interval_table
-from pyrobcens.results.margins import effects, evaluation_rows
 from pyrobcens.results.prediction import Estimates, Prediction
 from pyrobcens.results.scale import EstimatedScale, effective_observations, mean_scale_columns
 from pyrobcens.results.summary import Facts, number
@@ -184,57 +184,6 @@ class CensoredResults(Results):
             error, (low, high) = intervals.errors, bounds(alpha)
         return interval_table(rows, outcome.value, error, low, high)
 
-    @one_blas_thread
-    def marginal_effects(
-        self,
-        kind: Kind = "observed",
-        at: Literal["average", "mean"] | Frame = "average",
-        *,
-        q: float | None = None,
-        left: PerRow = None,
-        right: PerRow = None,
-        offset: PerRow = None,
-        weights: PerRow = None,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """The effect of each variable on a prediction, through every term that it enters.
-
-        For a number it is the derivative. For a boolean or a factor it is the change from the
-        baseline to each other level. Offsets are held fixed. Standard errors come from the delta
-        method, and allow for the scale.
-
-        Parameters
-        ----------
-        kind, q, left, right, offset
-            The prediction, as in `predict`.
-        at : "average", "mean", data frame or dict
-            Average the effects over the fitted rows; take them at the means of the variables; or
-            average them over the rows of a frame. Values for only some variables, as in
-            ``{"age": 40}``, leave the others as observed.
-        weights : str, array or float, optional
-            The weights of a frame's rows. By default the fit's column of weights, if the frame has
-            it, or the fit's weights, if these are its rows. Other rows count equally.
-
-        Returns
-        -------
-        DataFrame
-            A row for each variable or level, with the columns of `tidy`.
-        """
-        design = self.design
-        rows, shares, collapse = evaluation_rows(design, at, kind, left, right, offset, weights)
-        target = Target.of(self.family, kind, q, rows, truncated=censoring_of(design).truncated)
-        coefficients = [design.basis.coefficients(self._coef), self._log_scale_params]
-        if not self.family.log:  # effects do not depend on the origin of y, which costs digits
-            origin, coefficients[0] = design.basis.y_centre, design.basis.jacobian @ self._coef
-            target = replace(target, left=target.left - origin, right=target.right - origin)
-        with np.errstate(all="ignore"):
-            names, values, gradients = effects(
-                design, coefficients, target, rows, shares, collapse, self._separation
-            )
-            values = self._at_limits(values, gradients[:, : len(self._coef)])
-        gradients = gradients[:, : len(self._jacobian)] @ self._jacobian
-        return self.covariance.table(values, gradients, pd.Index(names), alpha)
-
     @property
     def _parameters(self) -> dict[str, Estimates]:
         p, k = len(self._coef), len(self._scale_names)
@@ -263,6 +212,12 @@ class CensoredResults(Results):
         return CensoredPrediction(
             units=units, inputs=limits, link=target.link, target=target, sigma=sigma
         )
+
+    def _default_kind(self, options: Mapping[str, Any]) -> str:
+        kind, censoring = super()._default_kind(options), censoring_of(self._population)
+        limits = {"left": censoring.left, "right": censoring.right}
+        unknown = any(v.values is None and side not in options for side, v in limits.items())
+        return "latent" if unknown and kind == "observed" else kind
 
     @property
     def _has_log_link(self) -> bool:

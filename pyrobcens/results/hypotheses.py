@@ -22,11 +22,17 @@ _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def restrictions(
-    hypothesis: Any, value: Any, names: Sequence[str], terms: Mapping[str, list[int]]
+    hypothesis: Any,
+    value: Any,
+    names: Sequence[str],
+    terms: Mapping[str, list[int]],
+    *,
+    columns: int | None = None,
 ) -> tuple[Floats, Floats, str]:
     """R, r and the wording of the hypothesis ``R b = r``.
 
     A hypothesis is a matrix; or a string, or several, each a term, a coefficient or equations.
+    A matrix has a column for each name, or for so many `columns` of the first.
     """
     parts = list(hypothesis) if pd.api.types.is_list_like(hypothesis) else [hypothesis]
     if not parts:
@@ -44,8 +50,9 @@ def restrictions(
     else:
         R = np.atleast_2d(_numbers(hypothesis, "A hypothesis that is not text"))
         r, null = np.zeros(len(R)), "R b = 0" if value is None else "R b = r"
-        if R.shape[1] != len(names):
-            raise DataError(f"The matrix has {R.shape[1]} columns for {len(names)} coefficients.")
+        if R.shape[1] != (p := columns or len(names)):
+            raise DataError(f"The matrix has {R.shape[1]} columns for {p} coefficients.")
+        R = np.pad(R, ((0, 0), (0, len(names) - p)))
     if value is not None and np.size(value) not in (1, len(R)):
         raise DataError(f"value has {np.size(value)} entries for {len(R)} restrictions.")
     return R, r if value is None else r + _numbers(value, "value").ravel(), null
@@ -94,12 +101,12 @@ def _with_stand_ins(text: str, names: Sequence[str], terms: Mapping[str, list[in
             start = match.end()
         else:
             typed = typed or next((s for s in spans if s.count("(") == s.count(")")), spans[0])
-            written.append(f"_{_position(typed, names, terms)}")
+            written.append(f"_{position_of(typed, names, terms)}")
             start += len(typed)
     return "".join(written)
 
 
-def _position(typed: str, names: Sequence[str], terms: Mapping[str, list[int]]) -> int:
+def position_of(typed: str, names: Sequence[str], terms: Mapping[str, list[int]]) -> int:
     positions, typed = find(typed, names, terms), typed.strip("` ")
     if not positions:
         raise DataError(

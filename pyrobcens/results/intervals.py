@@ -13,8 +13,27 @@ from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.outcomes import Outcome
 from pyrobcens.results.pivots import contour_limits
+from pyrobcens.results.prediction import Link
 from pyrobcens.results.scale import EstimatedScale
 from pyrobcens.results.targets import Target
+
+
+def to_link(values: Floats, link: Link) -> tuple[Floats, Floats]:
+    """Values on the scale on which they are unbounded, and the derivative of that."""
+    if link == "logit":
+        return special.logit(values), 1 / (values * (1 - values))
+    return (np.log(values), 1 / values) if link == "log" else (values, np.ones_like(values))
+
+
+def from_link(values: Floats, link: Link) -> Floats:
+    return special.expit(values) if link == "logit" else np.exp(values) if link == "log" else values
+
+
+def symmetric_limits(estimates: Floats, reach: Floats, link: Link) -> tuple[Floats, Floats]:
+    """Limits that are symmetric on the scale of the link, given the delta method's half-widths."""
+    centre, slope = to_link(estimates, link)
+    spread = np.where(np.isfinite(slope), reach * slope, 0 * reach)
+    return from_link(centre - spread, link), from_link(centre + spread, link)
 
 
 @dataclass(frozen=True)
@@ -83,17 +102,8 @@ class Intervals:
         return contour_limits(self.target, self.outcome.eta, sigma, pivot, on_scale, alpha)
 
     def _symmetric(self, alpha: float) -> tuple[Floats, Floats]:
-        """Symmetric on a scale on which the quantity is unbounded: logit, log or its own."""
-        kind, estimate = self.target.kind, self.outcome.value
         reach = self.covariance.half_widths(self._gradients, self.errors, alpha)
-        if kind == "probability":
-            variance = estimate * (1 - estimate)
-            spread = np.where(variance > 0, reach / variance, 0 * reach)
-            centre = special.logit(estimate)
-            return special.expit(centre - spread), special.expit(centre + spread)
-        if kind == "scale" or (self.target.family.log and kind != "linear"):
-            return estimate / np.exp(reach / estimate), estimate * np.exp(reach / estimate)
-        return estimate - reach, estimate + reach
+        return symmetric_limits(self.outcome.value, reach, self.target.link)
 
     @cached_property
     def _gradients(self) -> Floats:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, overload
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.messages import one_of
@@ -16,6 +18,8 @@ from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
 from pyrobcens.inference.tests import critical_value
 from pyrobcens.results.base import Results
+from pyrobcens.results.prediction import Estimates
+from pyrobcens.results.scale import EstimatedScale
 
 Interval = Literal["confidence", "prediction"]
 
@@ -102,6 +106,23 @@ class LinearResults(Results):
             reach = np.hypot(reach, self._error_reach(alpha) / np.sqrt(precision))
             centre = estimate + self._error_centre * self.scale / np.sqrt(precision)
         return interval_table(rows, estimate, error, centre - reach, centre + reach)
+
+    @property
+    def _parameters(self) -> dict[str, Estimates]:
+        gradient = np.append(np.zeros(len(self._coef)), self.scale)
+        sigma = Estimates.one(self.scale, gradient if self._estimated_scale else np.nan)
+        return super()._parameters | {"sigma": sigma}
+
+    @cached_property
+    def _estimated_scale(self) -> EstimatedScale | None:
+        """Under the classical F tests, the scale is chi and independent of the coefficients."""
+        covariance = self.covariance
+        if not (
+            self._f_tests and covariance.kind == "classical" and self.design.instruments is None
+        ):
+            return None
+        joint = block_diag(covariance.leading(len(self._coef)), 1 / (2 * covariance.df))
+        return EstimatedScale(self.design, replace(covariance, conditioned=joint), None, None, 0.0)
 
     def _error_reach(self, alpha: float) -> float:
         """Half the width of an interval for a new row's error."""

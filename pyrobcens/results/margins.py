@@ -1,278 +1,304 @@
-"""Marginal effects of the variables of a censored model, with their gradients.
-
-A prediction is ``m(eta, t)``, where ``eta = x'b`` and ``t = w'd`` is the log scale. The effect of a
-variable v is the mean of ``m_eta deta/dv + m_t dt/dv``, or of a difference in m.
-"""
+"""Average predictions and marginal effects, for every fit, with errors by the delta method."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
+import pandas as pd
 
-from pyrobcens.core.arrays import Bools, Floats
-from pyrobcens.core.messages import one_of
-from pyrobcens.core.scales import scale_from_log
-from pyrobcens.data.design import Design
-from pyrobcens.data.formula.variation import Changes, Varied
-from pyrobcens.data.newdata import EncodedRows, read_settings, rows_for, rows_with
-from pyrobcens.data.table import Frame, PerRow, from_frame
-from pyrobcens.errors import DataError, NoEstimateError
-from pyrobcens.inference.separation import FreeDirections, Separation
-from pyrobcens.results.outcomes import SCALE_STEP, Outcome
-from pyrobcens.results.targets import Target, limit_options
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import one_of, quoted
+from pyrobcens.core.threads import one_blas_thread
+from pyrobcens.data.formula.variation import Varied
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.errors import DataError, DataWarning, NoEstimateError, warn
+from pyrobcens.results.aliases import Aliases
+from pyrobcens.results.averages import Model, Sums
+from pyrobcens.results.blocks import Block, MeanRow, Variable
+from pyrobcens.results.cells import Cells, cell_index, cells_of, new_rows, variable_named
+from pyrobcens.results.intervals import from_link, symmetric_limits, to_link
+from pyrobcens.results.parameters import Parameters, chained, stacked
+from pyrobcens.results.prediction import Prediction
+from pyrobcens.results.ratios import log_of_base
 
-Effect = tuple[str, float, Floats]
+if TYPE_CHECKING:
+    from pyrobcens.results.base import Results
 
+At = Literal["average", "mean"] | Frame
+Elasticity = bool | Literal["eyex", "eydx", "dyex"]
 
-# The step in the log scale for a derivative of what may itself be a central difference.
-_LONGER_STEP = 3e-4
-
-
-def evaluation_rows(
-    design: Design,
-    at: Any | Frame,
-    kind: str,
-    left: PerRow,
-    right: PerRow,
-    offset: PerRow,
-    given_weights: PerRow,
-) -> tuple[EncodedRows, Floats, bool]:
-    """The rows to take effects on, their shares, and whether to average them before predicting."""
-    table = None if isinstance(at, str) else from_frame(at)
-    if table is not None and set(design.variables) <= set(table.names):
-        options = limit_options(design, kind, left, right, fitted=False)
-        column = design.weights_column
-        if given_weights is not None or column in table.names:
-            options["weights"] = column if given_weights is None else given_weights
-        rows = rows_for(design, at, offset, **options)
-        if not len(rows.X):
-            raise DataError("at= has no complete row.")
-        found = rows.extra["weights"] if "weights" in options else _fitted_weights(design, rows)
-        if not (np.isfinite(found).all() and found.min() >= 0 and found.any()):
-            raise DataError("The weights of at= must be finite, not negative, and not all zero.")
-        return rows, np.broadcast_to(found, len(rows.X)) / found.mean() / len(rows.X), False
-    if given_weights is not None:
-        raise DataError("weights= is for a frame in at=; the fitted rows keep their own weights.")
-    rows = rows_for(design, None, offset, **limit_options(design, kind, left, right, fitted=True))
-    weights = design.sampling.weights
-    shares = np.full(len(rows.X), 1 / len(rows.X)) if weights is None else weights / weights.sum()
-    if table is not None:
-        return rows_with(design, rows, read_settings(design, table)), shares, False
-    if one_of("at", at, ("average", "mean")) == "average":
-        return rows, shares, False
-    varied = [Varied(p.encoder, rows.variables, rows.labels) for p in design.predictors]
-    means = {
-        name: replace(column, values=np.array([shares @ column.values]))
-        for name, column in rows.variables.items()
-        if not any(v.levels(name) for v in varied)
-    }
-    rows = rows_with(design, rows, means)
-    return (
-        replace(rows, extra={k: np.array([shares @ v]) for k, v in rows.extra.items()}),
-        shares,
-        True,
-    )
+# With more observations, a prediction is so nearly linear over an interval, on the scale of its
+# link, that its limits need no further passes over the rows.
+_MOST_FOR_CURVED_LIMITS = 2000
 
 
-def _fitted_weights(design: Design, rows: EncodedRows) -> Floats:
-    """The fit's weights if these are rows of the fit, and otherwise equal ones.
+class Margins:
+    """The members of `Results` that average over rows."""
 
-    They are if they have its labels and, in some column, its values: others may have been set.
-    """
-    weights, index, labels = design.sampling.weights, design.index, rows.labels
-    if weights is None or not (index.is_unique or index.equals(labels)):
-        return np.ones(1)
-    places = np.arange(len(index)) if index.equals(labels) else index.get_indexer(labels)
-    same = (
-        np.array_equal(rows.X[:, j], design.X[places, j]) and np.ptp(rows.X[:, j]) > 0
-        for j in range(design.X.shape[1])
-    )
-    return weights[places] if places.min() >= 0 and any(same) else np.ones(1)
+    @one_blas_thread
+    def marginal_effects(
+        self,
+        kind: str | None = None,
+        at: At = "average",
+        *,
+        variables: str | Sequence[str] | None = None,
+        by: Any = None,
+        elasticity: Elasticity = False,
+        offset: PerRow = None,
+        weights: PerRow = None,
+        alpha: float = 0.05,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The effect of each variable on a prediction, through every term that it enters.
+
+        For a number it is the derivative. For a boolean or a factor it is the change from the
+        baseline to each other level. Offsets are held fixed.
+
+        Parameters
+        ----------
+        kind : str, optional
+            The prediction, as in `predict`. A censored fit's default is ``"observed"`` or, if only
+            the censored rows show their limits, ``"latent"``. The table's ``attrs["kind"]`` has it.
+        at : "average", "mean", dict or data frame
+            Average over the fitted rows, or take the means of the variables. A dict such as
+            ``{"age": [30, 40]}`` sets some variables, to every combination of its values in turn.
+            A frame that has all the variables gives the rows to average over.
+        variables : str or list of str, optional
+            Those whose effects are wanted; by default all.
+        by : str, column or list of those, optional
+            Average within groups: of a variable of the model, a column of `at`, or a Series.
+        elasticity : bool, "eydx" or "dyex"
+            Take the effect of ``log x`` on the log of the prediction, or only one of the two logs.
+        offset, weights : str, array or float, optional
+            Those of a frame's rows. The weights are by default the fit's column, if the frame has
+            it, or the fit's own, if these are its rows. Other rows count equally.
+        **options
+            Those that the prediction takes, such as a censored fit's `q`, `left` and `right`.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `tidy`, and a row for each effect, group and setting.
+
+        Examples
+        --------
+        >>> import pyrobcens as rc
+        >>> fit = rc.tobit("affairs ~ age + rating", rc.datasets.affairs(), left=0)
+        >>> fit.marginal_effects(variables="rating", at={"age": [25, 45]}).estimate.round(2)
+        term    age
+        rating  25    -0.61
+                45    -0.71
+        Name: estimate, dtype: float64
+        """
+        fit = cast("Results", self)
+        form = one_of("elasticity", elasticity, (False, True, "eyex", "eydx", "dyex"))
+        in_y, in_x = form in (True, "eyex", "eydx"), form in (True, "eyex", "dyex")
+        averages = _Averages.of(fit, kind, at, by, offset, weights, options, relative=in_y)
+        design, cells = fit._population, averages.cells
+        chosen = [
+            Variable.of(v, design, cells.rows, relative=in_x) for v in _chosen(fit, variables)
+        ]
+        labels = [label for variable in chosen for label in variable.labels]
+        values, gradients = averages.over_cells(lambda sums: sums.effects(chosen))
+        index: pd.Index = pd.Index(labels)
+        if cells.names:
+            keys = [(label, *key) for label in labels for key in cells.keys]
+            index = cell_index(keys, ["term", *cells.names])
+        table = fit.covariance.table(values, gradients, index, alpha)
+        table.attrs["kind"] = averages.kind
+        return table
+
+    @one_blas_thread
+    def average_predictions(
+        self,
+        kind: str | None = None,
+        at: At = "average",
+        *,
+        by: Any = None,
+        offset: PerRow = None,
+        weights: PerRow = None,
+        alpha: float = 0.05,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """The mean prediction, with the options of `marginal_effects`.
+
+        ``by="g"`` averages over each group's own rows. ``at={"g": ["a", "b"]}`` puts all rows in
+        each group in turn, and so adjusts for the other variables.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `tidy`, and a row for each group and setting.
+
+        Examples
+        --------
+        >>> import pyrobcens as rc
+        >>> fit = rc.tobit("affairs ~ age + gender", rc.datasets.affairs(), left=0)
+        >>> fit.average_predictions("probability", by="gender").estimate.round(2)
+        gender
+        female    0.23
+        male      0.26
+        Name: estimate, dtype: float64
+        """
+        fit = cast("Results", self)
+        averages = _Averages.of(fit, kind, at, by, offset, weights, options, relative=False)
+        values, gradients = averages.over_cells(lambda sums: sums.prediction()[None])
+        gradients[~gradients.any(axis=1)] = np.nan  # every row is at a limit, which is not certain
+        cells = averages.cells
+        index = cell_index(cells.keys, cells.names) if cells.names else pd.Index(["average"])
+        table = fit.covariance.table(values, gradients, index, alpha)
+        with np.errstate(all="ignore"):
+            ends = averages.limits(values, gradients, table.std_error.to_numpy(), alpha)
+        table["conf_low"], table["conf_high"] = np.where(table.conf_low.isna(), np.nan, ends)
+        table.attrs["kind"] = averages.kind
+        return table
 
 
 @dataclass(frozen=True)
-class _Index:
-    """One linear index, eta or t, on the evaluation rows."""
+class _Averages:
+    """A fit's prediction of some `kind`, and the cells over which it is averaged."""
 
-    X: Floats
-    coef: Floats
-    shares: Floats | None  # given if the rows are averaged before predicting
-    free: FreeDirections | None  # given if the index can be infinite or undetermined
+    fit: Results
+    kind: str
+    prediction: Prediction
+    aliases: dict[str, Aliases]
+    cells: Cells
+    relative: bool
 
-    def collapsed(self, values: Any) -> Any:
-        if self.shares is None or np.size(values) == 1:
-            return values
-        return np.atleast_1d(self.shares @ values)
+    @classmethod
+    def of(
+        cls,
+        fit: Results,
+        kind: str | None,
+        at: At,
+        by: Any,
+        offset: PerRow,
+        weights: PerRow,
+        options: dict[str, Any],
+        *,
+        relative: bool,
+    ) -> _Averages:
+        design, options = fit._population, {k: v for k, v in options.items() if v is not None}
+        new = new_rows(design, at, has_own_columns=offset is not None or weights is not None)
+        kind = fit._default_kind(options) if kind is None else kind
+        try:
+            inspect.signature(fit._prediction).bind(new, kind, **options)
+        except TypeError:
+            raise DataError(f"This fit's margins do not take {quoted(options)}.") from None
+        prediction = fit._prediction(new, kind, **options)
+        if relative and (log_of_base(design.response) or (kind == "linear" and fit._has_log_link)):
+            raise DataError(
+                "This prediction is a logarithm already, so its plain effects are relative ones. "
+                "For elasticities of the response itself, pass elasticity='dyex'."
+            )
+        aliases = {name: Aliases.of(design, name, products_only=True) for name in design.equations}
+        encoders = {name: found.encoder for name, found in aliases.items()}
+        finite = relative or prediction.is_linear or (isinstance(at, str) and at == "mean")
+        given = {"by": by, "offset": offset, "weights": weights}
+        cells = cells_of(design, encoders, prediction, at, new, **given, finite_only=finite)
+        return cls(fit, kind, prediction, aliases, cells, relative)
 
     @cached_property
-    def columns(self) -> Floats:
-        return self.X if self.shares is None or len(self.X) == 1 else (self.shares @ self.X)[None]
+    def model(self) -> Model:
+        fit, parameters, separation = self.fit, self.fit._parameters, self.fit._separation
+        free = dict(zip(fit.design.equations, separation.free if separation else (), strict=False))
+        # A linear prediction does not depend on where its index is, and takes its limit at the end.
+        if self.prediction.is_linear and not self.relative:
+            free.pop("location", None)
+        values = {
+            name: self._padded(name, parameters[name].values) for name in self.prediction.units
+        }
+        for name in free.keys() & values.keys():
+            free[name] = replace(free[name], directions=self._padded(name, free[name].directions))
+        return Model(self.prediction, values, free, self.relative)
 
-    @cached_property
-    def value(self) -> Floats:
-        return self.columns @ self.coef
+    def over_cells(self, term: Callable[[Sums], Floats]) -> tuple[Floats, Floats]:
+        """The values and gradients of the quantities that `term` sums, each in every cell."""
+        with np.errstate(all="ignore"):
+            sums = [sum(term(self._sums(block)) for block in cell) for cell in self.cells]
+        if not np.size(sums):
+            return np.zeros(0), np.zeros((0, 1))
+        totals = np.swapaxes(np.array(sums), 0, 1).reshape(-1, np.shape(sums)[-1])
+        ends = np.cumsum([1, *map(len, self.model.values.values())])
+        first, *parts, through_effects = np.split(totals, ends, axis=1)
+        values, gradients, parameters = first[:, 0], [through_effects], self.fit._parameters
+        for name, part in zip(self.model.values, parts, strict=True):
+            own = part[:, : len(parameters[name].values)]
+            gradients.append(chained(own, parameters[name].gradients))
+            if name in self.aliases and not (known := self.aliases[name].estimable(part)).all():
+                warn(
+                    "Some margins need a combination of levels that no fitted row has, and are "
+                    "NaN. Group the rows with by=, or leave that interaction out.",
+                    DataWarning,
+                )
+                values[~known] = np.nan
+            if name == "location":
+                values = self.fit._at_limits(values, own)
+        return values, stacked(gradients).reshape(len(gradients), len(values), -1).sum(axis=0)
 
-    def limits(self, changes: Changes) -> Any:
-        """What takes the index to its limit once some columns change: 0 where it is finite."""
-        if self.free is None:
-            return 0.0
-        columns = self.columns.copy()
-        for j, column in changes:
-            columns[:, j] = self.collapsed(column)
-        return self.free.limits(columns)
-
-    def times(self, weights: Floats) -> Floats:
-        """``X' weights``."""
-        return weights.sum() * self.columns[0] if len(self.columns) == 1 else weights @ self.columns
-
-    def combination(self, changes: Changes) -> Any:
-        """These columns times their coefficients."""
-        return sum(self.coef[j] * self.collapsed(column) for j, column in changes)
-
-    def place(self, gradient: Floats, changes: Changes, weights: Floats) -> Floats:
-        """Zeros like `gradient`, but with ``column' weights`` for each changed column."""
-        result, total = np.zeros_like(gradient), weights.sum()
-        for j, column in changes:
-            column = self.collapsed(column)
-            result[j] = total * np.sum(column) if np.size(column) == 1 else weights @ column
-        return result
-
-
-class _Mean(NamedTuple):
-    value: float
-    gradient: Floats
-    finite: Bools  # the rows whose linear predictor is
-
-
-@dataclass(frozen=True)
-class _Surface:
-    """The prediction over the evaluation rows, and its response to each variable."""
-
-    target: Target
-    location: _Index
-    scale: _Index
-    offset: Floats | float
-    shares: Floats
-
-    def at(self, shift: Any, log_stretch: Any) -> Outcome:
-        return self.target(
-            self.location.value + self.offset + shift,
-            scale_from_log(self.scale.value + log_stretch),
+    def limits(self, values: Floats, gradients: Floats, errors: Floats, alpha: float) -> Floats:
+        """The intervals of average predictions, as `predict` has them for one row."""
+        covariance, link = self.fit.covariance, self.prediction.link
+        ends = np.array(
+            covariance.asymmetric_limits(values, gradients, alpha)
+            or symmetric_limits(values, covariance.half_widths(gradients, errors, alpha), link)
         )
+        if not gradients[:, len(self.fit._coef) :].any():
+            return ends
+        parameters = Parameters.of(self.fit)
+        curved = self.fit.nobs <= _MOST_FOR_CURVED_LIMITS and not self.prediction.effects
+        for k in np.flatnonzero(parameters.has_pivot(gradients) & (errors > 0)):
+            moved = self._moved(k) if curved else self._linearised(values[k], gradients[k])
+            ends[:, k] = parameters.limits(moved, gradients[k], alpha)
+        return ends
 
-    def stretched(self, step: float) -> Outcome:
-        """The prediction as the rows are, with the log scale moved by `step`."""
-        return self.at(self.limits[0], self.limits[1] + step)
+    def _moved(self, cell: int) -> Callable[[Floats], Floats]:
+        """A cell's average prediction, at each row of changes in the covariance's parameters."""
+        parts, parameters = list(self.cells[cell]), self.fit._parameters
 
-    @cached_property
-    def limits(self) -> tuple[Any, Any]:
-        return self.location.limits([]), self.scale.limits([])
+        def average(change: Floats) -> float:
+            values = {
+                name: values + self._padded(name, parameters[name].moved_by(change))
+                for name, values in self.model.values.items()
+            }
+            model = replace(self.model, values=values)
+            return sum(Sums(model, block).value() for block in parts)
 
-    @cached_property
-    def curvatures(self) -> tuple[Floats, Floats, Floats]:
-        """m_eta and its derivatives in eta and t, from a slightly wider and narrower scale."""
-        wide, narrow = self.stretched(SCALE_STEP), self.stretched(-SCALE_STEP)
-        in_eta, in_t = (
-            (wide.d_eta_eta + narrow.d_eta_eta) / 2,
-            (wide.d_eta - narrow.d_eta) / (2 * SCALE_STEP),
-        )
-        return (wide.d_eta + narrow.d_eta) / 2, in_eta, in_t
+        return lambda changes: np.array([average(change) for change in changes])
 
-    @cached_property
-    def scale_curvatures(self) -> tuple[Floats, Floats]:
-        """m_t and its derivative in t, which only a variable of the scale formula needs."""
-        wide, narrow = self.stretched(_LONGER_STEP), self.stretched(-_LONGER_STEP)
-        return self.stretched(0).d_t, (wide.d_t - narrow.d_t) / (2 * _LONGER_STEP)
+    def _linearised(self, value: float, gradient: Floats) -> Callable[[Floats], Floats]:
+        link = self.prediction.link
+        centre, slope = to_link(np.array([value]), link)
+        return lambda changes: from_link(centre + slope * (changes @ gradient), link)
 
-    def slope(self, in_location: Changes, in_scale: Changes) -> tuple[float, Floats]:
-        """The mean derivative, given those of the columns, and its gradient in (b, d)."""
-        m_e, m_ee, m_et = self.curvatures
-        m_t, m_tt = self.scale_curvatures if in_scale else (np.zeros(1), np.zeros(1))
-        d_eta = self.shares * self.location.combination(in_location)
-        d_t = self.shares * self.scale.combination(in_scale) if in_scale else np.zeros(1)
-        b = self.location.times(m_ee * d_eta + m_et * d_t)
-        d = self.scale.times(m_et * d_eta + m_tt * d_t)
-        b += self.location.place(b, in_location, self.shares * m_e)
-        d += self.scale.place(d, in_scale, self.shares * m_t) if in_scale else 0
-        return float((m_e * d_eta + m_t * d_t).sum()), np.append(b, d)
+    def _sums(self, rows: Block | MeanRow) -> Sums:
+        free = self.model.free.get("location")
+        if isinstance(rows, MeanRow) and free and free.limits(rows.X["location"]).any():
+            raise NoEstimateError(
+                "The linear predictor is not finite at the means, because some coefficients are "
+                "not. Use at='average', or set the variables in a dict or frame."
+            )
+        return Sums(self.model, rows)
 
-    def means(self, settings: Sequence[tuple[Changes, Changes]]) -> Iterator[_Mean]:
-        """The mean prediction with some columns replaced, for each setting."""
-        indexes = (self.location, self.scale)
-        replaced = [[j for j, _ in changes] for changes in settings[0]]
-        removed = [i.columns[:, js] @ i.coef[js] for i, js in zip(indexes, replaced, strict=True)]
-        for setting in settings:
-            moves = [
-                i.combination(c) - r + i.limits(c)
-                for i, c, r in zip(indexes, setting, removed, strict=True)
-            ]
-            outcome, gradients = self.at(*moves), []
-            for index, changes, js, slope in zip(
-                indexes, setting, replaced, (outcome.d_eta, outcome.d_t), strict=True
-            ):
-                weights = self.shares * slope
-                gradients.append(index.times(weights))
-                gradients[-1][js] = index.place(gradients[-1], changes, weights)[js]
-            value = float((self.shares * outcome.value).sum())
-            yield _Mean(value, np.concatenate(gradients), np.isfinite(outcome.eta))
+    def _padded(self, name: str, values: Floats) -> Floats:
+        """With zeros for the columns that were left out."""
+        missing = self.aliases[name].combinations.shape[1] if name in self.aliases else 0
+        return np.concatenate([values, np.zeros((missing, *values.shape[1:]))])
 
 
-def effects(
-    design: Design,
-    coefficients: Sequence[Floats],
-    target: Target,
-    rows: EncodedRows,
-    shares: Floats,
-    collapse: bool,
-    separation: Separation | None,
-) -> tuple[list[str], Floats, Floats]:
-    """The names of the effects, their values, and their gradients in the user's (b, d)."""
-    varied = [Varied(p.encoder, rows.variables, rows.labels) for p in design.predictors]
-    before = shares if collapse else None
-    free = [*(separation.free if separation else ()), None, None]
-    # Linear effects do not depend on where the linear predictor is, even if that is at infinity.
-    location = _Index(rows.X, coefficients[0], before, None if target.is_linear else free[0])
-    scale_X = np.ones((1, 1)) if rows.scale_X is None else rows.scale_X
-    scale = _Index(scale_X, coefficients[1], before, free[1] if target.uses_scale else None)
-    if collapse and np.any(location.limits([])):
-        raise NoEstimateError(
-            "The linear predictor is not finite at the means, because some coefficients are not. "
-            "Use at='average', or set the variables in a dict or frame."
-        )
-    offset = 0.0 if rows.offset is None else location.collapsed(rows.offset)
-    surface = _Surface(target, location, scale, offset, np.ones(1) if collapse else shares)
-    found = [
-        effect
-        for name in design.variables
-        if any(v.uses(name) for v in varied)
-        for effect in _effects_of(name, design, varied, surface)
-    ]
-    size = len(location.coef) + len(scale.coef)
-    gradients = np.reshape([gradient for _, _, gradient in found], (len(found), size))
-    return [name for name, _, _ in found], np.array([value for _, value, _ in found]), gradients
-
-
-def _effects_of(
-    name: str, design: Design, varied: list[Varied], surface: _Surface
-) -> Iterator[Effect]:
-    def in_both(changes: list[Changes]) -> tuple[Changes, Changes]:
-        return changes[0], changes[1] if len(changes) > 1 else []
-
-    levels = next(filter(None, (v.levels(name) for v in varied)), None)
-    if levels is None:
-        slopes = in_both([v.derivatives(name, design.variables[name].values) for v in varied])
-        value, gradient = surface.slope(*slopes)
-        # A number that enters only through steps, such as I(x > 0), has no derivative to report.
-        yield (name, value, gradient) if any(slopes) else (name, np.nan, gradient * np.nan)
-        return
-    means = surface.means([in_both([v.set_to(name, value) for v in varied]) for _, value in levels])
-    base = next(means)
-    for (label, _), mean in zip(levels[1:], means, strict=True):
-        # The delta method would take a level at infinity for certain.
-        has_error = np.array_equal(mean.finite, base.finite)
-        gradient = mean.gradient - base.gradient
-        yield label, mean.value - base.value, gradient if has_error else gradient * np.nan
+def _chosen(fit: Results, variables: str | Sequence[str] | None) -> list[str]:
+    design = fit._population
+    varied = [Varied(p.encoder, design.variables, design.index) for p in design.predictors]
+    used = [name for name in design.variables if any(v.uses(name) for v in varied)]
+    if variables is None:
+        return used
+    typed = variables if pd.api.types.is_list_like(variables) else [variables]
+    names = list(dict.fromkeys(variable_named(design, name) for name in typed))
+    if unused := [name for name in names if name not in used]:
+        raise DataError(f"The model has no coefficient for {quoted(unused)}, and so no effect.")
+    return names

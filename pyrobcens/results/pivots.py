@@ -13,14 +13,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import special
 
 from pyrobcens.core.arrays import Floats, blocks
 from pyrobcens.inference.tests import critical_value
-from pyrobcens.results.targets import Target
 
 # With a parabola through the best three, so many points on the circle find a limit to about a
 # thousandth of the interval's width.
@@ -28,6 +27,14 @@ _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)[:, None]
 _ROWS_AT_ONCE = 2048  # whose points then stay in the cache
 # Chi-square quantiles underflow below the first m, and lose their digits above the second.
 _LEAST_COUNT, _MOST_COUNT = 0.2, 1e14
+
+
+class Surface(Protocol):
+    """A quantity for each row, as a function of its linear predictor and its scale."""
+
+    def take(self, rows: slice) -> Self: ...
+
+    def values(self, eta: Floats, sigma: Floats) -> Floats: ...
 
 
 class Regression(NamedTuple):
@@ -91,7 +98,7 @@ class ScalePivot:
 
 
 def contour_limits(
-    target: Target,
+    target: Surface,
     eta: Floats,
     sigma: Floats,
     pivot: ScalePivot,

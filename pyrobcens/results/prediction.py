@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from pyrobcens.core.arrays import Floats
@@ -40,6 +41,10 @@ class Estimates(NamedTuple):
     @classmethod
     def one(cls, value: float, gradient: ArrayLike) -> Estimates:
         return cls(np.array([value], float), np.atleast_2d(np.asarray(gradient, float)))
+
+    def moved_by(self, change: Floats) -> Floats:
+        """The change in the values after one in the covariance's parameters."""
+        return self.gradients @ change[: self.gradients.shape[1]]
 
 
 class RowEffects(NamedTuple):
@@ -83,6 +88,9 @@ class Prediction(ABC):
     def is_linear(self) -> bool:
         """Whether its slope in the first index is the same at every value of that index."""
         return False
+
+    def check(self, inputs: Point, labels: pd.Index) -> None:  # noqa: B027
+        """Refuse `inputs` that make no sense."""
 
     def slopes(self, at: Point) -> tuple[Floats, Point]:
         """The value, and its derivative in each parameter of `units`."""

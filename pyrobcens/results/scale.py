@@ -74,21 +74,26 @@ class EstimatedScale:
         return Regression(slope, half_width, model_based=False)
 
     def table(self, estimates: Floats, index: pd.Index, alpha: float) -> pd.DataFrame:
-        """The coefficients of a scale formula, with tests and intervals that allow for their bias.
-
-        One that rests on few rows has few degrees of freedom, as in a regression on W.
-        """
+        """The coefficients of a scale formula, with tests and intervals that allow for bias."""
         assert self.design.scale_model is not None
-        jacobian = self.design.scale_model.basis.jacobian
+        gradients = self._gradients(self.design.scale_model.basis.jacobian)
+        shift = self.bias_of(gradients)
+        table = self.formula_covariance.table(estimates + shift, gradients, index, alpha)
+        return table.assign(estimate=estimates, statistic=table.statistic - shift / table.std_error)
+
+    def bias_of(self, gradients: Floats) -> Floats:
+        """How far the scale's bias lowers the quantities that have these gradients."""
+        return gradients[:, len(self.design.names) :] @ self._bias
+
+    @cached_property
+    def formula_covariance(self) -> Covariance:
+        """In it, what rests on few rows has few degrees of freedom, as in a regression on W."""
         sampled = self.design.sampling.is_sampled
         rows = ArrayRows(self._columns(), self.design.y, self.weights)
         information = Information(rows, lambda b: np.ones(len(b.y)), sampled)
         own = Leverages(information, lambda b: b.X).row_meat().satterthwaite
         own = replace(own, whitener=self._gradients(own.whitener.T).T)
-        covariance = replace(self.covariance, satterthwaite=(*self.covariance.satterthwaite, own))
-        shift = jacobian @ self._bias
-        table = covariance.table(estimates + shift, self._gradients(jacobian), index, alpha)
-        return table.assign(estimate=estimates, statistic=table.statistic - shift / table.std_error)
+        return replace(self.covariance, satterthwaite=(*self.covariance.satterthwaite, own))
 
     @cached_property
     def _bias(self) -> Floats:

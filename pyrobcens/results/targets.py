@@ -174,6 +174,9 @@ class CensoredPrediction(Prediction):
     def is_linear(self) -> bool:
         return self.target.is_linear
 
+    def check(self, inputs: Point, labels: pd.Index) -> None:
+        self.target.between(inputs).check_limits(labels)
+
     def value(self, at: Point) -> Floats:
         return self._outcome(at).value
 

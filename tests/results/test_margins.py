@@ -135,6 +135,9 @@ def test_flags_imply_a_limit_only_if_all_share_one(df):
     assert_allclose(one.marginal_effects(), rc.tobit("y ~ x", df, left=0.8).marginal_effects())
     several = rc.tobit("y ~ x", df.assign(y=df.y.clip(df.lod)), left_censored=df.y <= df.lod)
     with pytest.raises(rc.DataError, match="only the censored rows show theirs"):
-        several.marginal_effects()
+        several.marginal_effects("observed")
+    default = several.marginal_effects()
+    assert default.attrs["kind"] == "latent"
+    assert_allclose(default, several.tidy().loc[["x"]])
     expected = rc.tobit("y ~ x", df, left="lod").marginal_effects()
     assert_allclose(several.marginal_effects(left=df.lod), expected)
