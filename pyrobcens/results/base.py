@@ -201,7 +201,8 @@ class Results(Tabular, Margins, PostEstimation):
         if has_errors and sampling.small_sample:
             facts.append(("Small sample", self._reference_distribution()))
         notes = self._notes() + ([] if has_errors else [covariance.description])
-        if (rounding := covariance.only_rounding(design.basis.jacobian)).any():
+        rounding = covariance.only_rounding(design.basis.jacobian) & np.isfinite(self._estimates)
+        if rounding.any():
             notes.append(
                 f"No standard error for {quoted(self._names[rounding])}: the rows or clusters "
                 "behind such a coefficient are fitted exactly, and say nothing of its variance."

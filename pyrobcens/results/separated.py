@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from pyrobcens.core.messages import quoted
 from pyrobcens.data.design import Design
-from pyrobcens.errors import DataWarning, NoEstimateError, warn
+from pyrobcens.errors import DataWarning, NoEstimateError, TooFewRowsError, warn
 from pyrobcens.inference.separation import Separation, conditioned_changes
 from pyrobcens.results.base import Results
 from pyrobcens.results.censored import CensoredResults
@@ -24,7 +24,7 @@ def fit_separated(
     cause = separation.describe(design)
     try:
         rest = fit(separation.remainder)
-    except NoEstimateError as error:
+    except (NoEstimateError, TooFewRowsError) as error:
         raise NoEstimateError(
             f"No finite estimate exists. {cause}, and the other rows have no estimate. {error}"
         ) from None
