@@ -234,6 +234,11 @@ class Results(Tabular, Margins, PostEstimation):
         basis = self.design.basis
         return {"location": Estimates(basis.coefficients(self._coef), basis.jacobian)}
 
+    @property
+    def _named_parameters(self) -> dict[str, Estimates]:
+        """The `_parameters`, and any that users may name although the covariance lacks them."""
+        return self._parameters
+
     def _prediction(self, new: Frame, kind: str = "linear") -> Prediction:
         """What margins average over the rows `new`, or over the fitted ones if that is None.
 

@@ -108,10 +108,10 @@ class LinearResults(Results):
         return interval_table(rows, estimate, error, centre - reach, centre + reach)
 
     @property
-    def _parameters(self) -> dict[str, Estimates]:
+    def _named_parameters(self) -> dict[str, Estimates]:
         gradient = np.append(np.zeros(len(self._coef)), self.scale)
         sigma = Estimates.one(self.scale, gradient if self._estimated_scale else np.nan)
-        return super()._parameters | {"sigma": sigma}
+        return {"sigma": sigma} | super()._named_parameters
 
     @cached_property
     def _estimated_scale(self) -> EstimatedScale | None:

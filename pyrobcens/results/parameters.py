@@ -59,7 +59,7 @@ class Parameters:
 
     @classmethod
     def of(cls, fit: Results) -> Parameters:
-        given, design = fit._parameters, fit.design
+        given, design = fit._named_parameters, fit.design
         names, terms, parts = list(design.names), design.encoder.terms, [given["location"]]
         places = {"location": slice(0, len(names))}
         for name, equation in fit._population.further.items():
