@@ -33,6 +33,8 @@ _PILOT_TOLERANCE, _PILOT_STEPS = 0.003, 12
 _SEARCH_TOLERANCE, _SEARCH_STEPS, _SAME_PEAK = 1e-5, 60, 1e-5
 # Where the likelihood can peak at an infinite scale, one this many times the data's spread is it.
 _BOUNDLESS = 1e4
+# A truncated fit can run out of digits while its log scale is still so far short of that.
+_NEARLY_BOUNDLESS = 2.0
 # A scale model drifts if, without converging, it has moved some row's log scale so far; or if its
 # curvature for each row is less than the second, so that it has levelled off rather than peaked.
 _DRIFT, _LEVEL = 5.0, 1e-8
@@ -98,7 +100,8 @@ def _fit_one_scale(likelihood: Likelihood) -> Maximum:
     if isinstance(likelihood.model.distribution, StudentT):
         found = _highest_peak(likelihood, smallest, found, [start_without_leverage(smallest)])
     if likelihood.model.fixed_scale is None:
-        _check_scale(likelihood, found.params, widest)
+        is_stuck = likelihood.model.is_conditional and not found.converged
+        _check_scale(likelihood, found.params, widest - _NEARLY_BOUNDLESS * is_stuck)
     if likelihood.model.is_conditional:
         _check_tail(likelihood, found)
     return found
