@@ -1,192 +1,190 @@
-"""Sums of predictions and of effects over a block of rows, with their gradients.
-
-A prediction is ``m(eta_1, eta_2, ..., theta)``, where each ``eta_k = x_k'b_k`` is the index of an
-equation. The effect of a number v is ``sum_k m_k d eta_k / dv``, and that of a level is a
-difference in m. Each sum is a vector: the quantity, then its derivatives in the parameters that
-the prediction reads, and then in those of the covariance through any effects of the rows.
-"""
+"""A fit's sums over each cell of rows, turned into estimates with errors and intervals."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
 
-from pyrobcens.core.arrays import Bools, Floats, Ints
-from pyrobcens.errors import NoEstimateError
-from pyrobcens.inference.separation import FreeDirections
-from pyrobcens.results.blocks import Block, MeanRow, Replaced, Variable
-from pyrobcens.results.prediction import Point, Prediction
+from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import quoted
+from pyrobcens.data.table import PerRow
+from pyrobcens.errors import DataError, DataWarning, NoEstimateError, warn
+from pyrobcens.inference.covariance import Covariance
+from pyrobcens.results.aliases import Aliases
+from pyrobcens.results.block_sums import Model, Sums
+from pyrobcens.results.blocks import Block, MeanRow
+from pyrobcens.results.cells import Cells, cells_of, new_rows
+from pyrobcens.results.intervals import from_link, symmetric_limits, to_link
+from pyrobcens.results.parameters import Parameters, chained, stacked
+from pyrobcens.results.prediction import Prediction
+from pyrobcens.results.ratios import log_of_base
+
+if TYPE_CHECKING:
+    from pyrobcens.results.base import Results
+
+# With more observations, a prediction is so nearly linear over an interval, on the scale of its
+# link, that its limits need no further passes over the rows.
+_MOST_FOR_CURVED_LIMITS = 2000
+
+
+class Averaged(NamedTuple):
+    figures: pd.DataFrame
+    gradients: Floats
+    covariance: Covariance
 
 
 @dataclass(frozen=True)
-class Model:
-    """A prediction with the `values` of the parameters that it reads.
+class Averages:
+    """A fit's prediction of some `kind`, and the cells over which it is averaged."""
 
-    `free` has the equations whose index can be infinite or undetermined. If `relative`, effects
-    are on the logarithm of the prediction.
-    """
-
+    fit: Results
+    kind: str
     prediction: Prediction
-    values: Mapping[str, Floats]
-    free: Mapping[str, FreeDirections] = field(default_factory=dict)
-    relative: bool = False
+    aliases: dict[str, Aliases]
+    cells: Cells
+    relative: bool
 
-    def slopes(self, at: Point) -> tuple[Floats, Point]:
-        value, slopes = self.prediction.slopes(at)
-        if not self.relative:
-            return value, slopes
-        if (value <= 0).any():
-            raise NoEstimateError(
-                "Some rows' predictions are zero or negative, and have no elasticity. Take it at "
-                "the means with at='mean', or at other values of the variables."
+    @classmethod
+    def of(
+        cls,
+        fit: Results,
+        kind: str | None,
+        at: Any,
+        by: Any,
+        offset: PerRow,
+        weights: PerRow,
+        options: dict[str, Any],
+        *,
+        relative: bool,
+    ) -> Averages:
+        design, options = fit._population, {k: v for k, v in options.items() if v is not None}
+        new = new_rows(design, at, has_own_columns=offset is not None or weights is not None)
+        kind = fit._default_kind(options) if kind is None else kind
+        try:
+            inspect.signature(fit._prediction).bind(new, kind, **options)
+        except TypeError:
+            raise DataError(f"This fit's margins do not take {quoted(options)}.") from None
+        prediction = fit._prediction(new, kind, **options)
+        if relative and (log_of_base(design.response) or (kind == "linear" and fit._has_log_link)):
+            raise DataError(
+                "This prediction is a logarithm already, so its plain effects are relative ones. "
+                "For elasticities of the response itself, pass elasticity='dyex'."
             )
-        return np.log(value), {name: slope / value for name, slope in slopes.items()}
-
-    def curvatures(self, at: Point, name: str) -> Point:
-        second = self.prediction.curvatures(at, name)
-        if not self.relative:
-            return second
-        value, first = self.prediction.slopes(at)
-        return {k: second[k] / value - (first[k] / value) * (first[name] / value) for k in second}
-
-
-@dataclass(frozen=True)
-class Sums:
-    """The weighted sums of a `model` over some `rows`."""
-
-    model: Model
-    rows: Block | MeanRow
-    _known_curvatures: dict[str, Point] = field(default_factory=dict)
-    _known_slopes: dict[str, Floats] = field(default_factory=dict)
-
-    def value(self) -> float:
-        """The prediction alone."""
-        return float(_cross(self.rows.weights, self.model.prediction.value(self._point)))
-
-    def prediction(self) -> Floats:
-        value, slopes = self._slopes
-        return self._vector(value, slopes, self.rows.weights, self.rows.X)
-
-    def effects(self, variables: Sequence[Variable]) -> Floats:
-        """A row for each number, and for each level but a baseline."""
-        found: list[Floats] = []
-        for variable in variables:
-            found += self._differences(variable) if variable.levels else [self._slope(variable)]
-        return np.array(found)
-
-    def _slope(self, variable: Variable) -> Floats:
-        derivatives, weights = self.rows.changes(variable, 0), self.rows.weights
-        total = np.zeros(self._size)
-        if not any(change.positions for change in derivatives.values()):
-            return total + np.nan  # it enters only through steps, such as I(x > 0)
-        for name, (positions, columns) in derivatives.items():
-            if name not in self.model.values or not positions:
-                continue
-            rise, slope = columns @ self.model.values[name][positions], self._slopes[1][name]
-            if len(rise) == 1:
-                total += rise * self._mean_slope(name)
-            else:
-                total += self._vector(slope, self._curvatures(name), weights * rise, self.rows.X)
-            total[self._places[name]][positions] += _cross(weights * slope, columns)
-        return total
-
-    def _differences(self, variable: Variable) -> Iterator[Floats]:
-        means = self._at_levels(variable)
-        base, base_finite = next(means)
-        for mean, finite in means:
-            difference = mean - base
-            if not np.array_equal(finite, base_finite):
-                difference[1:] = np.nan  # the delta method would take an infinite level for certain
-            yield difference
-
-    def _at_levels(self, variable: Variable) -> Iterator[tuple[Floats, Bools]]:
-        """The sums with every row at each level, and which rows' first index is then finite."""
-        rows, weights = self.rows, self.rows.weights
-        replaced = {k: c.positions for k, c in rows.changes(variable, 0).items() if k in self._X}
-        kept = {k: np.delete(np.arange(X.shape[1]), replaced[k]) for k, X in self._X.items()}
-        others = {k: self._X[k][:, columns] for k, columns in kept.items()}
-        rest = {k: self._index(k, X, kept[k]) for k, X in others.items()}
-        for level in range(len(variable.levels)):
-            changes, at = rows.changes(variable, level), dict(self._point)
-            for k, index in rest.items():
-                positions, columns = changes[k]
-                at[k] = index + columns @ self.model.values[k][positions]
-                at[k] = self._at_limits(k, at[k], changes[k])
-            value, slopes = self.model.slopes(at)
-            total = self._vector(value, slopes, weights, {})
-            for k, X in others.items():
-                part, pull = total[self._places[k]], weights * slopes[k]
-                part[kept[k]], part[replaced[k]] = pull @ X, _cross(pull, changes[k].columns)
-            yield total, np.isfinite(at.get("location", np.zeros(1)))
-
-    def _vector(
-        self, value: Floats, slopes: Point, weights: Floats, X: Mapping[str, Floats]
-    ) -> Floats:
-        """The sum of a `value` that has these `slopes`. Equations that X lacks are left at zero."""
-        total = np.zeros(self._size)
-        total[0] = _cross(weights, value)
-        for name, place in self._places.items():
-            if name in X:
-                total[place] = (weights * slopes[name]) @ X[name]
-            elif name not in self._X:
-                total[place] = _cross(weights, slopes[name])
-        if (gradients := self.rows.effect_gradients).size and "location" in slopes:
-            total[-gradients.shape[1] :] = (weights * slopes["location"]) @ gradients
-        return total
-
-    def _index(self, name: str, X: Floats, positions: Ints | slice = slice(None)) -> Floats:
-        index = X @ self.model.values[name][positions]
-        return index + self.rows.offset if name == "location" else index
-
-    def _at_limits(self, name: str, index: Floats, change: Replaced | None = None) -> Floats:
-        if name not in self.model.free:
-            return index
-        X = self._X[name].copy()
-        if change:
-            X[:, change.positions] = change.columns
-        return index + self.model.free[name].limits(X)
-
-    def _curvatures(self, name: str) -> Point:
-        if name not in self._known_curvatures:
-            self._known_curvatures[name] = self.model.curvatures(self._point, name)
-        return self._known_curvatures[name]
-
-    def _mean_slope(self, name: str) -> Floats:
-        """The sum of the slopes in an index, which every variable that enters it plainly shares."""
-        if name not in self._known_slopes:
-            slope, rows = self._slopes[1][name], self.rows
-            total = self._vector(slope, self._curvatures(name), rows.weights, rows.X)
-            self._known_slopes[name] = total
-        return self._known_slopes[name]
+        aliases = {name: Aliases.of(design, name, products_only=True) for name in design.equations}
+        encoders = {name: found.encoder for name, found in aliases.items()}
+        finite = relative or prediction.is_linear or (isinstance(at, str) and at == "mean")
+        given = {"by": by, "offset": offset, "weights": weights}
+        cells = cells_of(design, encoders, prediction, at, new, **given, finite_only=finite)
+        return cls(fit, kind, prediction, aliases, cells, relative)
 
     @cached_property
-    def _X(self) -> dict[str, Floats]:
-        return {name: X for name, X in self.rows.X.items() if name in self.model.values}
+    def model(self) -> Model:
+        fit, parameters, separation = self.fit, self.fit._parameters, self.fit._separation
+        free = dict(zip(fit.design.equations, separation.free if separation else (), strict=False))
+        # A linear prediction does not depend on where its index is, and takes its limit at the end.
+        if self.prediction.is_linear and not self.relative:
+            free.pop("location", None)
+        values = {
+            name: self._padded(name, parameters[name].values) for name in self.prediction.units
+        }
+        for name in free.keys() & values.keys():
+            free[name] = replace(free[name], directions=self._padded(name, free[name].directions))
+        return Model(self.prediction, values, free, self.relative)
 
-    @cached_property
-    def _point(self) -> Point:
-        indices = {k: self._at_limits(k, self._index(k, X)) for k, X in self._X.items()}
-        return {**self.rows.inputs, **self.model.values, **indices}
+    def table(self, term: Callable[[Sums], Floats], index: pd.Index, alpha: float) -> Averaged:
+        """The quantities that `term` sums, each in every cell, and their gradients."""
+        with np.errstate(all="ignore"):
+            sums = np.array([self._total(term, cell) for cell in self.cells])
+        totals = sums.swapaxes(0, 1).reshape(-1, sums.shape[-1])
+        (values, gradients), covariance = self._in_parameters(totals[:, :-1]), self.fit.covariance
+        if totals[:, -1].any() and covariance.conditioned is not None:
+            # The noise of the rows' effects is one more parameter, independent and of variance one.
+            width = len(covariance.conditioned)
+            covariance = replace(covariance, conditioned=block_diag(covariance.conditioned, 1.0))
+            gradients = np.column_stack([stacked([gradients], width), np.sqrt(totals[:, -1])])
+        return Averaged(covariance.table(values, gradients, index, alpha), gradients, covariance)
 
-    @cached_property
-    def _slopes(self) -> tuple[Floats, Point]:
-        return self.model.slopes(self._point)
+    def _total(self, term: Callable[[Sums], Floats], cell: Iterator[Block | MeanRow]) -> Floats:
+        """A cell's sums, and last the variance that the noise of the rows' effects adds."""
+        total = reduce(np.add, (term(self._sums(block)) for block in cell))
+        if not ((effects := self.prediction.effects) and effects.errors):
+            return np.column_stack([total, np.zeros(len(total))])
+        own, in_units = np.split(total, [-effects.gradients.shape[1]], axis=1)
+        return np.column_stack([own, *effects.errors(np.nan_to_num(in_units))])
 
-    @cached_property
-    def _places(self) -> dict[str, slice]:
-        places, start = {}, 1
-        for name, values in self.model.values.items():
-            places[name] = slice(start, start := start + len(values))
-        return places
+    def _in_parameters(self, totals: Floats) -> tuple[Floats, Floats]:
+        """The values, and their gradients in the parameters of the covariance."""
+        ends = np.cumsum([1, *map(len, self.model.values.values())])
+        first, *parts, through_effects = np.split(totals, ends, axis=1)
+        values, gradients, parameters = first[:, 0], [through_effects], self.fit._parameters
+        for name, part in zip(self.model.values, parts, strict=True):
+            own = part[:, : len(parameters[name].values)]
+            gradients.append(chained(own, parameters[name].gradients))
+            if name in self.aliases and not (known := self.aliases[name].estimable(part)).all():
+                warn(
+                    "Some margins need a combination of levels that no fitted row has, and are "
+                    "NaN. Group the rows with by=, or leave that interaction out.",
+                    DataWarning,
+                )
+                values[~known] = np.nan
+            if name == "location":
+                values = self.fit._at_limits(values, own)
+        width = max(part.shape[1] for part in gradients)
+        return values, np.sum([stacked([part], width) for part in gradients], axis=0)
 
-    @cached_property
-    def _size(self) -> int:
-        return 1 + sum(map(len, self.model.values.values())) + self.rows.effect_gradients.shape[1]
+    def limits(self, table: Averaged, alpha: float) -> Floats:
+        """The intervals of average predictions, as `predict` has them for one row."""
+        (figures, gradients, covariance), link = table, self.prediction.link
+        values, errors = figures[["estimate", "std_error"]].to_numpy().T
+        ends = np.array(
+            covariance.asymmetric_limits(values, gradients, alpha)
+            or symmetric_limits(values, covariance.half_widths(gradients, errors, alpha), link)
+        )
+        if self.prediction.effects or not gradients[:, len(self.fit._coef) :].any():
+            return ends
+        parameters = Parameters.of(self.fit)
+        curved = self.fit.nobs <= _MOST_FOR_CURVED_LIMITS
+        for k in np.flatnonzero(parameters.has_pivot(gradients) & (errors > 0)).tolist():
+            moved = self._moved(k) if curved else self._linearised(values[k], gradients[k])
+            ends[:, k] = parameters.limits(moved, gradients[k], alpha)
+        return ends
 
+    def _moved(self, cell: int) -> Callable[[Floats], Floats]:
+        """A cell's average prediction, at each row of changes in the covariance's parameters."""
+        parts, parameters = list(self.cells[cell]), self.fit._parameters
 
-def _cross(weights: Floats, values: Floats) -> Floats:
-    """``weights' values``, where a single row of values stands for every row."""
-    return weights.sum() * values[0] if len(values) == 1 else weights @ values
+        def average(change: Floats) -> float:
+            values = {
+                name: values + self._padded(name, parameters[name].moved_by(change))
+                for name, values in self.model.values.items()
+            }
+            model = replace(self.model, values=values)
+            return sum(Sums(model, block).value() for block in parts)
+
+        return lambda changes: np.array([average(change) for change in changes])
+
+    def _linearised(self, value: float, gradient: Floats) -> Callable[[Floats], Floats]:
+        link = self.prediction.link
+        centre, slope = to_link(np.array([value]), link)
+        return lambda changes: from_link(centre + slope * (changes @ gradient), link)
+
+    def _sums(self, rows: Block | MeanRow) -> Sums:
+        free = self.model.free.get("location")
+        if isinstance(rows, MeanRow) and free and free.limits(rows.X["location"]).any():
+            raise NoEstimateError(
+                "The linear predictor is not finite at the means, because some coefficients are "
+                "not. Use at='average', or set the variables in a dict or frame."
+            )
+        return Sums(self.model, rows)
+
+    def _padded(self, name: str, values: Floats) -> Floats:
+        """With zeros for the columns that were left out."""
+        missing = self.aliases[name].combinations.shape[1] if name in self.aliases else 0
+        return np.concatenate([values, np.zeros((missing, *values.shape[1:]))])

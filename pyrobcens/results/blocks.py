@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
 from pyrobcens.data.columns import Column
 from pyrobcens.data.design import Design
-from pyrobcens.data.formula.encoding import Encoder
+from pyrobcens.data.formula.encoding import Encoder, TermColumns
 from pyrobcens.data.formula.evaluation import Variables
 from pyrobcens.data.formula.variation import Changes, Varied
 from pyrobcens.results.prediction import Point
@@ -76,7 +77,7 @@ class Variable:
         return [label for label, _ in self.levels[1:]] if self.levels else [self.name]
 
 
-def _has_code(term: Any) -> bool:
+def _has_code(term: TermColumns) -> bool:
     return any(expression.code for expression in term.expressions)
 
 
@@ -104,10 +105,11 @@ class Block:
 
     def take(self, rows: Ints | slice) -> Block:
         def part(values: Floats) -> Floats:
-            if len(values) != len(self.weights):
+            if values.shape[0] != len(self.weights):
                 return values
-            is_view = isinstance(rows, slice) or values.ndim == 1
-            return values[rows] if is_view else take_rows(values, np.asarray(rows))
+            if isinstance(rows, slice) or values.ndim == 1 or sparse.issparse(values):
+                return values[rows]
+            return take_rows(values, rows)
 
         return Block(
             self.encoders,
@@ -176,8 +178,8 @@ class MeanRow:
         }
 
     def _mean(self, values: Callable[..., Floats]) -> Floats:
-        total = 0.0
+        total: Any = 0.0
         for part in self._parts:
             own, shares = values(part), part.weights / self.weights
-            total = total + (shares.sum() * own[0] if len(own) == 1 else shares @ own)
+            total = total + (shares @ own if own.shape[0] == len(shares) else shares.sum() * own[0])
         return np.asarray(total)[None]

@@ -24,7 +24,7 @@ from pyrobcens.errors import DataError, DataWarning, warn
 from pyrobcens.results.blocks import Block, MeanRow, levels_of
 from pyrobcens.results.prediction import Prediction
 
-#: Each cell is a pass over its rows, and so many take about a minute.
+#: Each cell is a pass over its rows, and no table of more could be read.
 MOST_CELLS = 20_000
 
 
@@ -42,7 +42,8 @@ class Grid:
         if isinstance(at, Mapping):
             names = tuple(k for k, v in at.items() if pd.api.types.is_list_like(v))
             values = {k: _listed(k, v) if k in names else [v] for k, v in at.items()}
-            require_few(prod(map(len, values.values())), "at=")
+            require_few(size := prod(map(len, values.values())), "Crossing the values of at=")
+            names = names if size > 1 else ()
             places = list(product(*(range(len(v)) for v in values.values())))
         else:
             table = from_frame(at)
@@ -240,7 +241,10 @@ def _as_block(
     offset, gradients = np.zeros(1) if rows.offset is None else rows.offset, np.zeros((1, 0))
     if prediction.effects:
         complete = slice(None) if rows.complete is None else rows.complete
-        effects, gradients = (values[complete] for values in prediction.effects)
+        effects, gradients = (
+            prediction.effects.values[complete],
+            prediction.effects.gradients[complete],
+        )
         offset = offset + effects
     given = {name: rows.extra[name] for name in prediction.inputs}
     inputs = {name: v[:1] if v.min() == v.max() else v for name, v in given.items()}

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from math import prod
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -57,7 +58,7 @@ def contrasts(
     terms = [block for block in aliases.encoder.blocks if block.variables & compared.keys()]
     if absent := compared.keys() - {name for block in terms for name in block.variables}:
         raise DataError(f"{absent.pop()!r} is in no term of the main equation.")
-    k, families = np.prod([len(v) for v in compared.values()]), _crossed(within)
+    k, families = prod(map(len, compared.values())), _crossed(within)
     if (count := k * (k - 1) // 2 * len(families) * len(grid.keys)) > _MOST_PAIRS:
         raise DataError(f"That makes {count:,} pairs, and the limit is {_MOST_PAIRS:,}.")
     levels, (first, second) = _crossed(compared), np.triu_indices(k, 1)

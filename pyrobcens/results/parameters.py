@@ -106,7 +106,7 @@ class Parameters:
         uses = np.nan_to_num(gradients[:, p:]).any(axis=1)
         if not uses.any() or "scale" in self.equations or not self.fit._estimated_scale:
             return np.zeros(len(gradients), bool)
-        return np.asarray(uses & (np.shape(self.covariance.conditioned) == (p + 1, p + 1)))
+        return np.asarray(uses & (np.size(np.asarray(self.covariance.conditioned)) == (p + 1) ** 2))
 
     def moved(self, changes: Floats) -> Floats:
         """The values, as columns, after each row of `changes`. Sigma's is a share of itself."""

@@ -7,9 +7,9 @@ It names its `Estimates`, in ``Results._parameters``. It gives its `Prediction`,
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,10 +52,15 @@ class RowEffects(NamedTuple):
 
     It may be infinite, or NaN to leave a row out. `gradients` has a row for each, as `Estimates`
     has: an absorbed effect falls as the slopes rise, by its unit's mean of x.
+
+    Or they are the sparse dummies of the units. A quantity's row of derivatives in the units'
+    effects then goes to `errors`, which gives its gradient through them, and the variance that
+    their own noise adds.
     """
 
     values: Floats
-    gradients: Floats
+    gradients: Any
+    errors: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

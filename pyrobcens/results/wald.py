@@ -16,7 +16,7 @@ from pyrobcens.inference.tests import HypothesisTest, two_sided_p, wald_statisti
 from pyrobcens.results.aliases import Aliases
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.parameters import Parameters, chained
-from pyrobcens.results.terms import term_restrictions, type_two
+from pyrobcens.results.terms import term_restrictions, terms_named, type_two
 
 if TYPE_CHECKING:
     from pyrobcens.results.base import Results
@@ -27,15 +27,12 @@ def wald_test(fit: Results, hypothesis: Any, value: Any) -> HypothesisTest:
     design, p = fit.design, len(fit._coef)
     if hypothesis is None:
         hypothesis = [name for name in design.names if name != "Intercept"]
-    elif value is None and (found := term_restrictions(design, hypothesis)):
-        null = restrictions(hypothesis, None, design.names, design.encoder.terms)[2]
-        given = ", without the interactions that contain it" * bool(len(found[1]))
-        return _term_test(fit, *found, null + given)
+    elif terms_named(design, hypothesis):
+        return _linear_test(fit, *stated_restrictions(fit, hypothesis, value))
     parameters = Parameters.of(fit)
     R, r, null = restrictions(hypothesis, value, parameters.names, parameters.terms, columns=p)
     if not R[:, p:].any():
-        difference = R[:, :p] @ parameters.values[:p] - r
-        return _test(fit, fit.covariance, difference, R[:, :p] @ design.basis.jacobian, null)
+        return _linear_test(fit, R[:, :p], r, null)
     return _test_with_others(parameters, R, r, null)
 
 
@@ -48,7 +45,7 @@ def anova(fit: Results) -> pd.DataFrame:
         (R, H), figures = type_two(design, [term], aliases), (np.nan, np.nan)
         try:
             if len(R):
-                test = _term_test(fit, R, H, term)
+                test = _linear_test(fit, _given_higher(fit, R, H), 0.0, term)
                 figures = test.statistic, test.pvalue
         except NoEstimateError as error:
             warn(f"{term!r} has no test. {error}", DataWarning)
@@ -56,17 +53,31 @@ def anova(fit: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, name_index(terms), ["statistic", "df", "p_value"])
 
 
-def _term_test(fit: Results, R: Floats, H: Floats, null: str) -> HypothesisTest:
-    """The test of what is left of ``R b`` after its regression on ``H b``."""
-    basis, covariance = fit.design.basis, fit.covariance
-    b = basis.coefficients(fit._coef)
-    if len(H):
-        covariance.wald_statistic(H @ b, H @ basis.jacobian)  # which refuses a singular covariance
-        Q, T = np.linalg.qr((H @ basis.jacobian).T)
-        V = covariance.leading(len(b))
-        slopes = np.linalg.solve(Q.T @ V @ Q, Q.T @ V @ (R @ basis.jacobian).T)
-        R = R - np.linalg.solve(T, slopes).T @ H
-    return _test(fit, covariance, R @ b, R @ basis.jacobian, null)
+def stated_restrictions(fit: Results, hypothesis: Any, value: Any) -> tuple[Floats, Floats, str]:
+    """`restrictions` on the coefficients, in which terms stand for their tests of type II."""
+    design = fit.design
+    R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
+    if value is not None or not (found := term_restrictions(design, hypothesis)):
+        return R, r, null
+    given = ", without the interactions that contain it" * bool(len(found[1]))
+    return _given_higher(fit, *found), np.zeros(len(found[0])), null + given
+
+
+def _given_higher(fit: Results, R: Floats, H: Floats) -> Floats:
+    """What is left of ``R b`` after its regression on ``H b``."""
+    if not len(H):
+        return R
+    J, V = fit.design.basis.jacobian, fit.covariance.leading(len(fit._coef))
+    fit.covariance.wald_statistic(np.zeros(len(H)), H @ J)  # which refuses a singular covariance
+    Q, T = np.linalg.qr((H @ J).T)
+    slopes = np.linalg.solve(Q.T @ V @ Q, Q.T @ V @ (R @ J).T)
+    return R - np.linalg.solve(T, slopes).T @ H
+
+
+def _linear_test(fit: Results, R: Floats, r: Floats | float, null: str) -> HypothesisTest:
+    basis = fit.design.basis
+    difference = R @ basis.coefficients(fit._coef) - r
+    return _test(fit, fit.covariance, difference, R @ basis.jacobian, null)
 
 
 def _test_with_others(parameters: Parameters, R: Floats, r: Floats, null: str) -> HypothesisTest:
