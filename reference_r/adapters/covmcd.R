@@ -90,7 +90,7 @@ mm_scatter <- function(x, start, outlying, breakdown, efficiency) {
   }
   initial <- iterate(start, c0, TRUE)
   takes_in <- function(fit)
-    mean(outlying) >= 0.15 && nrow(x) >= 8 * p && mean(sizes(fit)[outlying]^2 < qchisq(0.975, p)) > 0.75
+    sum(outlying) >= max(0.15 * nrow(x), 15) && nrow(x) >= 8 * p && mean(sizes(fit)[outlying]^2 < qchisq(0.975, p)) > 0.75
   fit <- if (takes_in(initial)) iterate(start, c1, FALSE)
   if (is.null(fit) || takes_in(fit)) fit <- iterate(initial, c1, FALSE)
   c(fit, list(s = sqrt(size(fit$cov))))

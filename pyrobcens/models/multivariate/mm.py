@@ -28,8 +28,8 @@ from pyrobcens.search.mcd.factors import KEPT_LEVEL, chi_square_quantile
 LEAST_BREAKDOWN = 0.001
 # Reweighting takes a few dozen steps, or thousands when half of the rows are nearly on a plane.
 _MAX_STEPS = 5000
-# With so many rows for each column, chance seldom makes the MCD reject this share of normal rows.
-_ROWS_PER_COLUMN, _CLUSTER_SHARE = 8, 0.15
+# With so many rows for each column, the MCD seldom rejects this share and number of normal rows.
+_ROWS_PER_COLUMN, _CLUSTER_SHARE, _CLUSTER_ROWS = 8, 0.15, 15
 # An efficient fit takes back up to half of the rows that the MCD rejects in a long tail.
 _NEARLY_ALL = 0.75
 # Every tuning constant lies between these multiples of the root of p.
@@ -76,7 +76,7 @@ def mm_estimate(
 def takes_in(fit: Ellipsoid, Z: Floats, outlying: Bools) -> bool:
     """Whether many rows are `outlying`, and yet nearly all are within this fit's cut-off."""
     n, p = Z.shape
-    if outlying.mean() < _CLUSTER_SHARE or n < _ROWS_PER_COLUMN * p:
+    if outlying.sum() < max(_CLUSTER_SHARE * n, _CLUSTER_ROWS) or n < _ROWS_PER_COLUMN * p:
         return False
     within = fit.distances(Z[outlying]) < chi_square_quantile(p, KEPT_LEVEL)
     return bool(within.mean() > _NEARLY_ALL)

@@ -17,7 +17,7 @@ from pyrobcens.data.table import from_arrays, is_frame
 from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
 
-# A search's work grows as the fourth power of the columns, and takes about a minute at this many.
+# A search's work grows as the fourth power of the columns, and takes many seconds at this many.
 MOST_COLUMNS = 200
 # Frequency weights are written out as rows, up to so many entries.
 _MOST_ENTRIES = 100_000_000

@@ -1,5 +1,6 @@
 """The h rows whose covariance has the least determinant (Rousseeuw 1985)."""
 
+from dataclasses import replace
 from math import exp
 
 import numpy as np
@@ -12,7 +13,9 @@ from pyrobcens.search.driver import Effort, Search
 from pyrobcens.search.mcd.exchanges import polish
 from pyrobcens.search.mcd.steps import Concentration, McdStage, nearest, with_constant
 
-EFFORT = Effort(starts=300, finalists=40, steps=8, radius=0.01, is_smooth=False, polished=6)
+EFFORT = Effort(starts=300, finalists=40, steps=8, radius=0.01, is_smooth=False, polished=3)
+# Where only the polish sees all rows, it is also what tells the optima apart.
+_POLISHED_FROM_SAMPLE = 6
 # On a sample, optima closer than this over the root of its size differ only by its noise.
 _NOISE = 4.0
 # A tilt above rounding error orders different rows at one distance, such as (1, -2) and (-1, 2).
@@ -78,6 +81,8 @@ class _McdSearch(Search[McdStage]):
     ) -> None:
         self.X, self.steps = rows.X, Concentration(rows, h)
         super().__init__(rows, EFFORT, rng, progress)
+        if not self.is_whole:
+            self.effort = replace(EFFORT, polished=_POLISHED_FROM_SAMPLE)
 
     def _stage_on(self, sample: ArrayRows, size: int) -> McdStage:
         radius = self.effort.radius if size == len(self.X) else _NOISE / size**0.5
