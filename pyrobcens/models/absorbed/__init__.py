@@ -1,0 +1,1 @@
+"""Absorbed effects: an intercept for each level of any number of factors."""
