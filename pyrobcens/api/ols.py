@@ -7,6 +7,7 @@ from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.absorbed.ols import fit_absorbed_ols
 from pyrobcens.models.instruments.least_squares import fit_two_stages
 from pyrobcens.models.linear.ols import fit_ols
 from pyrobcens.models.linear.results import LeastSquaresResults
@@ -60,10 +61,12 @@ def ols(
         weight_type=weight_type,
         cluster=cluster,
         small_sample=small_sample,
-        forms=("instruments",),
+        forms=("absorbed", "instruments"),
     )
     design = builder_for(data, build_design)(
         formula, data, X, y, intercept=intercept, options=options
     )
+    if design.absorbed:
+        return fit_absorbed_ols(design, cov=cov)
     fit = fit_two_stages if design.instruments else fit_ols
     return fit(design, cov=choose_covariance(cov, design.sampling, ("classical", "robust")))

@@ -21,6 +21,7 @@ from pyrobcens.data.formula.encoding import Encoder
 from pyrobcens.data.formula.evaluation import Variables
 from pyrobcens.data.formula.parsing import Expression
 from pyrobcens.data.groupings import Grouping
+from pyrobcens.data.table import Table
 from pyrobcens.errors import NoEstimateError, TooFewRowsError
 
 # So many rows show at no cost that an ordinary variable is not all 0 and 1.
@@ -191,6 +192,10 @@ class Design(Predictors):
     def rows_by(self, rows_of: Callable[[Design], ArrayRows]) -> Rows:
         """All the rows, of which `rows_of` makes those of a part."""
         return rows_of(self)
+
+    def effects_in(self, table: Table) -> Floats | None:
+        """What fitted absorbed effects add to other rows' offsets; NaN for an unseen unit."""
+        return None
 
     def rows_of(self, y: Floats) -> ArrayRows:
         """The conditioned regression of `y` less the offset, with any case weights."""

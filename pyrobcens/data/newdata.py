@@ -117,8 +117,9 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
         return replace(rows, group=design.group.codes if design.group else None)
 
     named = [v for v in (offset, design.offset_option, *extra.values()) if isinstance(v, str)]
-    wanted = {*design.variables, *map(tidy, named), *(design.group.columns if design.group else ())}
-    table = _table(design, collected(new, lambda names: wanted.intersection(names)))
+    units = (name for g in (*design.absorbed, design.group) if g for name in g.columns)
+    wanted = {*design.variables, *map(tidy, named), *units}
+    table = table_for(design, collected(new, lambda names: wanted.intersection(names)))
     if offset is None and design.offset_option is not None:
         if not isinstance(design.offset_option, str):
             raise DataError("The fit has an offset, so new rows need theirs: pass offset=.")
@@ -127,6 +128,8 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
         extra = extra | {"offset": offset}
     evaluated = Evaluated.of(design, table)
     given = {option: numbers_per_row(table, option, value) for option, value in extra.items()}
+    if (effects := design.effects_in(table)) is not None:
+        given[" effects"] = effects
     gaps = any_of([evaluated.gaps, *(Column(numbers).missing() for numbers in given.values())])
     complete, labels = None, table.index
     if gaps is not None:
@@ -138,6 +141,8 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
     X, further, total = evaluated.encoded(design, labels)
     if offset is not None:
         total = given["offset"] if total is None else total + given["offset"]
+    if effects is not None:
+        total = given.pop(" effects") + (0.0 if total is None else total)
     group = None
     if design.group and set(design.group.columns) <= set(table.names):
         group = design.group.codes_in(table)[slice(None) if complete is None else complete]
@@ -170,7 +175,7 @@ def read_settings(design: Design, table: Table) -> dict[str, Column]:
     return values
 
 
-def _table(design: Design, new: Any) -> Table:
+def table_for(design: Design, new: Any) -> Table:
     if is_frame(new):
         return from_frame(new)
     names = tuple(design.variables)
