@@ -21,10 +21,10 @@ from pyrobcens.models.m.anchor import anchor_of, error_scale, is_efficient
 from pyrobcens.models.m.deviance import deviance_f, deviance_statistic
 from pyrobcens.models.m.estimate import MEstimate
 from pyrobcens.models.m.solver import fit_m
-from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.robust import RobustResults
 from pyrobcens.results.squares import centred_response, sums_of_squares
 from pyrobcens.results.summary import Facts, number
+from pyrobcens.results.wald import stated_restrictions
 
 # E w(Z) / E[Z psi(Z)] as lmrob rounds it for its default losses.
 _R2_FACTORS: dict[Loss, float] = {
@@ -101,7 +101,7 @@ class MResults(RobustResults):
             )
         self.covariance.require()
         hypothesis = self._slopes if hypothesis is None else hypothesis
-        R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
+        R, r, null = stated_restrictions(self, hypothesis, value)
         # The Wald test refuses restrictions that depend on each other.
         self.wald_test(R, r)
         excess, J = R @ self.params.to_numpy() - r, design.basis.jacobian
