@@ -23,10 +23,11 @@ _WHOLE = 1 - 1e-9
 
 
 def with_units_as_clusters(design: Design) -> Design:
-    """Rows that share a random intercept are drawn together, unless there are clusters already."""
-    if design.group is None or design.sampling.clusters is not None:
+    """Rows that share an effect are drawn together, unless there are clusters already."""
+    units = design.absorbed[0] if design.absorbed else design.group
+    if units is None or design.sampling.clusters is not None:
         return design
-    return replace(design, sampling=design.sampling.clustered_by(design.group.codes))
+    return replace(design, sampling=design.sampling.clustered_by(units.codes))
 
 
 def resample(design: Design, rng: np.random.Generator) -> Design:
