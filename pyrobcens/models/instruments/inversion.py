@@ -31,9 +31,16 @@ from pyrobcens.models.m.solver import fit_m
 
 #: The column of the rows that holds v.
 V = "first-stage residuals"
+TOO_WEAK = (
+    "No estimate was found: at no coefficient does a robust fit leave the instruments without a "
+    "part, unless it rejects every row that could determine that coefficient. The instruments are "
+    "too weak for it. Try `m`, or `ols` and its weak_instrument_interval()."
+)
 # The start needs only so many rows, and so many more for each column.
 _START_ROWS, _START_ROWS_PER_COLUMN = 2000, 50
 _MAX_STEPS = 100
+# A coefficient that moves the rows by so many scales, or spreads of y, is running off to infinity.
+_RUN_OFF = 1e6
 # Each regression is solved to a tenth of this, in scales.
 _TOLERANCE = 1e-10
 # The root is sought again, at most so often, if a search at it lowers the S-scale by this share.
@@ -138,20 +145,21 @@ class Inversion:
 
     def _root(self, b: Floats, near: SFit | None) -> tuple[Floats, Regression]:
         start = _Point(self, b, self.at(b, near), np.eye(len(b)))
+        reach = _RUN_OFF * max(start.fit.estimate.scale, 1.0)
+
+        def has_run_off(point: _Point) -> bool:
+            return bool(np.abs(point.b - b).max() > reach)
+
         solution = newton.solve(
             start,
             max_steps=_MAX_STEPS,
             tolerance=_TOLERANCE,
             dampings=(0, 1),
-            stop=lambda point: point.fit.estimate.scale == 0 and point.is_root,
+            stop=lambda point: point.is_exact or has_run_off(point),
         )
         point, step = solution.point, solution.step
-        if step is None and not point.is_root:
-            raise NoEstimateError(
-                "No estimate was found: at no coefficient does the robust fit leave the "
-                "instruments without a part. They are too weak for so few rows. Look at the first "
-                "stage with `ols`, whose weak_instrument_interval() always exists."
-            )
+        if has_run_off(point) or (step is None and not point.is_exact):
+            raise NoEstimateError(TOO_WEAK)
         if step is None or step.size <= _TOLERANCE:
             return point.b, point.fit
         return step.end, self.at(step.end, point.fit.initial)
@@ -173,8 +181,11 @@ class _Point(NamedTuple):
         return self.inversion.selection @ self.fit.estimate.coef - self.b
 
     @property
-    def is_root(self) -> bool:
-        return bool(np.abs(self.gap).max() <= self.inversion.rows.rounding(self.fit.estimate.coef))
+    def is_exact(self) -> bool:
+        """Whether this is a root at which the scale is zero."""
+        estimate = self.fit.estimate
+        rounding = self.inversion.rows.rounding(estimate.coef)
+        return estimate.scale == 0 and bool(np.abs(self.gap).max() <= rounding)
 
     def step(self, damping: float, /) -> newton.Step[_Point] | None:
         """The secant step or, with damping, the fixed-point step, which is never refused."""

@@ -96,7 +96,8 @@ class InstrumentedResults(Results):
             The coefficients of all the endogenous columns, in the order of `params`.
         """
         names, b = self._stages.names, np.asarray(value)
-        if b.dtype.kind not in "iuf" or b.shape not in ((), (len(names),)) or np.isinf(b).any():
+        is_numeric = b.dtype.kind in "iuf" and b.shape in ((), (len(names),))
+        if not is_numeric or not np.isfinite(b).all():
             raise DataError(f"value must be one number, or one for each of {quoted(names)}.")
         self.covariance.require()
         return self._stages.anderson_rubin_test(np.full(len(names), b, float))

@@ -17,8 +17,11 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.linalg import total
+from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.data.design import Design
+from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
+from pyrobcens.inference.identification import undetermined
 from pyrobcens.models.high_breakdown.design_scale import design_adapted_covariance
 from pyrobcens.models.high_breakdown.mm import fit_mm
 from pyrobcens.models.instruments.designs import (
@@ -26,7 +29,7 @@ from pyrobcens.models.instruments.designs import (
     on_instruments,
     second_stage_design,
 )
-from pyrobcens.models.instruments.inversion import MM, Inversion, M, V
+from pyrobcens.models.instruments.inversion import MM, TOO_WEAK, Inversion, M, V
 from pyrobcens.models.instruments.results import InstrumentedResults
 from pyrobcens.models.instruments.screening import (
     is_discrete,
@@ -37,6 +40,7 @@ from pyrobcens.models.instruments.screening import (
 from pyrobcens.models.instruments.stages import Coefficients, Stages
 from pyrobcens.models.linear.ols import fit_ols
 from pyrobcens.models.m.covariance import huber_covariance, weighted_covariance
+from pyrobcens.models.m.estimate import MEstimate, in_memory
 from pyrobcens.models.m.fitting import (
     Classical,
     covariance_of,
@@ -172,6 +176,8 @@ def fit_robust(design: Design, *, cov: str, **options: Any) -> RobustInstrumente
     method = MM(**options) if stages.is_mm else M(**options, nobs=second.sampling.nobs)
     inversion = _inversion(stages, second, method)
     (estimate, initial), is_confirmed = inversion.solve()
+    if estimate.scale and _rejects_a_direction(stages.design, estimate):
+        raise NoEstimateError(TOO_WEAK)
     found = fitted(stages.design, estimate, cov, _classical(method))
     if found["_covariance"].exists:
         found["_covariance"] = _carried(found["_covariance"], inversion.jacobian(estimate))
@@ -200,6 +206,15 @@ def _inversion(stages: RobustStages, second: Design, method: M | MM) -> Inversio
         v *= root[:, None] / second.typical_root_precision
     selection = basis.jacobian[at] * (basis.spread[at, None] / basis.y_unit)
     return Inversion(second.rows().with_columns(**{V: v}), selection, method)
+
+
+def _rejects_a_direction(design: Design, estimate: MEstimate) -> bool:
+    """Whether the fit has rejected, say, all treated rows, as at any large enough effect."""
+    if not isinstance(estimate.loss, BoundedLoss):
+        return False
+    weights = in_memory(estimate.rows).each(estimate.weights)
+    is_free = undetermined(design, design.basis.columns(design.X), weights)
+    return bool(is_free) and not estimate.has_lost_rank()  # which has a message of its own
 
 
 def _carried(covariance: Covariance, J: Floats) -> Covariance:
