@@ -20,10 +20,10 @@ from pyrobcens.models.random_intercept.maximum import supremum
 from pyrobcens.models.random_intercept.scales import scale_limits
 from pyrobcens.models.random_intercept.units import group_of
 from pyrobcens.results.base import Results
-from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.likelihood import BoundaryTest, has_independent_rows
 from pyrobcens.results.prediction import Estimates
 from pyrobcens.results.summary import Facts, number
+from pyrobcens.results.wald import stated_restrictions
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -87,7 +87,7 @@ class RandomInterceptResults(UnitEffects):
         if restricted is None:
             constant = np.asarray(design.basis.conditioned_constant)
             return self._as_f(test, linalg.null_space(constant[None]).T)
-        R = restrictions(restricted, None, design.names, design.encoder.terms)[0]
+        R = stated_restrictions(self, restricted, None)[0]
         return self._as_f(test, np.unique(R, axis=0) @ design.basis.jacobian)
 
     def _ratio_test(
