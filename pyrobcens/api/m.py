@@ -10,6 +10,7 @@ from pyrobcens.core.sampling import WeightType
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.absorbed.robust import fit_absorbed_m
 from pyrobcens.models.instruments.robust import fit_robust
 from pyrobcens.models.m.m import SCALE_RULES, fit_m_design
 from pyrobcens.models.m.results import MResults
@@ -27,7 +28,7 @@ def m(
     psi: str | Loss = "huber",
     efficiency: float | None = None,
     tuning: Tuning | None = None,
-    scale_rule: Literal["updated", "fixed"] = "updated",
+    scale_rule: Literal["updated", "fixed"] | None = None,
     cov: Literal["robust", "classical"] | None = None,
     cluster: PerRow = None,
     small_sample: bool = True,
@@ -48,9 +49,10 @@ def m(
         (2, 4, 8) of ``MASS::rlm``, which give 0.99.
     tuning : float or three floats, optional
         The loss's constants, instead of an efficiency.
-    scale_rule : {"updated", "fixed"}
-        "updated" starts from least squares and takes the scale from the median absolute residual
-        at every step, as ``rlm`` does. "fixed" takes start and scale from `lav`, as robreg does.
+    scale_rule : {"updated", "fixed"}, optional
+        The default, "updated", starts from least squares and takes the scale from the median
+        absolute residual at every step, as ``rlm`` does. "fixed" takes start and scale from `lav`,
+        as robreg does. With absorbed effects both come from differences within units.
     cov : {"robust", "classical"}, optional
         The sandwich by default. The classical errors are ``rlm``'s.
 
@@ -62,18 +64,20 @@ def m(
     [3, 20]
     """
     loss = m_loss(psi, efficiency, tuning)
-    one_of("scale_rule", scale_rule, tuple(SCALE_RULES))
+    one_of("scale_rule", scale_rule, (None, *SCALE_RULES))
     options = RowOptions(
         offset=offset,
         weights=weights,
         weight_type=weight_type,
         cluster=cluster,
         small_sample=small_sample,
-        forms=("instruments",),
+        forms=("absorbed", "instruments"),
     )
     design = builder_for(data, build_design)(
         formula, data, X, y, intercept=intercept, options=options
     )
+    if design.absorbed:
+        return fit_absorbed_m(design, loss=loss, scale_rule=scale_rule, cov=cov)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
     fit: Any = fit_robust if design.instruments else fit_m_design
-    return fit(design, loss=loss, scale_rule=scale_rule, cov=kind)
+    return fit(design, loss=loss, scale_rule=scale_rule or "updated", cov=kind)

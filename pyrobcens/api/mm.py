@@ -11,6 +11,7 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError, DataWarning, warn
+from pyrobcens.models.absorbed.robust import fit_absorbed_mm
 from pyrobcens.models.high_breakdown.design_scale import TAU_CONSTANTS
 from pyrobcens.models.high_breakdown.mm import fit_mm
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
@@ -93,13 +94,13 @@ def mm(
         weight_type=weight_type,
         cluster=cluster,
         small_sample=small_sample,
-        forms=("instruments",),
+        forms=("absorbed", "instruments"),
     )
     design = builder_for(data, build_design)(
         formula, data, X, y, intercept=intercept, options=options, robust=True
     )
     choices = ("classical", "robust") if setting else ("robust", "classical")
-    fit: Any = fit_robust if design.instruments else fit_mm
+    fit: Any = fit_absorbed_mm if design.absorbed else fit_robust if design.instruments else fit_mm
     result = fit(
         design,
         loss=loss,
@@ -107,7 +108,7 @@ def mm(
         breakdown=b,
         setting=setting,
         seed=seed,
-        cov=choose_covariance(cov, design.sampling, choices),
+        cov=cov if design.absorbed else choose_covariance(cov, design.sampling, choices),
     )
     # An exact fit has given this advice. Outcomes that lie one apart have a unit of one.
     if result.scale and design.basis.y_unit == 1 and (advice := binary_advice(design)):
