@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 OUTLIER_LEVEL = 0.025
 # A column with no more distinct values is too far from normal for the cut-offs.
 _FEW_VALUES = 3
+# A larger share of the rows is seldom a matter of stray values.
+_MANY_OUTLIERS = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -187,7 +189,7 @@ class CovarianceResults:
                 *self._plane_notes(),
                 *self._cluster_notes(),
                 *self._estimate.notes,
-                *self._discrete_notes(),
+                *self._normality_notes(),
             ],
         )
 
@@ -267,11 +269,18 @@ class CovarianceResults:
             "sets aside, so it may describe two groups together. Compare it with method='mcd'."
         ]
 
-    def _discrete_notes(self) -> list[str]:
-        X, names = self._variables.X, self._variables.names
-        few = [
-            names[j] for j in self._estimate.subspace.free if len(pd.unique(X[:, j])) <= _FEW_VALUES
-        ]
-        if not few:
-            return []
-        return [f"The cut-offs assume normal columns, but {quoted(few)} take few values."]
+    def _normality_notes(self) -> list[str]:
+        X, names, notes = self._variables.X, self._variables.names, []
+        few = [j for j in self._estimate.subspace.free if len(pd.unique(X[:, j])) <= _FEW_VALUES]
+        if few:
+            columns = quoted(names[j] for j in few)
+            notes.append(
+                f"The cut-offs assume normal columns, but there are few values in {columns}."
+            )
+        flagged = total(self._is_outlier(), self._variables.counts)
+        if flagged > _MANY_OUTLIERS * self.nobs and not self.hyperplanes:
+            notes.append(
+                "So many outliers suggest skewed columns or several groups. Consider taking "
+                "logarithms, or fitting each group."
+            )
+        return notes

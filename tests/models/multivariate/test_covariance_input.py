@@ -63,6 +63,15 @@ def test_a_majority_of_identical_rows(data):
     assert fit.outliers().tolist() == [*range(25)]
 
 
+def test_the_summary_says_when_the_columns_are_far_from_normal(data):
+    assert not rc.robust_covariance(data).summary().notes
+    assert "skewed" in repr(rc.robust_covariance(np.exp(3 * data)))
+    assert (
+        "few values in 'c'"
+        in rc.robust_covariance(data.assign(c=data.index % 3)).summary().notes[0]
+    )
+
+
 def test_a_breakdown_is_named(data):
     data.loc[:20, "b"] = 1e12
     with pytest.raises(rc.NoEstimateError, match=r"broken down.*'b'"):
