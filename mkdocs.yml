@@ -63,6 +63,7 @@ nav:
       - Censored regression: censored-methods.md
       - Robust regression: robust-methods.md
       - The search: search.md
+      - Robust covariance: multivariate.md
       - Quantile regression: quantile.md
       - Robust Tobit: robust-tobit.md
   - Evidence:

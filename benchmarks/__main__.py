@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from tabulate import tabulate
 
-from benchmarks import censored, correction, features, fits, scaling
+from benchmarks import censored, correction, features, fits, multivariate, scaling
 from benchmarks.contenders import CONTESTS
 from benchmarks.data import KINDS
 from benchmarks.digest import digest
@@ -16,7 +16,7 @@ from reference_r.bridge import R
 
 
 def main() -> None:
-    parts = ("fits", "censored", "features", "correction", "scaling")
+    parts = ("fits", "censored", "features", "correction", "scaling", "multivariate")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--estimators", nargs="+", choices=CONTESTS, default=list(CONTESTS))
@@ -29,6 +29,7 @@ def main() -> None:
         "censored": (censored.HEADER, censored.rows(min(100_000, given.most_rows), given.seed)),
         "features": (features.HEADER, features.rows(given.seed)),
         "correction": (correction.HEADER, correction.rows(given.seed)),
+        "multivariate": (multivariate.HEADER, multivariate.rows(given.seed)),
         "scaling": (scaling.HEADER, scaling.rows(given.most_rows, given.seed)),
     }
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas"))

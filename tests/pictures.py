@@ -14,7 +14,11 @@ from PIL import Image
 
 from tests.test_docs import BLOCK, ROOT, blocks
 
-PAGES = [ROOT / "docs" / "plots.md", *sorted(ROOT.glob("docs/tutorials/*.md"))]
+PAGES = [
+    ROOT / "docs" / "plots.md",
+    ROOT / "docs" / "multivariate.md",
+    *sorted(ROOT.glob("docs/tutorials/*.md")),
+]
 PICTURE = re.compile(r"^!\[.*\]\((.+\.png)\)$", re.MULTILINE)
 OUTPUT = re.compile(r"\A\s*```text\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
