@@ -105,7 +105,7 @@ def _reweighted_mcd(subspace: Subspace, Z: Floats, h: int, alpha: float, seed: i
 
 
 def _with_mm_step(mcd: Estimate, Z: Floats, alpha: float, tuning: Tuning) -> Estimate:
-    outlying = mcd.raw.distances(Z) >= raw_cutoff(*Z.shape, mcd.h, alpha)
+    outlying = mcd.raw.distances(Z) >= raw_cutoff(mcd.n, Z.shape[1], mcd.h, alpha)
     initial, final = mm_estimate(Z, mcd.final, outlying, tuning)
     absorbed = int(outlying.sum()) if final.normal is None and takes_in(final, Z, outlying) else 0
     return replace(mcd, initial=initial, final=final, absorbed=absorbed)
