@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyrobcens.core.absorption import Dummies, Projection
+from pyrobcens.core.absorption import Dummies
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import leverages
@@ -67,16 +67,17 @@ class Pairs(NamedTuple):
     is_sample: bool
 
 
-def pairs_of(panel: RobustPanel, rng: np.random.Generator) -> Pairs:
+def pairs_of(panel: RobustPanel, within: ArrayRows, rng: np.random.Generator) -> Pairs:
     """All the pairs or, if they are many, a sample that is weighted to stand for all.
 
     Rows of weights v and w, in a unit of weight W, make a pair of weight ``2 v w / W``. Least
     squares on such pairs is the within estimator, and their weights sum to its degrees of freedom.
+    `within` is what least squares on the dummies leaves of the rows.
     """
     counts = np.bincount(panel.units)
     sizes, limit = np.maximum(counts, panel.unit_weights), _PAIRS_PER_LEVEL * panel.later_rank
     if sizes @ (sizes - 1) / 2 > (limit := max(limit, _ENOUGH_PAIRS)):
-        return _sample(panel, round(limit / (1 - len(sizes) / sizes.sum())), rng)
+        return _sample(panel, within, round(limit / (1 - len(sizes) / sizes.sum())), rng)
     order, position = np.argsort(panel.units, kind="stable"), np.arange(len(panel.y))
     partners = counts.cumsum()[panel.units[order]] - position - 1
     first = np.repeat(position, partners)
@@ -86,14 +87,12 @@ def pairs_of(panel: RobustPanel, rng: np.random.Generator) -> Pairs:
     return Pairs(first, second, weights, False)
 
 
-def _sample(panel: RobustPanel, size: int, rng: np.random.Generator) -> Pairs:
+def _sample(panel: RobustPanel, rows: ArrayRows, size: int, rng: np.random.Generator) -> Pairs:
     """Draw rows, and for each a row of its unit. Those of high leverage come up more often.
 
     That keeps the few pairs that know of a rare treatment, or of a small level of a later factor.
     The rows are taken in the order of their residuals, so that their given order plays no part.
     """
-    within = Projection(panel.dummies.only([panel.largest]), panel.weights)
-    rows = ArrayRows(within.residuals(panel.X), within.residuals(panel.y), panel.weights)
     T, n = whitener(rows), len(panel.y)
     importance = 1 / rows.count + leverages(rows.X, T) / T.shape[1]
     for k in panel.later:

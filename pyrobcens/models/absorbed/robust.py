@@ -19,7 +19,7 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.errors import ConvergenceError, DataError
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.models.absorbed.covariance import absorbed_sandwich, with_level
+from pyrobcens.models.absorbed.covariance import absorbed_sandwich
 from pyrobcens.models.absorbed.pairs import RobustPanel
 from pyrobcens.models.absorbed.panel import absorb
 from pyrobcens.models.absorbed.results import Absorbed
@@ -108,7 +108,7 @@ def _fit(
         )
     within, kind = absorb(design, cov, ("robust",))
     design, panel = within.design, _panel_of(within.design)
-    start = robust_start(panel, losses, seed)
+    start = robust_start(panel, within.rows(), losses, seed)
     unit = start.scale or start.resolution / EXACT
     u = (panel.y - panel.X @ start.coef - panel.dummies.expand(start.effects)) / unit
 
@@ -224,5 +224,4 @@ def _covariance(fit: AbsorbedRobustResults) -> Covariance:
             "the rows that determine it are outliers. Use rc.bootstrap, or fewer terms."
         )
     score = _whitened(panel, loss.psi(u)) * fit._kept
-    found = absorbed_sandwich(design.sampling, projection, X, T @ T.T, score, working=working)
-    return with_level(found, design.sampling, projection.weights, 1 / loss.efficiency)
+    return absorbed_sandwich(design.sampling, projection, X, T @ T.T, score, working=working)

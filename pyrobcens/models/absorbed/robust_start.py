@@ -71,13 +71,13 @@ class Losses:
     breakdown: float
 
 
-def robust_start(panel: RobustPanel, losses: Losses, seed: int) -> Start:
+def robust_start(panel: RobustPanel, within: ArrayRows, losses: Losses, seed: int) -> Start:
     """Fit MM to the differences, and place each unit's effect where it has the least loss.
 
     The effects of later factors are first taken out of the differences by weighted least squares.
     Each round takes its weights from the MM fit of the last.
     """
-    pairs, differences = _differences(panel, pairs_of(panel, np.random.default_rng(seed)))
+    pairs, differences = _differences(panel, pairs_of(panel, within, np.random.default_rng(seed)))
     first, second, weights, _ = pairs
     precision = np.full(len(first), 0.5)
     if panel.precision is not None:
@@ -196,7 +196,7 @@ class _LaterFactors:
         """About what fitting the effects leaves of the scale. A sample is overfitted again."""
         rank, (_, _, weights, is_sample) = self.panel.later_rank, self.pairs
         left = (1 - rank / (weights @ np.sqrt(kept))) * (1 - is_sample * rank / len(kept))
-        return float(np.sqrt(max(left, _LEAST_LEFT)))
+        return float(np.sqrt(max(float(left), _LEAST_LEFT)))
 
     def fit(self, differences: Floats, kept: Floats) -> tuple[Floats, Floats]:
         """For each column, the effects, with zero for the units, and the residuals."""

@@ -111,12 +111,12 @@ FEW = [
     panel(40, 5, censored=0.75),
 ]
 SUBJECTS = [
-    Subject("random intercept", (*BY_LENGTH, *FEW), records, share=0.75),
+    Subject("tobit, random intercept", (*BY_LENGTH, *FEW), records, share=0.75),
     Subject(
-        "random intercept, robust",
+        "tobit, random intercept, robust",
         (FEW[0], FEW[2], panel(40, 4, weights="sampling")),
         partial(records, cov="robust"),
         share=0.75,
     ),
-    Subject("random intercept, intervals", FEW[:2], partial(records, width=1.5), share=0.5),
+    Subject("intreg, random intercept", FEW[:2], partial(records, width=1.5), share=0.5),
 ]
