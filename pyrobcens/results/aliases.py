@@ -28,14 +28,14 @@ class Aliases:
     combinations: Floats
 
     @classmethod
-    def of(cls, design: Design, name: str = "location", *, products_only: bool = False) -> Aliases:
-        """With `products_only`, only columns of interactions are restored, as of an empty cell."""
+    def of(cls, design: Design, name: str = "location") -> Aliases:
+        """A term that was left out whole stays out of the model, unless it is an interaction."""
         equation = design.equations[name]
         encoder, p = equation.encoder, len(equation.names)
         places = count(p)
         restored = tuple(
             block
-            if products_only and len(block.parts) < 2
+            if len(block.parts) < 2 and max(block.positions, default=-1) < 0
             else replace(
                 block, positions=tuple(j if j >= 0 else next(places) for j in block.positions)
             )

@@ -77,7 +77,7 @@ class Averages:
                 "This prediction is a logarithm already, so its plain effects are relative ones. "
                 "For elasticities of the response itself, pass elasticity='dyex'."
             )
-        aliases = {name: Aliases.of(design, name, products_only=True) for name in design.equations}
+        aliases = {name: Aliases.of(design, name) for name in design.equations}
         encoders = {name: found.encoder for name, found in aliases.items()}
         finite = relative or prediction.is_linear or (isinstance(at, str) and at == "mean")
         given = {"by": by, "offset": offset, "weights": weights}
@@ -130,7 +130,7 @@ class Averages:
             if name in self.aliases and not (known := self.aliases[name].estimable(part)).all():
                 warn(
                     "Some margins need a combination of levels that no fitted row has, and are "
-                    "NaN. Group the rows with by=, or leave that interaction out.",
+                    "NaN. Group the rows with by=, or simplify the term that lost a column.",
                     DataWarning,
                 )
                 values[~known] = np.nan

@@ -18,7 +18,11 @@ from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.separation import FreeDirections
 from pyrobcens.results.blocks import Block, MeanRow, Replaced, Variable
+from pyrobcens.results.nodes import nodes_for
 from pyrobcens.results.prediction import Point, Prediction
+
+# From so many levels on, interpolation is quicker than a pass over the rows for each.
+_MANY_LEVELS = 4
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,9 @@ class Sums:
         return total
 
     def _differences(self, variable: Variable) -> Iterator[Floats]:
+        if (totals := self._from_nodes(variable)) is not None:
+            yield from totals[1:] - totals[0]
+            return
         means = self._at_levels(variable)
         base, base_finite = next(means)
         for mean, finite in means:
@@ -121,6 +128,39 @@ class Sums:
                 part, pull = total[self._places[k]], weights * slopes[k]
                 part[kept[k]], part[replaced[k]] = pull @ X, _cross(pull, changes[k].columns)
             yield total, np.isfinite(at.get("location", np.zeros(1)))
+
+    def _from_nodes(self, variable: Variable) -> Floats | None:
+        """The sums at all levels at once, if they are many and only shift a finite first index."""
+        model, rows, levels = self.model, self.rows, variable.changes
+        if len(levels) < _MANY_LEVELS or model.free or model.prediction.is_linear:
+            return None
+        moved = [name for name in self._X if levels[0][name].positions]
+        if moved != ["location"] or rows.effect_gradients.size:
+            return None
+        replaced, X = levels[0]["location"].positions, self._X["location"]
+        kept = np.delete(np.arange(X.shape[1]), replaced)
+        others = {name: values for name, values in self._point.items() if name != "location"}
+        index = self._index("location", X[:, kept], kept)
+        if not (nodes := nodes_for(index, model.prediction.units["location"], others)):
+            return None
+        columns = np.vstack([level["location"].columns for level in levels])
+        at = {k: np.tile(v, len(levels)) if len(v) > 1 else v for k, v in nodes.others.items()}
+        shifts = columns @ model.values["location"][replaced]
+        value, slopes = model.slopes({**at, "location": np.add.outer(shifts, nodes.index).ravel()})
+
+        def summed(values: Floats, of_rows: Floats) -> Floats:
+            each = np.broadcast_to(values, len(levels) * len(nodes.index)).reshape(len(levels), -1)
+            return np.asarray(each @ (nodes.shares.T @ (rows.weights[:, None] * of_rows)))
+
+        totals, ones = np.zeros((len(levels), self._size)), np.ones((1, 1))
+        totals[:, :1] = summed(value, ones)
+        for name, place in self._places.items():
+            if name != "location":
+                totals[:, place] = summed(slopes[name], self._X.get(name, ones))
+        first = totals[:, self._places["location"]]
+        first[:, kept] = summed(slopes["location"], X[:, kept])
+        first[:, replaced] = summed(slopes["location"], ones) * columns
+        return totals
 
     def _vector(
         self, value: Floats, slopes: Point, weights: Floats, X: Mapping[str, Floats]

@@ -55,9 +55,13 @@ def contrasts(
     named = [*compared, *within, *grid.settings[0]]
     if not compared or len(set(named)) < len(named):
         raise DataError("Name a factor to compare, and no variable twice among it, by= and at=.")
-    terms = [block for block in aliases.encoder.blocks if block.variables & compared.keys()]
+    terms = [
+        block
+        for block in aliases.encoder.blocks
+        if block.variables & compared.keys() and max(block.positions) >= 0
+    ]
     if absent := compared.keys() - {name for block in terms for name in block.variables}:
-        raise DataError(f"{absent.pop()!r} is in no term of the main equation.")
+        raise DataError(f"{absent.pop()!r} has no coefficient in the main equation.")
     k, families = prod(map(len, compared.values())), _crossed(within)
     if (count := k * (k - 1) // 2 * len(families) * len(grid.keys)) > _MOST_PAIRS:
         raise DataError(f"That makes {count:,} pairs, and the limit is {_MOST_PAIRS:,}.")
