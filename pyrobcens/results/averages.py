@@ -21,7 +21,7 @@ from pyrobcens.results.aliases import Aliases
 from pyrobcens.results.block_sums import Model, Sums
 from pyrobcens.results.blocks import Block, MeanRow
 from pyrobcens.results.cells import Cells, cells_of, new_rows
-from pyrobcens.results.intervals import from_link, symmetric_limits, to_link
+from pyrobcens.results.intervals import from_link, link_limits, to_link
 from pyrobcens.results.parameters import Parameters, chained, stacked
 from pyrobcens.results.prediction import Prediction
 from pyrobcens.results.ratios import log_of_base
@@ -143,10 +143,7 @@ class Averages:
         """The intervals of average predictions, as `predict` has them for one row."""
         (figures, gradients, covariance), link = table, self.prediction.link
         values, errors = figures[["estimate", "std_error"]].to_numpy().T
-        ends = np.array(
-            covariance.asymmetric_limits(values, gradients, alpha)
-            or symmetric_limits(values, covariance.half_widths(gradients, errors, alpha), link)
-        )
+        ends = np.array(link_limits(covariance, values, gradients, alpha, link))
         if self.prediction.effects or not gradients[:, len(self.fit._coef) :].any():
             return ends
         parameters = Parameters.of(self.fit)

@@ -49,7 +49,8 @@ def contrasts(
     sign: str,
 ) -> pd.DataFrame:
     one_of("adjust", adjust, get_args(Adjustment))
-    design, aliases = fit.design, Aliases.of(fit.design)
+    design = min(fit.design, fit._population, key=lambda own: own.sampling.rows)  # complete rows
+    aliases = Aliases.of(design)
     compared, within = _factors(design, factor), _factors(design, by)
     grid = Grid() if at is None else Grid.of(design, at)
     named = [*compared, *within, *grid.settings[0]]

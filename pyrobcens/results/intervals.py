@@ -36,6 +36,17 @@ def symmetric_limits(estimates: Floats, reach: Floats, link: Link) -> tuple[Floa
     return from_link(centre - spread, link), from_link(centre + spread, link)
 
 
+def link_limits(
+    covariance: Covariance, estimates: Floats, gradients: Floats, alpha: float, link: Link
+) -> tuple[Floats, Floats]:
+    """The covariance's limits, symmetric or not, taken on the scale of the link."""
+    centre, slope = to_link(estimates, link)
+    if own := covariance.asymmetric_limits(centre, gradients * slope[:, None], alpha):
+        return from_link(own[0], link), from_link(own[1], link)
+    reach = covariance.half_widths(gradients, covariance.standard_errors(gradients), alpha)
+    return symmetric_limits(estimates, reach, link)
+
+
 @dataclass(frozen=True)
 class Intervals:
     """The uncertainty of a `target`'s `outcome` at some rows.
@@ -62,10 +73,11 @@ class Intervals:
 
     def confidence(self, alpha: float) -> tuple[Floats, Floats]:
         """The interval for the predicted quantity."""
-        if not (self.scale and self.target.uses_scale):
-            own = self.covariance.asymmetric_limits(self.outcome.value, self._gradients, alpha)
-            return own or self._symmetric(alpha)
-        ends = self._from_pivot(self.scale, alpha)
+        if self.scale and self.target.uses_scale:
+            ends = self._from_pivot(self.scale, alpha)
+        else:
+            value, link = self.outcome.value, self.target.link
+            ends = link_limits(self.covariance, value, self._gradients, alpha, link)
         low, high = (np.where(np.isnan(self.errors), np.nan, end) for end in ends)
         return low, high
 
@@ -100,10 +112,6 @@ class Intervals:
             return sigma * low, sigma * high
         on_scale = scale.regression(self.eta_gradients, self.scale_columns, alpha)
         return contour_limits(self.target, self.outcome.eta, sigma, pivot, on_scale, alpha)
-
-    def _symmetric(self, alpha: float) -> tuple[Floats, Floats]:
-        reach = self.covariance.half_widths(self._gradients, self.errors, alpha)
-        return symmetric_limits(self.outcome.value, reach, self.target.link)
 
     @cached_property
     def _gradients(self) -> Floats:

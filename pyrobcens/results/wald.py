@@ -77,7 +77,7 @@ def _given_higher(fit: Results, R: Floats, H: Floats) -> Floats:
 def _linear_test(fit: Results, R: Floats, r: Floats | float, null: str) -> HypothesisTest:
     basis = fit.design.basis
     difference = R @ basis.coefficients(fit._coef) - r
-    return _test(fit, fit.covariance, difference, R @ basis.jacobian, null)
+    return wald_test_of(fit, fit.covariance, difference, R @ basis.jacobian, null)
 
 
 def _test_with_others(parameters: Parameters, R: Floats, r: Floats, null: str) -> HypothesisTest:
@@ -90,7 +90,7 @@ def _test_with_others(parameters: Parameters, R: Floats, r: Floats, null: str) -
     difference = R @ parameters.values - r
     shift, covariance = parameters.corrected(gradients)
     if not (pivots := parameters.has_pivot(gradients)).any():
-        return _test(fit, covariance, difference, gradients, null, difference + shift)
+        return wald_test_of(fit, covariance, difference, gradients, null, difference + shift)
     # Leave sigma in one restriction, and move that to where its own t has the pivot's p-value.
     k, p = int(pivots.argmax()), len(fit._coef)
     shares = np.where(np.arange(len(R)) == k, 0, gradients[:, p] / gradients[k, p])
@@ -103,10 +103,10 @@ def _test_with_others(parameters: Parameters, R: Floats, r: Floats, null: str) -
     p_value = parameters.p_value(lambda d: R[k] @ parameters.moved(d) - r[k], own[0], asymptotic)
     if p_value:
         corrected[k] = np.copysign(special.stdtrit(df, p_value / 2) * unit, difference[k])
-    return _test(fit, covariance, difference, gradients, null, corrected)
+    return wald_test_of(fit, covariance, difference, gradients, null, corrected)
 
 
-def _test(
+def wald_test_of(
     fit: Results,
     covariance: Covariance,
     difference: Floats,
