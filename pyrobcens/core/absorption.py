@@ -74,6 +74,13 @@ class Dummies:
             values += effects.T[..., place].take(codes, axis=-1)
         return values.T
 
+    def matrix(self, rows: Bools) -> Any:
+        """D as a sparse array, with zeros but in these `rows`."""
+        levels = [codes + place.start for codes, place in zip(self.codes, self.places, strict=True)]
+        ones, starts = np.repeat(rows, len(levels)), np.arange(len(rows) + 1) * len(levels)
+        entries = ones.astype(float), np.column_stack(levels).ravel(), starts
+        return sparse.csr_array(entries, (len(rows), sum(self.sizes)))
+
     def cells(self, j: int, k: int, weights: Floats | None = None) -> Any:
         """The weight that each level of factor j shares with each of factor k."""
         weights = np.ones(len(self.codes[j])) if weights is None else weights

@@ -12,11 +12,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.core.linalg import gram, inverse_root, leverages, total, weighted
+from pyrobcens.core.linalg import gram, inverse_root, leverages, weighted
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.inference.covariance import Covariance
@@ -96,23 +95,6 @@ def absorbed_sandwich(
         df=found.df if sampling.n_clusters or found.df == np.inf else df,
         satterthwaite=tuple(ways),
     )
-
-
-def with_level(
-    covariance: Covariance, sampling: Sampling, weights: Floats | None, variance: float
-) -> Covariance:
-    """With a last parameter for the mean of the effects, which averages of predictions need.
-
-    `weights` are those of the projection, and `variance` is that of a row of unit weight.
-    """
-    if covariance.conditioned is None:
-        return covariance
-    if weights is None:
-        variance /= sampling.rows
-    else:
-        counted = total(weights, sampling.case_weights if sampling.is_sampled else None)
-        variance *= counted / weights.sum() ** 2
-    return replace(covariance, conditioned=block_diag(covariance.conditioned, variance))
 
 
 def _row_gains(sampling: Sampling, projection: Projection, X: Floats, working: Floats) -> Floats:

@@ -11,7 +11,7 @@ from pyrobcens.core.least_squares import LeastSquares, fit_least_squares
 from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.models.absorbed.covariance import absorbed_sandwich, with_level
+from pyrobcens.models.absorbed.covariance import absorbed_sandwich
 from pyrobcens.models.absorbed.panel import Panel, absorb
 from pyrobcens.models.absorbed.results import Absorbed
 from pyrobcens.models.linear.results import LeastSquaresResults
@@ -85,4 +85,4 @@ def _covariance(panel: Panel, solution: LeastSquares, kind: str, _: Absorbed) ->
         score = score if precision is None else score * precision
         bread = solution.inverse_gram
         found = absorbed_sandwich(sampling, projection, panel.X, bread, score, working=precision)
-    return with_level(found, sampling, weights, variance)
+    return found

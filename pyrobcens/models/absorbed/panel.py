@@ -237,15 +237,15 @@ def _is_constant(values: Floats, codes: Ints) -> bool:
 
 
 def _nothing_left(design: Design, reasons: Codes) -> Exception:
-    factors, singletons = [g.name for g in design.absorbed], int((reasons == SINGLETON).sum())
-    if singletons == len(reasons):
+    factors = [grouping.name for grouping in design.absorbed]
+    if (reasons == SINGLETON).all():
         return DataError(
             f"No rows remain: each is alone in a level of {quoted(factors)}, or is once the others "
             f"are left out, and so is fitted by an effect of its own.{_INSTRUMENTS}"
         )
     return NoEstimateError(
-        f"No rows remain: {len(reasons) - singletons:,} lie in levels of {quoted(factors)} that "
-        f"are wholly censored on one side, and {singletons:,} are alone in a level."
+        f"No rows remain: all lie in levels of {quoted(factors)} that are wholly censored on one "
+        "side, and so have an infinite effect."
     )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.linalg import total
+from pyrobcens.core.linalg import total, weighted
 from pyrobcens.data.newdata import table_for
 from pyrobcens.data.table import Frame
 from pyrobcens.errors import DataError
@@ -19,13 +19,16 @@ from pyrobcens.models.absorbed.design import AbsorbedDesign, Effects
 from pyrobcens.models.absorbed.panel import population
 from pyrobcens.models.absorbed.uninformative import KEPT, SINGLETON
 from pyrobcens.results.base import Results
-from pyrobcens.results.prediction import Estimates, Prediction, RowEffects
+from pyrobcens.results.prediction import Prediction, RowEffects
 from pyrobcens.results.summary import Facts
+
+# A variance needs the effects to no more than this share.
+_ROUGH = 1e-7
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Absorbed(Results):
-    """The first base of a fit with absorbed effects. Its covariance comes from `with_level`."""
+    """The first base of a fit with absorbed effects."""
 
     design: AbsorbedDesign
     _effect_weights: Floats | None  # the rows' weights in the equations of the effects
@@ -77,35 +80,46 @@ class Absorbed(Results):
     def _population(self) -> AbsorbedDesign:
         return population(self.design)
 
-    @property
-    def _parameters(self) -> dict[str, Estimates]:
-        design = self.design
-        level = np.average(self._linear(design.X, design.offset), weights=self._effect_weights)
-        gradient = np.append(np.zeros(len(self._jacobian)), design.basis.y_unit)
-        return super()._parameters | {"_level": Estimates.one(float(level), gradient)}
-
     def _prediction(self, new: Frame, kind: str = "linear") -> Prediction:
         return self._with_effects(super()._prediction(new, kind), new)
 
     def _with_effects(self, prediction: Prediction, new: Frame) -> Prediction:
         """The rows' offsets hold their effects, so it remains to say how those move."""
-        effects, slopes = self._effects, self._effect_slopes
+        effects = self._effects
         if new is None:
             reasons = effects.reasons[effects.reasons != SINGLETON]
             limits = np.where(reasons == KEPT, 0.0, np.copysign(np.inf, reasons, dtype=float))
-            gradients = np.zeros((len(reasons), slopes.shape[1]))
-            gradients[reasons == KEPT] = effects.dummies.expand(slopes)
+            rows = effects.dummies.take(np.maximum((reasons == KEPT).cumsum() - 1, 0))
         else:
             rows, limits = effects.locate(table_for(self.design, new))
-            gradients = rows.expand(slopes)
-        gradients = np.column_stack([gradients, np.full(len(limits), self.design.basis.y_unit)])
-        return replace(prediction, effects=RowEffects(limits, gradients))
+        D = rows.matrix(limits == 0)
+        return replace(prediction, effects=RowEffects(limits, D, self._through_effects))
+
+    def _through_effects(self, derivatives: Floats) -> tuple[Floats, Floats]:
+        """From quantities' derivatives in the effects: their gradients, and their further variance.
+
+        That is the noise of the effects at given slopes, for independent errors of one scale.
+        """
+        design, projection = self.design, self._projection
+        lengths = np.sqrt(np.abs(np.square(derivatives) @ (1 / projection.totals)))
+        influence = projection.solve(derivatives.T, _ROUGH * lengths)
+        variances = np.vecdot(derivatives, influence.T)
+        if design.sampling.is_sampled:
+            squares = weighted(np.ones(len(design.y)), design.sampling.case_weights)
+            squares = weighted(squares, projection.weights)
+            variances = np.array([squares @ design.dummies.expand(u) ** 2 for u in influence.T])
+        scale = self.scale / design.typical_root_precision
+        return derivatives @ self._effect_slopes, scale**2 * variances.clip(min=0)
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(self._effects.dummies, self._effect_weights)
 
     @cached_property
     def _effect_slopes(self) -> Floats:
         """The derivative of each level's effect in each conditioned parameter."""
-        design, projection = self.design, Projection(self._effects.dummies, self._effect_weights)
-        return -design.basis.y_unit * projection.effects(design.basis.columns(design.X))
+        design = self.design
+        return -design.basis.y_unit * self._projection.effects(design.basis.columns(design.X))
 
     def _facts(self) -> Facts:
         effects, counts = self._effects, self.left_out

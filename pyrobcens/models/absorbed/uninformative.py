@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from pyrobcens.core.absorption import Dummies
-from pyrobcens.core.arrays import Bools, Floats, Ints
+from pyrobcens.core.arrays import Bools, Floats
 
 #: Why a row is left out. A censored row has instead its side, -1 or 1, where its fit is infinite.
 KEPT, SINGLETON = 0, 2
@@ -19,25 +19,21 @@ Codes = NDArray[np.int8]
 
 
 def reasons_to_leave_out(dummies: Dummies, repeats: Floats | None, sides: Codes | None) -> Codes:
-    """Leave out singletons (Correia 2015) and separated rows, until neither is left.
+    """Leave out singletons (Correia 2015) or separated rows, until none is left.
 
-    `sides` is -1 for a row that is censored on the left, 1 on the right, and otherwise 0.
+    `sides`, of a censored response, is -1 for a row that is censored on the left, 1 on the right,
+    and otherwise 0. An uncensored singleton then stays: it has a part in the likelihood's sigma,
+    and through that in the slopes of the fit with dummies.
     """
-    reasons = np.zeros(len(dummies.codes[0]), np.int8)
-    left: Ints | slice = slice(None)
-    while True:
-        rows = dummies.take(left)
-        alone = _singletons(rows, None if repeats is None else repeats[left])
-        reasons[left] = np.where(alone, np.int8(SINGLETON), np.int8(KEPT))
-        if sides is None:
-            return reasons
-        if alone.any():
-            rows = dummies.take(left := np.flatnonzero(reasons == KEPT))
-        separated = _separated(rows, sides[left])
-        reasons[left] = sides[left] * separated
-        if len(dummies.sizes) == 1 or not separated.any():
-            return reasons
+    if sides is None:
+        return _singletons(dummies, repeats) * np.int8(SINGLETON)
+    reasons = sides * _separated(dummies, sides)
+    while len(dummies.sizes) > 2:  # what one pair of factors leaves out may free another's rows
         left = np.flatnonzero(reasons == KEPT)
+        if not (more := _separated(dummies.take(left), sides[left])).any():
+            break
+        reasons[left] = sides[left] * more
+    return reasons
 
 
 def _singletons(dummies: Dummies, repeats: Floats | None) -> Bools:
