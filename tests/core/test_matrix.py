@@ -9,6 +9,8 @@ from pandas.testing import assert_frame_equal
 import pyrobcens as rc
 from pyrobcens.core import matrix
 from pyrobcens.core.matrix import DummyMatrix, Matrix, matrix_of
+from pyrobcens.search import starts
+from pyrobcens.search.candidates import Effort
 
 ROWS, LEVELS = 300, 40
 
@@ -44,14 +46,33 @@ def test_rows_that_miss_a_level_have_no_inverse(X):
     assert matrix_of(X).solver(1.0 * lacking) is None
 
 
-@pytest.mark.parametrize("name", ["ols", "tobit", "m", "lav"])
-@pytest.mark.parametrize("terms", ["x + C(g)", "0 + C(g) + x + C(h)", "C(g) + C(g):x"])
-def test_fits_do_not_depend_on_it(name, terms, monkeypatch):
+TERMS = ["x + C(g)", "0 + C(g) + x + C(h)", "C(g) + C(g):x"]
+
+
+def both_ways(name, terms, monkeypatch, **options):
     rng = np.random.default_rng(2)
     d = pd.DataFrame({"g": rng.permutation(900) % 45, "h": rng.integers(0, 4, 900)})
     d["x"] = rng.lognormal(0, 2, 900) if ":" not in terms else rng.normal(size=900)
     d["y"] = d.x / 50 + d.g % 3 + rng.standard_t(5, 900)
-    options = {"left": -0.5} if name == "tobit" else {}
-    coded = getattr(rc, name)(f"y ~ {terms}", d, **options).tidy()
+    coded = getattr(rc, name)(f"y ~ {terms}", d, **options)
+    table = coded.tidy()
     monkeypatch.setattr(matrix, "_MANY_DUMMIES", 10**6)
-    assert_frame_equal(coded, getattr(rc, name)(f"y ~ {terms}", d, **options).tidy(), rtol=1e-7)
+    return coded, table, getattr(rc, name)(f"y ~ {terms}", d, **options)
+
+
+@pytest.mark.parametrize("name", ["ols", "tobit", "m", "lav"])
+@pytest.mark.parametrize("terms", TERMS)
+def test_fits_do_not_depend_on_it(name, terms, monkeypatch):
+    options = {"left": -0.5} if name == "tobit" else {}
+    _, table, dense = both_ways(name, terms, monkeypatch, **options)
+    assert_frame_equal(table, dense.tidy(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("terms", TERMS)
+def test_a_search_from_starts_within_levels_does_as_well(terms, monkeypatch):
+    monkeypatch.setattr(starts, "_MOST_LEVELS", 0)
+    coded, table, dense = both_ways("mm", terms, monkeypatch)
+    if ":" in terms:  # a line for each level gives many optima, which differ in a level or two
+        assert coded.scale < dense.scale * (1 + Effort().tolerance / 10)
+    else:
+        assert_frame_equal(table, dense.tidy(), rtol=1e-7)

@@ -141,10 +141,19 @@ def test_a_level_with_a_single_measured_row(d):
     both("tobit", "x + lab", d.dropna(), "y", left_censored="below")
 
 
-def test_a_wholly_censored_level_is_named(d):
-    d.loc[d.g == "rare", "clipped"] = 0.0
-    with pytest.raises(rc.NoEstimateError, match="g = 'rare' is censored"):
-        rc.tobit("clipped ~ x + g", spread(d), left=0)
+@pytest.mark.parametrize("level", ["rare", "a"])
+@pytest.mark.parametrize("options", [{}, {"cluster": "firm"}], ids=str)
+def test_a_wholly_censored_level_has_an_infinite_estimate(d, level, options):
+    d.loc[d.g == level, "clipped"] = 0.0
+    with pytest.warns(rc.DataWarning, match=f"g = '{level}' is censored"):
+        here, there = (rc.tobit("clipped ~ x + g", v, left=0, **options) for v in (d, spread(d)))
+    finite = np.isfinite(here.params)
+    assert_series_equal(there.params, here.params, rtol=1e-8)
+    assert_frame_equal(there.tidy()[finite], here.tidy()[finite], rtol=1e-8)
+    assert_frame_equal(there.tidy_scale(), here.tidy_scale(), rtol=1e-8)
+    lazy, eager = (fit.predict(kind="observed", interval="confidence") for fit in (there, here))
+    assert_allclose(lazy.compute(), eager, rtol=1e-7)
+    assert "is censored on one side" in str(there.summary())
 
 
 @pytest.mark.parametrize("name", ["m", "mm"])
