@@ -8,7 +8,7 @@ residuals ``y - w'g - x'b``. So its scale and all of its covariances are those o
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import fit_least_squares
@@ -25,6 +25,8 @@ from pyrobcens.models.instruments.results import InstrumentedResults
 from pyrobcens.models.instruments.stages import Coefficients, Stages
 from pyrobcens.models.linear.ols import fit_ols
 from pyrobcens.models.linear.results import LeastSquaresResults
+
+Fit = TypeVar("Fit", bound=InstrumentedResults)
 
 
 class LeastSquaresStages(Stages):
@@ -47,7 +49,8 @@ class LeastSquaresStages(Stages):
         if self.cov != "classical":
             return test
         explained = test.df * test.statistic
-        statistic = sampling.nobs * explained / (explained + test.df_denom)
+        n = test.df_denom + len(on_instruments(self.design).names)  # less any absorbed effects
+        statistic = n * explained / (explained + test.df_denom)
         sargan = HypothesisTest("Sargan's test", test.null, statistic, test.df)
         basmann = replace(sargan, df_denom=test.df_denom, as_f=test.statistic)
         return basmann if sampling.small_sample else sargan
@@ -67,10 +70,11 @@ def fit_two_stages(design: Design, *, cov: str) -> TwoStageResults:
     second = second_stage_design(design, stages.x - stages.residuals)
     b = design.basis.coefficients(fit_least_squares(second.rows()).coef)[list(design.endogenous)]
     fit = stages.regress(replace(second, y=design.y - stages.residuals @ b))
-    own: dict[str, Any] = {
-        "title": "Two-stage least squares",
-        "design": design,
-        "_fitter": fit_two_stages,
-    }
-    found = {field.name: getattr(fit, field.name) for field in fields(fit)}
-    return TwoStageResults(**found | own)._keeping(stages)
+    own = {"title": "Two-stage least squares", "design": design, "_fitter": fit_two_stages}
+    return as_two_stages(TwoStageResults, fit, **own)._keeping(stages)
+
+
+def as_two_stages(kind: type[Fit], second_stage: LeastSquaresResults, **own: Any) -> Fit:
+    """The fit of ``y - v'b`` on (w, h), as the result of the whole."""
+    found = {field.name: getattr(second_stage, field.name) for field in fields(second_stage)}
+    return kind(**found | own)

@@ -70,7 +70,9 @@ def robust(fit: RobustInstrumentedResults) -> Reference:
     assert isinstance(stages, RobustStages)
     design = second_stage_design(stages.design, stages.fitted)
     with muted():
-        second = stages.regress(replace(design, y=design.y - stages.residuals @ fit._effects))
+        second = stages.regress(
+            replace(design, y=design.y - stages.residuals @ fit._endogenous_coef)
+        )
     shown: Any = replace(
         second,
         _coef=fit._coef,
@@ -87,7 +89,7 @@ def robust(fit: RobustInstrumentedResults) -> Reference:
     reason = "R is given ours. Each fit in first_stage has an audit of its own."
     return replace(
         pooled,
-        title=f"{pooled.title}, at our root",
+        title=f"{pooled.title} at our root",
         fit=f"instrumented({pooled.fit})",
         restart=f"instrumented({pooled.restart})",
         data={**pooled.data, "v": data["v"], "second": data["X"]},

@@ -84,7 +84,7 @@ class InstrumentedResults(Results):
         the endogenous columns, or that the effect differs between those whom each one moves.
         """
         self.covariance.require()
-        return self._stages.overidentification_test(self._effects)
+        return self._stages.overidentification_test(self._endogenous_coef)
 
     @one_blas_thread
     def weak_instrument_test(self, value: ArrayLike = 0.0) -> HypothesisTest:
@@ -122,7 +122,7 @@ class InstrumentedResults(Results):
                 "weak_instrument_test() tests values for all of them together."
             )
         self.covariance.require()
-        pieces = confidence_set(self._stages, float(self._effects[0]), alpha)
+        pieces = confidence_set(self._stages, float(self._endogenous_coef[0]), alpha)
         index = name_index(names).repeat(len(pieces))
         return pd.DataFrame(pieces, index, ["conf_low", "conf_high"], dtype=float)
 
@@ -151,7 +151,7 @@ class InstrumentedResults(Results):
         return "robust" if self.design.sampling.n_clusters else str(self.options["cov"])
 
     @property
-    def _effects(self) -> Floats:
+    def _endogenous_coef(self) -> Floats:
         return self._estimates[list(self.design.endogenous)]
 
     @cached_property
