@@ -22,6 +22,7 @@ from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.results.base import Results
 from pyrobcens.results.hypotheses import restrictions
 from pyrobcens.results.summary import Facts, number
+from pyrobcens.results.terms import term_restrictions
 
 
 class BoundaryTest(HypothesisTest):
@@ -103,12 +104,9 @@ class MaximumLikelihood(Results, ABC):
         with np.errstate(over="ignore"):
             return float(-np.expm1(-2 * (self.llf - self.llnull) / n))
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each coefficient, with its error, test and interval.
-
-        An infinite coefficient has no error or test, and a bound from the profile likelihood.
-        """
-        table = super().tidy(alpha)
+    def _table(self, alpha: float) -> pd.DataFrame:
+        """An infinite coefficient has no error or test, and a bound from the profile likelihood."""
+        table = super()._table(alpha)
         if self._separation is None:
             return table
         if alpha not in self._bounds:
@@ -143,13 +141,19 @@ class MaximumLikelihood(Results, ABC):
                 raise DataError("This test needs a model with an intercept and at least one slope.")
             return self._ratio_test("all slopes = 0", 2 * (self.llf - self.llnull), p - 1)
         R, r, null = restrictions(restricted, None, design.names, design.encoder.terms)
+        peak, H = self.llf, R[:0]
+        if found := term_restrictions(design, restricted):
+            (R, H), r = found, np.zeros(len(found[0]))
         distinct = np.unique(np.column_stack([R, r]), axis=0)
         R, r = distinct[:, :-1], distinct[:, -1]
-        if not np.linalg.matrix_rank(R) == len(R) < p:
+        if not np.linalg.matrix_rank(R) == len(R) < p - len(H):
             raise DataError(
                 "The restrictions must be independent, and leave some coefficient free."
             )
-        gain = self.llf - self._supremum(profile.restricted(design, R, r))
+        if len(H):  # a term is tested without the interactions that contain it
+            peak = self._supremum(profile.restricted(design, H, np.zeros(len(H))))
+        both = np.vstack([R, H]), np.append(r, np.zeros(len(H)))
+        gain = peak - self._supremum(profile.restricted(design, *both))
         return self._ratio_test(null, 2 * gain, len(R))
 
     @abstractmethod
