@@ -27,7 +27,7 @@ _END_TICK = (0.62, 0.85)
 # Matplotlib asks for positions far off the axes. Their exponentials must not overflow.
 _LARGEST_EXPONENT = 300
 # A log axis has ticks at 1, 2 and 5 from the first ratio of its ends, and at 1 from the second.
-_ONE_DECADE, _TWO_DECADES = 10, 100
+_TWO_TICKS, _TWO_DECADES = 5, 100
 _LONGEST_LABEL, _LONGEST_LEVEL, _MOST_LEVELS, _LETTERS_PER_INCH = 60, 18, 20, 9
 _ROUND_STEPS = [1, 2, 5, 10]
 _SLANT: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": "small"}
@@ -154,7 +154,8 @@ class Coordinate:
             set_scale("log")
             ratio = self.range[1] / self.range[0]
             steps = ticker.LogLocator(subs=(1,) if ratio > _TWO_DECADES else (1, 2, 5))
-            axis.set_major_locator(steps if ratio > _ONE_DECADE else ticker.MaxNLocator(5))
+            even = ticker.MaxNLocator(5, steps=_ROUND_STEPS)
+            axis.set_major_locator(steps if ratio > _TWO_TICKS else even)
             axis.set_major_formatter(_shortest)
             axis.set_minor_formatter(ticker.NullFormatter())
         elif scale := self.compression:

@@ -82,6 +82,8 @@ class Path:
         for name in design.variables.keys() - new.keys():
             value = at[name] if at and name in at else _usual(obs, obs.column(name))
             new[name] = pd.Series([value] * len(self.new))
+        for name, level in _usual_units(obs).items():
+            new.setdefault(name, pd.Series([level] * len(self.new)))
         if design.offset_option is not None:
             stated = design.encoder.offset(design.encoder.evaluate(design.variables, design.index))
             options["offset"] = _usual(
@@ -100,6 +102,17 @@ class Path:
         if self.x.kind == "factor":  # a level bar for each level
             x, y = np.add.outer(x, [-_BAR, _BAR, np.nan]).ravel(), np.outer(y, [1, 1, np.nan])
         canvas.line(x, y.ravel(), name, **style)
+
+
+def _usual_units(obs: Observations) -> dict[str, Any]:
+    """The absorbed levels of the row whose effects and offset have the median sum."""
+    design = obs.fit.design
+    if not design.absorbed:
+        return {}
+    effects = obs.linear - design.X @ obs.fit.params.to_numpy()
+    row = np.argsort(effects)[len(effects) // 2]
+    levels = (g.levels[[g.codes[row]]].to_frame().iloc[0] for g in design.absorbed)
+    return {str(name): value for level in levels for name, value in level.items()}
 
 
 def _usual(obs: Observations, column: Column) -> Any:

@@ -32,7 +32,7 @@ def statistic_rows(
     values = [fit and fit.__maketables_stat__(key) for fit in fits]
     if key in _LIKELIHOODS:
         letters = _likelihood_letters(
-            [None if v is None else f for f, v in zip(fits, values, strict=True)]
+            [f if f and f.__maketables_stat__("ll") else None for f in fits]
         )
         line = [
             Cell() if value is None else Cell(f"{value:.2f}", letter, figure=True)
@@ -106,11 +106,14 @@ def _likelihood_letters(fits: Sequence[Results | None]) -> list[str]:
 
 
 def _same_observations(first: Results, second: Results) -> bool:
-    def observations(design: Design) -> tuple[Any, ...]:
-        c, weights = design.censoring, design.sampling.weights
+    def observations(fit: Results) -> tuple[Any, ...]:
+        design, c = fit.design, fit.design.censoring
+        # The likelihood of a fit with instruments is of the endogenous columns too.
+        modelled = design.X[:, list(design.endogenous)]
+        common = fit._is_discrete, design.sampling.weights, design.trials, modelled
         if c is None:
             y = np.nan_to_num(design.y, nan=np.inf)  # a row that is not selected has none
-            return y, y, weights, None, None
-        return c.lower, c.upper, weights, *(c.truncation or (None, None))
+            return *common, y, y, None, None
+        return *common, c.lower, c.upper, *(c.truncation or (None, None))
 
-    return all(map(np.array_equal, observations(first.design), observations(second.design)))
+    return all(map(np.array_equal, observations(first), observations(second)))

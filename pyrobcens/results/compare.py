@@ -22,8 +22,8 @@ Below = Literal["std_error", "statistic", "p_value", "interval"]
 _ALPHA = 0.05
 _DEFAULT_STATISTICS = ("N", "censored", "n_clusters", "scale", "model", "se_type")
 _INCOMPARABLE = (
-    "Likelihoods with different letters cannot be compared: they are of other rows, weights or "
-    "limits, or of the response on another scale."
+    "Likelihoods with different letters cannot be compared: they are of other rows, weights, "
+    "limits or variables, or of the response on another scale."
 )
 
 

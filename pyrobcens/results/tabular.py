@@ -72,6 +72,11 @@ class Tabular:
         return {"log(sigma)": fit.tidy_scale(alpha)} if fit.design.scale_model else {}
 
     @property
+    def _is_discrete(self) -> bool:
+        """Whether the likelihood of an exact response is a probability, and not a density."""
+        return False
+
+    @property
     def endog_names(self) -> str:
         """The response, on the scale on which the model is linear."""
         name, family = cast("Results", self).design.response, getattr(self, "family", None)

@@ -411,3 +411,10 @@ def test_quantile_residuals_are_normal_under_late_entry_and_censoring(dist):
     quartiles = rc.plots.outlier_classes(fit).residual.quantile([0.025, 0.25, 0.5, 0.75, 0.975])
     np.testing.assert_allclose(quartiles, [-1.96, -0.674, 0, 0.674, 1.96], atol=0.1)
     assert fit.plot().axes[1].get_ylabel() == "Quantile residual"
+
+
+def test_a_line_with_absorbed_effects_is_that_of_the_median_unit():
+    x, unit = np.tile(np.arange(6.0), 5), np.repeat([3, 0, 10, 2, 1], 6)
+    data = pd.DataFrame({"x": x, "unit": unit, "y": x + unit + np.resize([0.1, -0.1, 0], 30)})
+    (line,) = rc.plots.lines(rc.ols("y ~ x | unit", data)).lines
+    np.testing.assert_allclose(line.get_ydata(), line.get_xdata() + 2, atol=0.1)

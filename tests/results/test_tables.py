@@ -334,3 +334,21 @@ def test_latex_takes_a_caption_a_label_and_raw_text(fits):
         table.to_latex(label="tab:a")
     with pytest.raises(rc.DataError, match="cannot be a LaTeX label"):
         table.to_latex("A", "a}b")
+
+
+def test_each_absorbed_factor_has_a_row_that_counts_dummies_too():
+    data = rc.datasets.affairs()
+    models = ("age", "age + C(occupation)", "age | occupation + rating")
+    fits = [rc.ols(f"affairs ~ {terms}", data) for terms in models]
+    table = rc.compare(fits, drop="occupation", statistics=[], below=None).to_frame()
+    assert list(table.index) == ["age", "Intercept", "occupation effects", "rating effects"]
+    assert table[2:].to_numpy().tolist() == [["no", "yes", "yes"], ["no", "no", "yes"]]
+    assert "rating" not in str(rc.compare(fits, drop=["rating effects"]))
+    assert PluginExtractor().fixef_string(fits[2]) == "occupation+rating"
+
+
+def test_a_likelihood_with_a_first_stage_is_marked():
+    data = rc.datasets.affairs()
+    fits = [rc.tobit(f"affairs ~ {x}", data, left=0) for x in ("[yearsmarried ~ age]", "age")]
+    cells = rc.compare(fits, statistics=["ll"]).to_frame().loc["Log-likelihood"]
+    assert [cell[-1] for cell in cells] == ["a", "b"]
