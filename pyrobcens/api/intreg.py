@@ -7,6 +7,7 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, choose_covariance
 from pyrobcens.data.censoring.build import WEIGHT_TYPES, build_interval_design
 from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.absorbed.censored import fit_absorbed_likelihood
 from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
 from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.random_intercept.fitting import fit_random_intercept
@@ -72,12 +73,16 @@ def intreg(
             cluster=cluster,
             small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
-            forms=("random",),
+            forms=("absorbed", "random"),
         ),
         log=family.log,
         scale_formula=scale_formula,
         entry=entry,
     )
+    if design.absorbed:
+        return fit_absorbed_likelihood(
+            design, estimator="intreg", cov=cov, dist=dist, df=df, scale=scale
+        )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
     fit = fit_random_intercept if design.group else fit_likelihood
     return fit(design, estimator="intreg", cov=kind, dist=dist, df=df, scale=scale)

@@ -7,6 +7,7 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, choose_covariance
 from pyrobcens.data.censoring.build import WEIGHT_TYPES, LimitOptions, build_censored_design
 from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.models.absorbed.censored import fit_absorbed_likelihood
 from pyrobcens.models.censored.fitting import COVARIANCES, Dist, choose_family, fit_likelihood
 from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.instruments.tobit import fit_instrumented_tobit
@@ -103,7 +104,7 @@ def tobit(
             cluster=cluster,
             small_sample=small_sample,
             weight_types=WEIGHT_TYPES,
-            forms=("random", "instruments"),
+            forms=("absorbed", "random", "instruments"),
         ),
         limits=LimitOptions(
             left=left,
@@ -115,6 +116,10 @@ def tobit(
         log=family.log,
         scale_formula=scale_formula,
     )
+    if design.absorbed:
+        return fit_absorbed_likelihood(
+            design, estimator="tobit", cov=cov, dist=dist, df=df, scale=scale
+        )
     kind = choose_covariance(cov, design.sampling, COVARIANCES)
     if design.instruments:
         instrumented: Any = fit_instrumented_tobit(design, cov=kind, dist=dist, scale=scale)
