@@ -8,6 +8,7 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.build import RowOptions, build_design, choose_covariance
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.models.absorbed.ols import fit_absorbed_ols
+from pyrobcens.models.instruments.absorbed import fit_absorbed_two_stages
 from pyrobcens.models.instruments.least_squares import fit_two_stages
 from pyrobcens.models.linear.ols import fit_ols
 from pyrobcens.models.linear.results import LeastSquaresResults
@@ -67,6 +68,7 @@ def ols(
         formula, data, X, y, intercept=intercept, options=options
     )
     if design.absorbed:
-        return fit_absorbed_ols(design, cov=cov)
+        within = fit_absorbed_two_stages if design.instruments else fit_absorbed_ols
+        return within(design, cov=cov)
     fit = fit_two_stages if design.instruments else fit_ols
     return fit(design, cov=choose_covariance(cov, design.sampling, ("classical", "robust")))
