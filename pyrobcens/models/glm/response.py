@@ -102,6 +102,8 @@ def _of_levels(name: str, column: Column) -> Response:
     numbers, words = text.plain_numbers(levels)
     if not words and not (column.declared and len(levels) == 2 and {*numbers} != {0, 1}):
         return Response.of_numbers(name, np.append(numbers, np.nan)[column.values])
+    if len(levels) == 1:
+        raise DataError(f"{name!r} is {levels[0]!r} in every row, but a fit needs both outcomes.")
     if len(levels) != 2:
         raise DataError(
             f"A binomial response needs two levels, but {name!r} has {len(levels):,}: "

@@ -18,6 +18,9 @@ from pyrobcens.models.glm.results import GLMResults
 from pyrobcens.results.outliers import OUTLIER_CUTOFF, OutlierResults
 from pyrobcens.results.summary import Facts
 
+# Normal predictors have 2.5% of their rows lowered, and seldom this share.
+_MANY_LOWERED = 0.12
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RobustGLMResults(GLMResults, OutlierResults):
@@ -75,6 +78,16 @@ class RobustGLMResults(GLMResults, OutlierResults):
             ("x-weights", leverage if rule else "none"),
             self._outlier_fact(),
         ]
+
+    def _notes(self) -> list[str]:
+        lowered = total(self.x_weights.to_numpy() < 1, self.design.sampling.frequencies) / self.nobs
+        if self.options["x_weights"] != "tapered" or lowered < _MANY_LOWERED:
+            return super()._notes()
+        note = (
+            f"The x-weights lower {lowered:.0%} of the rows, which costs precision. If the "
+            "predictors are skewed and not wrong, take their logarithms, or pass x_weights=None."
+        )
+        return [*super()._notes(), note]
 
 
 def covariance_of(fit: RobustGLMResults) -> Covariance:

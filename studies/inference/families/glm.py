@@ -153,7 +153,7 @@ SUBJECTS = [
     *(
         Subject(
             f"robust_glm, efficiency, {name}",
-            (s.Scenario(200, 2), s.Scenario(200, 4), s.Scenario(1000, 4)),
+            (s.Scenario(200, 2), s.Scenario(200, 4), s.Scenario(200, 4, "lognormal")),
             partial(efficiency_records, model),
         )
         for name, model in MODELS.items()
