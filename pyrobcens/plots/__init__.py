@@ -12,6 +12,7 @@ if find_spec("matplotlib") is None:
         name="matplotlib",
     )
 
+from pyrobcens.plots.bands import effects, predictions
 from pyrobcens.plots.curves import censored_means, lines, partial_residuals
 from pyrobcens.plots.diagnostics import (
     outlier_classes,
@@ -19,6 +20,7 @@ from pyrobcens.plots.diagnostics import (
     residuals,
     robustness_weights,
 )
+from pyrobcens.plots.forest import coefficients
 from pyrobcens.plots.multivariate import covariance_panel, distances, tolerance_ellipses
 from pyrobcens.plots.overview import panel
 from pyrobcens.plots.quantiles import qq
@@ -26,14 +28,17 @@ from pyrobcens.plots.tuning import efficiency_path, psi, rho
 
 __all__ = [
     "censored_means",
+    "coefficients",
     "covariance_panel",
     "distances",
+    "effects",
     "efficiency_path",
     "lines",
     "outlier_classes",
     "outlier_map",
     "panel",
     "partial_residuals",
+    "predictions",
     "psi",
     "qq",
     "residuals",
