@@ -1,12 +1,15 @@
 """Redraw the manual's pictures, and the tutorials' printed output, from the pages' own code.
 
-Run ``python -m tests.pictures``. A picture that follows a Python block is the figure which that
-block drew, and a text block that follows one is what it printed.
+Run ``python -m tests.pictures [PAGE...]``. A picture that follows a Python block is the figure
+which it drew, and a text block that follows one is what it printed.
 """
 
 import io
 import re
-from contextlib import redirect_stdout
+import sys
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import matplotlib
 from matplotlib import pyplot
@@ -17,6 +20,7 @@ from tests.test_docs import BLOCK, ROOT, blocks
 PAGES = [
     ROOT / "docs" / "plots.md",
     ROOT / "docs" / "multivariate.md",
+    ROOT / "docs" / "tables.md",
     *sorted(ROOT.glob("docs/tutorials/*.md")),
 ]
 PICTURE = re.compile(r"^!\[.*\]\((.+\.png)\)$", re.MULTILINE)
@@ -52,5 +56,6 @@ def redraw(page):
 
 if __name__ == "__main__":
     matplotlib.use("agg")
-    for page in PAGES:
-        page.write_text(redraw(page), encoding="utf-8")
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
+        with TemporaryDirectory() as folder, chdir(folder):  # for the files that a page writes
+            page.write_text(redraw(page), encoding="utf-8")
