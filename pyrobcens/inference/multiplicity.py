@@ -40,13 +40,13 @@ def adjusted_p(t: Floats, df: Floats, k: int, method: Adjustment) -> Floats:
 def adjusted_critical_value(alpha: float, df: Floats, k: int, method: Adjustment) -> Floats:
     """The t whose `adjusted_p` is alpha. It lies between the plain one and Bonferroni's."""
     distinct, places = np.unique(df, return_inverse=True)
-    low = critical_value(alpha, distinct)
+    low = np.broadcast_to(critical_value(alpha, distinct), distinct.shape)
     high = critical_value(alpha / (k * (k - 1) / 2), distinct)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         beyond = adjusted_p(middle, distinct, k, method) < alpha
         low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
-    return np.broadcast_to(low, distinct.shape)[places]
+    return low[places]
 
 
 def _tukey_p(t: Floats, df: Floats, k: int) -> Floats:

@@ -72,7 +72,8 @@ def _from_text(
         return np.eye(len(names))[positions], np.zeros(len(positions))
     # a = b = c is a = b and b = c.
     sides = (re.split("==?", part) for part in _with_stand_ins(text, names, terms).split(","))
-    source = [" = ".join(s[k : k + 2]) for s in sides for k in range(max(len(s) - 1, 1))]
+    pairs = (s[k : k + 2] for s in sides for k in range(max(len(s) - 1, 1)))
+    source = [" = ".join(f"({side})" for side in pair) for pair in pairs]  # "= -" is no operator
     try:
         parsed = LinearConstraints.from_spec(source, [f"_{j}" for j in range(len(names))])
     except (FormulaicError, KeyError, RuntimeError, ValueError, ZeroDivisionError) as error:

@@ -141,3 +141,61 @@ def test_flags_imply_a_limit_only_if_all_share_one(df):
     assert_allclose(default, several.tidy().loc[["x"]])
     expected = rc.tobit("y ~ x", df, left="lod").marginal_effects()
     assert_allclose(several.marginal_effects(left=df.lod), expected)
+
+
+@pytest.mark.parametrize("estimator", [rc.ols, rc.mm, rc.lav])
+def test_the_effects_of_a_linear_fit_are_its_coefficients(df, estimator):
+    fit = estimator("y ~ x + g", df)
+    assert_allclose(fit.marginal_effects(), fit.tidy()[1:])
+    with pytest.raises(rc.DataError, match="do not take 'left'"):
+        fit.marginal_effects(left=0)
+
+
+def test_groups_and_grids_are_averages_over_their_rows(df):
+    fit = rc.tobit("y ~ x * g + z", df.assign(x=df.x.mask(df.index == 3)), left="lod")
+    table = fit.marginal_effects(variables=["x"], by=["g", df.flag], at={"z": [2, 1], "x": 0})
+    assert table.index.names == ["term", "g", "flag", "z"]
+    rows = df.drop(3).query("g == 'b' and flag").assign(z=1, x=0)
+    assert_allclose(table.loc["x", "b", True, 1], fit.marginal_effects(at=rows).loc["x"])
+    means = fit.average_predictions(at=df, by="k").estimate
+    assert_allclose(means, fit.predict(df, "observed").groupby(df.k).mean())
+    with pytest.raises(rc.DataError, match=r"pass by=data\['k'\]"):
+        fit.average_predictions(by="k")
+
+
+def test_frequency_weights_repeat_rows(df):
+    fit = rc.tobit("y ~ x * g", df, left=0.8, weights="k", weight_type="frequency")
+    repeated = rc.tobit("y ~ x * g", df.loc[df.index.repeat(df.k)], left=0.8)
+    for ask in (
+        lambda f: f.marginal_effects(at="mean", by="g"),
+        lambda f: f.average_predictions(by="g"),
+        lambda f: f.contrasts("g"),
+    ):
+        assert_allclose(ask(fit), ask(repeated), rtol=1e-5)
+
+
+def test_elasticities(df):
+    fit = rc.tobit("y ~ log(z) + flag", df, left=0.8, dist="lognormal")
+    assert_allclose(fit.marginal_effects("latent", elasticity=True), fit.tidy()[1:], rtol=1e-6)
+    logged = rc.ols("log(y) ~ log(z)", df)
+    assert_allclose(logged.marginal_effects(elasticity="dyex"), logged.tidy()[1:], rtol=1e-6)
+    with pytest.raises(rc.DataError, match="logarithm already"):
+        logged.marginal_effects(elasticity=True)
+    with pytest.raises(rc.NoEstimateError, match="zero or negative"):
+        rc.ols("I(y - 1) ~ x", df).marginal_effects(elasticity=True)
+
+
+def test_setting_an_exposure_moves_its_offset(df):
+    fit = rc.ols("y ~ x + offset(log(z))", df)
+    expected = fit.predict(df.assign(z=1)).mean()
+    assert fit.average_predictions(at={"z": 1}).estimate.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("dist", ["gaussian", "weibull"])
+@pytest.mark.parametrize("scale_formula", [None, "~ flag"])
+def test_many_rows_and_levels_give_the_sums_of_few(df, dist, scale_formula):
+    """Ten thousand rows span two blocks, and are interpolated."""
+    data = df.assign(site=np.arange(len(df)) % 6)
+    options = {"left": "lod", "dist": dist, "scale_formula": scale_formula}
+    fit = rc.tobit("y ~ x + C(site)", data, **options)
+    assert_allclose(fit.marginal_effects(at=pd.concat([data] * 70)), fit.marginal_effects(), 1e-7)
