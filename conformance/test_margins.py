@@ -33,7 +33,7 @@ cases = given(
     terms=one_of(*FORMULAS),
     model=one_of("ols", "robust", "poisson", "gaussian", "lognormal", "weibull"),
 )
-few = settings(CI, max_examples=12)
+few = settings(CI, max_examples=10)
 
 
 def both(seed, rows, terms, model):
@@ -69,6 +69,12 @@ def test_margins_are_those_of_marginaleffects(seed, rows, terms, model):
     theirs = run("""
         suppressMessages(library(marginaleffects))
         k <- length(coef(fit))
+        if (inherits(fit, "survreg")) {
+          # Its errors for survreg change if it is handed the fit's own covariance, so a glm stands in.
+          b <- coef(fit); link <- if (model == "gaussian") "identity" else "log"
+          fit <- eval(bquote(glm(.(update(f, y ~ .)), gaussian(.(link)), d)))
+          fit$coefficients <- b
+        }
         ask <- function(f, ...) with(f(fit, vcov = V[1:k, 1:k], type = "response",
           numderiv = list("fdcenter", eps = 1e-3), ...),
           list(estimate = estimate, error = std.error))

@@ -7,11 +7,13 @@ is estimable if ``d = c'a``; any other value depends on which column was left ou
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, blocks
+from pyrobcens.core.conditioning import Basis
 from pyrobcens.core.linalg import triangular_factor
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.encoding import Encoder
@@ -43,20 +45,19 @@ class Aliases:
         )
         if (size := next(places)) == p:
             return cls(encoder, np.zeros((p, 0)))
-        whole, R = replace(encoder, blocks=restored), np.zeros((0, size + 1))
-        for rows in blocks(len(design.index)):
-            variables = {k: replace(c, values=c.values[rows]) for k, c in design.variables.items()}
-            X = whole.matrix(whole.evaluate(variables, design.index[rows]), len(design.index[rows]))
-            constant = np.full(len(X), float(bool(design.absorbed)))  # which absorbed effects span
-            columns = np.column_stack([constant, equation.basis.columns(X[:, :p]), X[:, p:]])
-            R = triangular_factor(np.vstack([R, columns]))
+        whole = replace(encoder, blocks=restored)
+        R = design.sum(
+            partial(_triangle, whole, equation.basis),
+            lambda *both: triangular_factor(np.vstack(both)),
+        )
         kept, out = R[:, : p + 1], R[:, p + 1 :]
         solution, length = np.linalg.lstsq(kept, out)[0], np.linalg.norm(out, axis=0)
         # What the columns do not span, absorbed effects do.
         solution[:, np.linalg.norm(out - kept @ solution, axis=0) > _ZERO * length] = 0
         jacobian = equation.basis.jacobian / equation.basis.y_unit
         combinations = jacobian @ solution[1:]
-        shares = np.abs(combinations) * np.linalg.norm(equation.X, axis=0)[:, None]
+        sizes = np.abs(equation.basis.centre) + equation.basis.spread
+        shares = np.abs(combinations) * sizes[:, None] * design.sampling.rows**0.5
         return cls(whole, np.where(shares > _ZERO * length, combinations, 0.0))
 
     def estimable(self, functions: Floats) -> Bools:
@@ -64,3 +65,16 @@ class Aliases:
         kept, out = np.split(functions, [len(self.combinations)], axis=1)
         size = np.abs(kept) @ np.abs(self.combinations) + np.abs(out)
         return ~(np.abs(kept @ self.combinations - out) > _ZERO * size).any(axis=1)
+
+
+def _triangle(encoder: Encoder, basis: Basis, design: Design) -> Floats:
+    """The R of any constant that absorbed effects span, the conditioned columns and the others."""
+    p, R = len(basis.centre), np.zeros((0, len(encoder.names) + 1))
+    for rows in blocks(len(design.index)):
+        labels = design.index[rows]
+        variables = {k: replace(c, values=c.values[rows]) for k, c in design.variables.items()}
+        X = encoder.matrix(encoder.evaluate(variables, labels), len(labels))
+        constant = np.full(len(X), float(bool(design.absorbed)))
+        columns = np.column_stack([constant, basis.columns(X[:, :p]), X[:, p:]])
+        R = triangular_factor(np.vstack([R, columns]))
+    return R

@@ -1,161 +1,96 @@
-"""A fit's sums over each cell of rows, turned into estimates with errors and intervals."""
+"""What margins sum over one part of a fit's rows, and how the parts are added."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-from scipy.linalg import block_diag
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.messages import quoted
-from pyrobcens.data.table import PerRow
-from pyrobcens.errors import DataError, DataWarning, NoEstimateError, warn
-from pyrobcens.inference.covariance import Covariance
+from pyrobcens.core.rows import add
+from pyrobcens.data.table import Frame, PerRow
+from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.results.aliases import Aliases
 from pyrobcens.results.block_sums import Model, Sums
-from pyrobcens.results.blocks import Block, MeanRow
-from pyrobcens.results.cells import Cells, cells_of, new_rows
-from pyrobcens.results.intervals import from_link, link_limits, to_link
-from pyrobcens.results.parameters import Parameters, chained, stacked
+from pyrobcens.results.blocks import Block, MeanRow, Variable
+from pyrobcens.results.cells import Cells, Grid, Group, cells_of
 from pyrobcens.results.prediction import Prediction
-from pyrobcens.results.ratios import log_of_base
 
 if TYPE_CHECKING:
     from pyrobcens.results.base import Results
 
-# With more observations, a prediction is so nearly linear over an interval, on the scale of its
-# link, that its limits need no further passes over the rows.
-_MOST_FOR_CURVED_LIMITS = 2000
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of margins, checked. Without `variables`, the prediction itself is averaged.
+
+    `new` has the rows, if they are not the fitted ones. `log_x` and `log_y` make elasticities.
+    """
+
+    kind: str
+    options: Mapping[str, Any]
+    new: Frame | None
+    grid: Grid
+    at_means: bool
+    by: Sequence[Any]
+    offset: PerRow
+    weights: PerRow
+    aliases: Mapping[str, Aliases]
+    variables: Sequence[str] | None = None
+    log_x: bool = False
+    log_y: bool = False
+
+    def totals(self, fit: Results) -> Totals:
+        return Averages(fit, self).totals()
 
 
-class Averaged(NamedTuple):
-    figures: pd.DataFrame
-    gradients: Floats
-    covariance: Covariance
+@dataclass(frozen=True)
+class Totals:
+    """For each group, its weight and its weighted sums, by setting and then by effect."""
+
+    labels: list[str]
+    by: tuple[str, ...]
+    groups: dict[Group, tuple[float, Floats]]
+
+    def __add__(self, other: Totals) -> Totals:
+        if self.labels != other.labels:
+            raise DataError("The partitions differ in a variable's levels. Make it a category.")
+        groups = dict(self.groups)
+        for group, sums in other.groups.items():
+            groups[group] = add(groups[group], sums) if group in groups else sums
+        return replace(self, groups=dict(sorted(groups.items(), key=lambda item: item[0].rank)))
 
 
 @dataclass(frozen=True)
 class Averages:
-    """A fit's prediction of some `kind`, and the cells over which it is averaged."""
+    """A `request` made of a fit, or of that fit on a part of its rows."""
 
     fit: Results
-    kind: str
-    prediction: Prediction
-    aliases: dict[str, Aliases]
-    cells: Cells
-    relative: bool
+    request: Request
 
-    @classmethod
-    def of(
-        cls,
-        fit: Results,
-        kind: str | None,
-        at: Any,
-        by: Any,
-        offset: PerRow,
-        weights: PerRow,
-        options: dict[str, Any],
-        *,
-        relative: bool,
-    ) -> Averages:
-        design, options = fit._population, {k: v for k, v in options.items() if v is not None}
-        new = new_rows(design, at, has_own_columns=offset is not None or weights is not None)
-        kind = fit._default_kind(options) if kind is None else kind
-        try:
-            inspect.signature(fit._prediction).bind(new, kind, **options)
-        except TypeError:
-            raise DataError(f"This fit's margins do not take {quoted(options)}.") from None
-        prediction = fit._prediction(new, kind, **options)
-        if relative and (log_of_base(design.response) or (kind == "linear" and fit._has_log_link)):
-            raise DataError(
-                "This prediction is a logarithm already, so its plain effects are relative ones. "
-                "For elasticities of the response itself, pass elasticity='dyex'."
-            )
-        aliases = {name: Aliases.of(design, name) for name in design.equations}
-        encoders = {name: found.encoder for name, found in aliases.items()}
-        finite = relative or prediction.is_linear or (isinstance(at, str) and at == "mean")
-        given = {"by": by, "offset": offset, "weights": weights}
-        cells = cells_of(design, encoders, prediction, at, new, **given, finite_only=finite)
-        return cls(fit, kind, prediction, aliases, cells, relative)
+    def totals(self) -> Totals:
+        request, cells = self.request, self.cells
+        chosen = [
+            Variable.of(name, self.fit._population, cells.rows, relative=request.log_x)
+            for name in request.variables or ()
+        ]
 
-    @cached_property
-    def model(self) -> Model:
-        fit, parameters, separation = self.fit, self.fit._parameters, self.fit._separation
-        free = dict(zip(fit.design.equations, separation.free if separation else (), strict=False))
-        # A linear prediction does not depend on where its index is, and takes its limit at the end.
-        if self.prediction.is_linear and not self.relative:
-            free.pop("location", None)
-        values = {
-            name: self._padded(name, parameters[name].values) for name in self.prediction.units
-        }
-        for name in free.keys() & values.keys():
-            free[name] = replace(free[name], directions=self._padded(name, free[name].directions))
-        return Model(self.prediction, values, free, self.relative)
+        def term(sums: Sums) -> Floats:
+            return sums.prediction()[None] if request.variables is None else sums.effects(chosen)
 
-    def table(self, term: Callable[[Sums], Floats], index: pd.Index, alpha: float) -> Averaged:
-        """The quantities that `term` sums, each in every cell, and their gradients."""
+        groups, settings = {}, range(len(request.grid.keys))
         with np.errstate(all="ignore"):
-            sums = np.array([self._total(term, cell) for cell in self.cells])
-        totals = sums.swapaxes(0, 1).reshape(-1, sums.shape[-1])
-        (values, gradients), covariance = self._in_parameters(totals[:, :-1]), self.fit.covariance
-        if totals[:, -1].any() and covariance.conditioned is not None:
-            # The noise of the rows' effects is one more parameter, independent and of variance one.
-            width = len(covariance.conditioned)
-            covariance = replace(covariance, conditioned=block_diag(covariance.conditioned, 1.0))
-            gradients = np.column_stack([stacked([gradients], width), np.sqrt(totals[:, -1])])
-        return Averaged(covariance.table(values, gradients, index, alpha), gradients, covariance)
+            for group in cells.groups:
+                means = [self._total(term, cells.blocks(group, setting)) for setting in settings]
+                groups[group] = (weight := cells.weight(group)), weight * np.array(means)
+        return Totals([label for v in chosen for label in v.labels], cells.by, groups)
 
-    def _total(self, term: Callable[[Sums], Floats], cell: Iterator[Block | MeanRow]) -> Floats:
-        """A cell's sums, and last the variance that the noise of the rows' effects adds."""
-        total = reduce(np.add, (term(self._sums(block)) for block in cell))
-        if not ((effects := self.prediction.effects) and effects.errors):
-            return np.column_stack([total, np.zeros(len(total))])
-        own, in_units = np.split(total, [-effects.gradients.shape[1]], axis=1)
-        return np.column_stack([own, *effects.errors(np.nan_to_num(in_units))])
-
-    def _in_parameters(self, totals: Floats) -> tuple[Floats, Floats]:
-        """The values, and their gradients in the parameters of the covariance."""
-        ends = np.cumsum([1, *map(len, self.model.values.values())])
-        first, *parts, through_effects = np.split(totals, ends, axis=1)
-        values, gradients, parameters = first[:, 0], [through_effects], self.fit._parameters
-        for name, part in zip(self.model.values, parts, strict=True):
-            own = part[:, : len(parameters[name].values)]
-            gradients.append(chained(own, parameters[name].gradients))
-            if name in self.aliases and not (known := self.aliases[name].estimable(part)).all():
-                warn(
-                    "Some margins need a combination of levels that no fitted row has, and are "
-                    "NaN. Group the rows with by=, or simplify the term that lost a column.",
-                    DataWarning,
-                )
-                values[~known] = np.nan
-            if name == "location":
-                values = self.fit._at_limits(values, own)
-        width = max(part.shape[1] for part in gradients)
-        return values, np.sum([stacked([part], width) for part in gradients], axis=0)
-
-    def limits(self, table: Averaged, alpha: float) -> Floats:
-        """The intervals of average predictions, as `predict` has them for one row."""
-        (figures, gradients, covariance), link = table, self.prediction.link
-        values, errors = figures[["estimate", "std_error"]].to_numpy().T
-        ends = np.array(link_limits(covariance, values, gradients, alpha, link))
-        if self.prediction.effects or not gradients[:, len(self.fit._coef) :].any():
-            return ends
-        parameters = Parameters.of(self.fit)
-        curved = self.fit.nobs <= _MOST_FOR_CURVED_LIMITS
-        for k in np.flatnonzero(parameters.has_pivot(gradients) & (errors > 0)).tolist():
-            moved = self._moved(k) if curved else self._linearised(values[k], gradients[k])
-            ends[:, k] = parameters.limits(moved, gradients[k], alpha)
-        return ends
-
-    def _moved(self, cell: int) -> Callable[[Floats], Floats]:
+    def moved(self, group: Group, setting: int) -> Callable[[Floats], Floats]:
         """A cell's average prediction, at each row of changes in the covariance's parameters."""
-        parts, parameters = list(self.cells[cell]), self.fit._parameters
+        parts, parameters = list(self.cells.blocks(group, setting)), self.fit._parameters
 
         def average(change: Floats) -> float:
             values = {
@@ -167,10 +102,35 @@ class Averages:
 
         return lambda changes: np.array([average(change) for change in changes])
 
-    def _linearised(self, value: float, gradient: Floats) -> Callable[[Floats], Floats]:
-        link = self.prediction.link
-        centre, slope = to_link(np.array([value]), link)
-        return lambda changes: from_link(centre + slope * (changes @ gradient), link)
+    @cached_property
+    def prediction(self) -> Prediction:
+        return self.fit._prediction(self.request.new, self.request.kind, **self.request.options)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return cells_of(self.fit._population, self.prediction, self.request)
+
+    @cached_property
+    def model(self) -> Model:
+        fit, parameters, separation = self.fit, self.fit._parameters, self.fit._separation
+        free = dict(zip(fit.design.equations, separation.free if separation else (), strict=False))
+        # A linear prediction does not depend on where its index is, and takes its limit at the end.
+        if self.prediction.is_linear and not self.request.log_y:
+            free.pop("location", None)
+        values = {
+            name: self._padded(name, parameters[name].values) for name in self.prediction.units
+        }
+        for name in free.keys() & values.keys():
+            free[name] = replace(free[name], directions=self._padded(name, free[name].directions))
+        return Model(self.prediction, values, free, self.request.log_y)
+
+    def _total(self, term: Callable[[Sums], Floats], cell: Iterator[Block | MeanRow]) -> Floats:
+        """A cell's sums, and last the variance that the noise of the rows' effects adds."""
+        total = reduce(np.add, (term(self._sums(block)) for block in cell))
+        if not ((effects := self.prediction.effects) and effects.errors):
+            return np.column_stack([total, np.zeros(len(total))])
+        own, in_units = np.split(total, [-effects.gradients.shape[1]], axis=1)
+        return np.column_stack([own, *effects.errors(np.nan_to_num(in_units))])
 
     def _sums(self, rows: Block | MeanRow) -> Sums:
         free = self.model.free.get("location")
@@ -183,5 +143,6 @@ class Averages:
 
     def _padded(self, name: str, values: Floats) -> Floats:
         """With zeros for the columns that were left out."""
-        missing = self.aliases[name].combinations.shape[1] if name in self.aliases else 0
+        aliases = self.request.aliases
+        missing = aliases[name].combinations.shape[1] if name in aliases else 0
         return np.concatenate([values, np.zeros((missing, *values.shape[1:]))])

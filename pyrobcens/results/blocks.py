@@ -55,6 +55,8 @@ class Variable:
     @classmethod
     def of(cls, name: str, design: Design, rows: Block, *, relative: bool = False) -> Variable:
         levels, values = levels_of(design, name), design.variables[name].values
+        if not isinstance(values, np.ndarray):  # the fitted rows are in partitions
+            values = rows.variables[name].values
         typical = values[:0]
         if not levels:
             extremes = np.nanmin(values), np.nanmax(values)

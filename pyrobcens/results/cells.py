@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,9 @@ from pyrobcens.data.table import Frame, PerRow, as_series, from_frame
 from pyrobcens.errors import DataError, DataWarning, warn
 from pyrobcens.results.blocks import Block, MeanRow, levels_of
 from pyrobcens.results.prediction import Prediction
+
+if TYPE_CHECKING:
+    from pyrobcens.results.averages import Request
 
 #: Each cell is a pass over its rows, and no table of more could be read.
 MOST_CELLS = 20_000
@@ -114,6 +116,17 @@ def new_rows(design: Design, at: Any, *, has_own_columns: bool) -> Frame | None:
     return at if is_table and names >= set(needed) else None
 
 
+def in_memory(design: Design) -> bool:
+    return isinstance(design.X, np.ndarray)
+
+
+class Group(NamedTuple):
+    """The values of `by`, and what puts them in order."""
+
+    key: tuple[Any, ...]
+    rank: tuple[Any, ...]
+
+
 @dataclass(frozen=True)
 class Cells:
     """Each group of the `rows` at each setting of the `grid`, or the means of its variables."""
@@ -121,34 +134,20 @@ class Cells:
     design: Design
     rows: Block
     by: tuple[str, ...]
-    groups: Mapping[tuple[Any, ...], Ints | None]
+    groups: Mapping[Group, Ints | slice]
     grid: Grid
     at_means: bool
 
-    @property
-    def names(self) -> list[str]:
-        return [*self.by, *self.grid.names]
+    def weight(self, group: Group) -> float:
+        return float(self.rows.weights[self.groups[group]].sum())
 
-    @property
-    def keys(self) -> list[tuple[Any, ...]]:
-        return [(*group, *key) for group in self.groups for key in self.grid.keys]
-
-    def __iter__(self) -> Iterator[Iterator[Block | MeanRow]]:
-        return (self[k] for k in range(len(self.groups) * len(self.grid.keys)))
-
-    def __getitem__(self, cell: int) -> Iterator[Block | MeanRow]:
-        """The blocks of a cell, whose weights sum to one."""
-        group, setting = divmod(cell, len(self.grid.keys))
-        members = self._members[group]
-        rows = self.rows if members is None else self.rows.take(members)
+    def blocks(self, group: Group, setting: int) -> Iterator[Block | MeanRow]:
+        """Those of a cell, whose weights sum to one."""
+        rows = self.rows.take(self.groups[group])
         rows = replace(rows, weights=rows.weights / rows.weights.sum())
         if self.at_means:
             return iter([self._mean_row(rows)])
         return (block.set(self.grid.settings[setting]) for block in rows.split())
-
-    @cached_property
-    def _members(self) -> list[Ints | None]:
-        return list(self.groups.values())
 
     def _mean_row(self, rows: Block) -> MeanRow:
         """Numbers stand at their means, and factors at their shares."""
@@ -162,33 +161,24 @@ class Cells:
         return MeanRow([block.set(means, in_offsets=False) for block in rows.split()])
 
 
-def cells_of(
-    design: Design,
-    encoders: Mapping[str, Encoder],
-    prediction: Prediction,
-    at: Any,
-    new: Frame | None,
-    *,
-    by: Any,
-    offset: PerRow,
-    weights: PerRow,
-    finite_only: bool,
-) -> Cells:
-    """With `finite_only`, rows whose own effect is infinite are left out."""
-    grid = Grid() if isinstance(at, str) or new is not None else Grid.of(design, at)
-    found, row_weights = _weighted_rows(design, prediction, new, offset, weights)
-    rows = _as_block(design, encoders, prediction, found, row_weights)
+def cells_of(design: Design, prediction: Prediction, request: Request) -> Cells:
+    new, grid = request.new, request.grid
+    found, weights = _weighted_rows(design, prediction, new, request.offset, request.weights)
+    encoders = {name: aliases.encoder for name, aliases in request.aliases.items()}
+    rows = _as_block(design, encoders, prediction, found, weights)
+    # A row whose own effect is infinite has no linear predictor, elasticity or share in a mean.
+    finite_only = request.log_y or request.at_means or prediction.is_linear
     usable = np.isfinite(rows.offset) if finite_only else ~np.isnan(rows.offset)
     if new is not None and (unseen := int(np.isnan(rows.offset).sum())):
         warn(f"{unseen:,} rows of at= are left out: the fit has no effect for them.", DataWarning)
     factors = {}
-    for k, key in enumerate(by if isinstance(by, list | tuple) else [] if by is None else [by]):
+    for k, key in enumerate(request.by):
         name, factor = _grouping(design, found, new, key, f"by{k + 1}" if k else "by")
         if name not in grid.names:  # whose values then group the rows already
-            factors[name] = factor.as_factor()
+            factors[name] = factor if factor.kind == "factor" else factor.as_factor()
     groups = _groups(list(factors.values()), usable & (rows.weights > 0))
-    require_few(len(groups) * len(grid.keys), "by= with at=" if grid.names else "by=")
-    return Cells(design, rows, tuple(factors), groups, grid, isinstance(at, str) and at == "mean")
+    require_few(len(groups) * len(grid.keys), "by= with at=")
+    return Cells(design, rows, tuple(factors), groups, grid, request.at_means)
 
 
 def _weighted_rows(
@@ -217,7 +207,7 @@ def _fitted_weights(design: Design, rows: EncodedRows) -> Floats | None:
     They are if they have its labels and, in some column, its values: others may have been set.
     """
     weights, index, labels = design.sampling.weights, design.index, rows.labels
-    if weights is None or not (index.is_unique or index.equals(labels)):
+    if weights is None or not in_memory(design) or not (index.is_unique or index.equals(labels)):
         return None
     places = np.arange(len(index)) if index.equals(labels) else index.get_indexer(labels)
     same = (
@@ -286,20 +276,21 @@ def _of_fitted_rows(values: Any, index: pd.Index) -> pd.Series:
     )
 
 
-def _groups(factors: Sequence[Column], usable: Bools) -> dict[tuple[Any, ...], Ints | None]:
-    """The usable rows of each combination of levels; None for all. A missing level has no group."""
+def _groups(factors: Sequence[Column], usable: Bools) -> dict[Group, Ints | slice]:
+    """The usable rows of each combination of levels. A missing level has no group."""
     if not factors and usable.all():
-        return {(): None}
+        return {Group((), ()): slice(None)}
     rows = np.flatnonzero(np.logical_and.reduce([usable, *(f.values >= 0 for f in factors)]))
-    if not len(rows):
-        raise DataError("No row is left to average over.")
-    if not factors:
-        return {(): rows}
+    if not (factors and len(rows)):
+        return {Group((), ()): rows} if len(rows) else {}
     rows = rows[np.lexsort([factor.values[rows] for factor in reversed(factors)])]
     codes = np.array([factor.values[rows] for factor in factors])
     starts = np.flatnonzero(np.diff(codes).any(axis=0)) + 1
     require_few(len(starts) + 1, "by=")
-    return {
-        tuple(factor.levels[factor.values[members[0]]] for factor in factors): members
-        for members in np.split(rows, starts)
-    }
+
+    def group(row: int) -> Group:
+        key = tuple(f.levels[f.values[row]] for f in factors)
+        rank = (f.values[row] if f.declared else k for f, k in zip(factors, key, strict=True))
+        return Group(key, tuple(rank))
+
+    return {group(members[0]): members for members in np.split(rows, starts)}

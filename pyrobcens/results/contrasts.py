@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, Any, get_args
@@ -100,10 +101,21 @@ def _factors(design: Design, typed: Any) -> dict[str, list[tuple[Any, Column]]]:
 def _levels(design: Design, name: str) -> list[Column]:
     if levels := levels_of(design, name):
         return [level for _, level in levels]
+    values = np.unique(design.sum(partial(_three_values, name), np.append))
     column = design.variables[name]
-    ends = np.nanmin(column.values), np.nanmax(column.values)
-    has_two = ends[0] < ends[1] and np.isin(column.values, ends).all()
-    return [replace(column, values=np.array([end])) for end in ends] if has_two else []
+    return [replace(column, values=np.array([v])) for v in values] if len(values) == 2 else []
+
+
+def _three_values(name: str, design: Design) -> Floats:
+    return np.asarray(pd.unique(design.variables[name].values)[:3])
+
+
+def _moments(name: str, design: Design) -> Floats:
+    """The total weight, and the weighted sum of a variable."""
+    values, sampling = design.variables[name].values, design.sampling
+    is_plain = sampling.weights is None or sampling.weight_type == "precision"
+    weights = np.ones(len(values)) if is_plain else np.asarray(sampling.weights)
+    return np.array([weights.sum(), weights @ values])
 
 
 def _crossed(
@@ -118,9 +130,8 @@ def _crossed(
 def _reference_values(design: Design, name: str) -> Column:
     if levels := _levels(design, name):
         return replace(levels[0], values=np.concatenate([level.values for level in levels]))
-    column = design.variables[name]
-    mean = np.average(column.values, weights=design.sampling.case_weights)
-    return replace(column, values=np.array([mean]))
+    weight, total = design.sum(partial(_moments, name))
+    return replace(design.variables[name], values=np.array([total / weight]))
 
 
 def _marginal_mean(encoder: Encoder, values: Setting, out: Floats) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
@@ -13,9 +15,11 @@ from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.formula.variation import Varied
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
-from pyrobcens.results.averages import Averages
-from pyrobcens.results.blocks import Variable
-from pyrobcens.results.cells import cell_index, variable_named
+from pyrobcens.results.aliases import Aliases
+from pyrobcens.results.averages import Request
+from pyrobcens.results.cells import Grid, in_memory, new_rows, variable_named
+from pyrobcens.results.margin_tables import margins_table
+from pyrobcens.results.ratios import log_of_base
 
 if TYPE_CHECKING:
     from pyrobcens.results.base import Results
@@ -84,20 +88,18 @@ class Margins:
         """
         fit = cast("Results", self)
         form = one_of("elasticity", elasticity, (False, True, "eyex", "eydx", "dyex"))
-        in_y, in_x = form in (True, "eyex", "eydx"), form in (True, "eyex", "dyex")
-        averages = Averages.of(fit, kind, at, by, offset, weights, options, relative=in_y)
-        design, cells = fit._population, averages.cells
-        chosen = [
-            Variable.of(v, design, cells.rows, relative=in_x) for v in _chosen(fit, variables)
-        ]
-        labels = [label for variable in chosen for label in variable.labels]
-        index: pd.Index = pd.Index(labels)
-        if cells.names:
-            keys = [(label, *key) for label in labels for key in cells.keys]
-            index = cell_index(keys, ["term", *cells.names])
-        table = averages.table(lambda sums: sums.effects(chosen), index, alpha).figures
-        table.attrs["kind"] = averages.kind
-        return table
+        log_y, log_x = form in (True, "eyex", "eydx"), form in (True, "eyex", "dyex")
+        request = _request(fit, kind, at, by, offset, weights, options)
+        is_log = log_of_base(fit.design.response) or (
+            request.kind == "linear" and fit._has_log_link
+        )
+        if log_y and is_log:
+            raise DataError(
+                "This prediction is a logarithm already, so its plain effects are relative ones. "
+                "For elasticities of the response itself, pass elasticity='dyex'."
+            )
+        request = replace(request, variables=_chosen(fit, variables), log_x=log_x, log_y=log_y)
+        return margins_table(fit, request, alpha)
 
     @one_blas_thread
     def average_predictions(
@@ -132,18 +134,43 @@ class Margins:
         Name: estimate, dtype: float64
         """
         fit = cast("Results", self)
-        averages = Averages.of(fit, kind, at, by, offset, weights, options, relative=False)
-        cells = averages.cells
-        index = cell_index(cells.keys, cells.names) if cells.names else pd.Index(["average"])
-        found = averages.table(lambda sums: sums.prediction()[None], index, alpha)
-        with np.errstate(all="ignore"):
-            ends = averages.limits(found, alpha)
-        table = found.figures
-        table["conf_low"], table["conf_high"] = np.where(table.conf_low.isna(), np.nan, ends)
-        # Where every row is at a limit, the delta method would take that for certain.
-        table["std_error"] = table.std_error.where(table.std_error > 0)
-        table.attrs["kind"] = averages.kind
-        return table
+        return margins_table(fit, _request(fit, kind, at, by, offset, weights, options), alpha)
+
+
+def _request(
+    fit: Results,
+    kind: str | None,
+    at: At,
+    by: Any,
+    offset: PerRow,
+    weights: PerRow,
+    options: dict[str, Any],
+) -> Request:
+    design, options = fit._population, {k: v for k, v in options.items() if v is not None}
+    new = new_rows(design, at, has_own_columns=offset is not None or weights is not None)
+    kind = fit._default_kind(options) if kind is None else kind
+    try:
+        inspect.signature(fit._prediction).bind(new, kind, **options)
+    except TypeError:
+        raise DataError(f"This fit's margins do not take {quoted(options)}.") from None
+    by = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
+    at_means = isinstance(at, str) and at == "mean"
+    if new is None and not in_memory(design):
+        if at_means:
+            raise DataError("For a fit to a Dask frame, give the means yourself, in a dict as at=.")
+        if not all(np.isscalar(value) for value in (*by, *options.values())):
+            raise DataError("For a fit to a Dask frame, by= and limits are names or numbers.")
+    return Request(
+        kind=kind,
+        options=options,
+        new=new,
+        grid=Grid() if isinstance(at, str) or new is not None else Grid.of(design, at),
+        at_means=at_means,
+        by=by,
+        offset=offset,
+        weights=weights,
+        aliases={name: Aliases.of(design, name) for name in design.equations},
+    )
 
 
 def _chosen(fit: Results, variables: str | Sequence[str] | None) -> list[str]:
