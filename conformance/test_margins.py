@@ -70,7 +70,7 @@ def test_margins_are_those_of_marginaleffects(seed, rows, terms, model):
         suppressMessages(library(marginaleffects))
         k <- length(coef(fit))
         if (inherits(fit, "survreg")) {
-          # Its errors for survreg change if it is handed the fit's own covariance, so a glm stands in.
+          # Its errors for survreg change when given the fit's own covariance: a glm stands in.
           b <- coef(fit); link <- if (model == "gaussian") "identity" else "log"
           fit <- eval(bquote(glm(.(update(f, y ~ .)), gaussian(.(link)), d)))
           fit$coefficients <- b

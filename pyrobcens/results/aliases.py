@@ -43,7 +43,7 @@ class Aliases:
             )
             for block in encoder.blocks
         )
-        if (size := next(places)) == p:
+        if next(places) == p:
             return cls(encoder, np.zeros((p, 0)))
         whole = replace(encoder, blocks=restored)
         R = design.sum(
