@@ -29,11 +29,11 @@ class Grouping:
     @classmethod
     def of(cls, term: Term, labels: Sequence[Column]) -> Grouping:
         """From the complete values of the term's columns."""
-        columns, factors = tuple(e.label for e in term), [c.as_factor() for c in labels]
-        levels = [pd.Index(f.levels, tupleize_cols=False) for f in factors]
-        if len(factors) == 1:
-            return cls(columns, levels[0].rename(columns[0]), factors[0].values.astype(np.intp))
-        cells: Any = pd.MultiIndex(levels, cast(Any, [f.values for f in factors]))
+        columns = tuple(e.label for e in term)
+        levels, each = zip(*map(_factorised, labels), strict=True)
+        if len(labels) == 1:
+            return cls(columns, levels[0].rename(columns[0]), each[0])
+        cells: Any = pd.MultiIndex(levels, cast(Any, each))
         codes, distinct = cells.factorize(sort=True)
         return cls(columns, distinct.set_names(columns), codes)
 
@@ -55,6 +55,17 @@ class Grouping:
 
 def read_labels(table: Table, names: Sequence[str]) -> list[Column]:
     return [read_column(table.column(name), name, factor=True) for name in names]
+
+
+def _factorised(column: Column) -> tuple[pd.Index, Ints]:
+    """The levels in order, and the codes. Integers that lie close together need no hashing."""
+    values = column.values
+    if column.kind == "integer" and values.max() - (least := values.min()) < 2 * len(values):
+        places = (values - least).astype(np.intp)
+        used = np.bincount(places) > 0
+        return pd.Index(np.flatnonzero(used) + int(least)), (used.cumsum() - 1)[places]
+    factor = column.as_factor()
+    return pd.Index(factor.levels, tupleize_cols=False), factor.values.astype(np.intp)
 
 
 def _labels_of(column: Column) -> pd.Index:

@@ -15,7 +15,7 @@ from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family, StudentT
 from pyrobcens.core.least_squares import fit_least_squares
-from pyrobcens.core.linalg import solve_positive, total, weighted
+from pyrobcens.core.linalg import solve_positive, weighted
 from pyrobcens.core.messages import quoted
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
@@ -25,6 +25,7 @@ from pyrobcens.models.absorbed.censored_results import AbsorbedLikelihoodResults
 from pyrobcens.models.absorbed.censored_solver import PanelLikelihood, Point, maximise
 from pyrobcens.models.absorbed.covariance import absorbed_sandwich
 from pyrobcens.models.absorbed.panel import Panel, absorb
+from pyrobcens.models.absorbed.short_panels import corrected_scale
 from pyrobcens.models.censored.fitting import COVARIANCES, TITLES, choose_family
 from pyrobcens.models.censored.maximum import in_user_units
 
@@ -60,11 +61,14 @@ def fit_absorbed_likelihood(
     design, own, profile = panel.design, point.likelihood, point.newton_profile
     assert profile is not None
     p, unit = len(point.coef), design.basis.y_unit
-    shrinkage = _shrinkage(panel, point) if design.sampling.small_sample else 1.0
+    sigma = point.scale
+    if design.sampling.small_sample:
+        with np.errstate(all="ignore"):
+            sigma = corrected_scale(point, design.sampling.is_sampled)
     # From Olsen's parameters to the coefficients and the log scale.
     slopes = np.append(np.full(p, point.scale), -1.0)[: len(inverse)]
     inverse = inverse * slopes * slopes[:, None]
-    covariance: Any = partial(_covariance, panel, point, inverse, shrinkage, kind)
+    covariance: Any = partial(_covariance, panel, point, inverse, (point.scale / sigma) ** 2, kind)
     name = f"t({family.distribution.df:g})" if isinstance(family.distribution, StudentT) else dist
     return AbsorbedLikelihoodResults(
         estimator=estimator,
@@ -73,7 +77,7 @@ def fit_absorbed_likelihood(
         options={"estimator": estimator, "cov": kind, "dist": dist, "df": df, "scale": scale},
         _fitter=fit_absorbed_likelihood,
         _coef=point.coef,
-        scale=family.scale or unit * point.scale / shrinkage**0.5,
+        scale=family.scale or unit * sigma,
         _covariance=covariance,
         family=family,
         _inverse_information=inverse,
@@ -146,25 +150,6 @@ def _no_maximum(panel: Panel, point: Point, collapsed: bool) -> Exception:
         "The likelihood did not converge to a maximum. Check the data for wild values, and that "
         "any fixed scale is of a plausible size."
     )
-
-
-def _shrinkage(panel: Panel, point: Point) -> float:
-    """``(m - L) / m``, the share of sigma squared that maximum likelihood keeps.
-
-    m counts the uncensored rows, and L sums their leverages in the effects. A row in an interval
-    counts by its Newton weight, which is near one if the interval is narrow.
-    """
-    own, profile = point.likelihood, point.newton_profile
-    if not own.free_scale or profile is None:
-        return 1.0
-    counted = np.zeros(len(own.end))
-    counted[own.groups[Status.EXACT]] = 1.0
-    counted[own.groups[Status.INTERVAL]] = point.weight[own.groups[Status.INTERVAL]].clip(0, 1)
-    leverages = point.weight * profile.projection.variances(own.dummies)
-    if panel.design.sampling.is_sampled:
-        leverages = weighted(leverages, own.weights)
-    m, used = total(counted, own.weights), total(counted * leverages, own.weights)
-    return 1 - used / m if m else 1.0
 
 
 def _covariance(

@@ -47,6 +47,7 @@ class PanelLikelihood:
     dummies: Dummies
     groups: dict[Status, slice]
     order: Ints  # the rows' first positions
+    lost: float = 0.0  # degrees of freedom, each of which adds log sigma
 
     @classmethod
     def of(
@@ -124,7 +125,7 @@ class Point:
     def __post_init__(self) -> None:
         own, inverse = self.likelihood, 1 / self.scale
         self.score, self.scale_score, self.weight, self.cross = np.empty((4, len(own.end)))
-        self.value = self.curvature = 0.0
+        self.value, self.curvature = own.lost * np.log(self.scale), -own.lost
         for status, rows in own.blocks():
             eta = own.X[rows] @ self.coef + own.dummies.take(rows).expand(self.effects)
             z, span = (own.end[rows] - eta) * inverse, None
@@ -151,7 +152,7 @@ class Point:
         more = own.moments(slice(steady.stop, None), w[steady.stop :])
         Xq = q @ own.X
         information = np.block([[G + more[0], Xq[:, None]], [Xq, np.array(self.curvature)]])[:k, :k]
-        gradient = np.append(e @ own.X, -total(self.scale_score, own.weights))[:k]
+        gradient = np.append(e @ own.X, -total(self.scale_score, own.weights) - own.lost)[:k]
         columns = [*(sums + more[1]).T, own.dummies.sums(q)][:k]
         sums, projection = np.array([*columns, own.dummies.sums(e)]).T, Projection(own.dummies, w)
         # The scores' own effects are the step. The others' errors are multiplied by it.
@@ -210,7 +211,9 @@ class Point:
         return self.likelihood.count * newton.SHORT_STEP**2 * (1 + newton.SHORT_STEP / self.scale)
 
 
-def maximise(start: Point, least_scale: float, least_information: float) -> tuple[Point, bool]:
+def maximise(
+    start: Point, least_scale: float = 0.0, least_information: float = 0.0
+) -> tuple[Point, bool]:
     """The last point, and whether it is the maximum.
 
     The iteration stops early if the scale collapses, or the information on some direction does.

@@ -9,7 +9,6 @@ import numpy as np
 
 from pyrobcens.core.least_squares import LeastSquares, fit_least_squares
 from pyrobcens.data.design import Design
-from pyrobcens.errors import DataError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.models.absorbed.covariance import absorbed_sandwich
 from pyrobcens.models.absorbed.panel import Panel, absorb
@@ -50,8 +49,6 @@ class AbsorbedLeastSquaresResults(Absorbed, LeastSquaresResults):
 
 
 def fit_absorbed_ols(design: Design, *, cov: str | None) -> AbsorbedLeastSquaresResults:
-    if design.instruments:
-        raise DataError("Absorbed effects cannot be combined with instruments. Use dummies, C(g).")
     panel, kind = absorb(design, cov)
     rows, design = panel.rows(), panel.design
     solution = fit_least_squares(rows)
