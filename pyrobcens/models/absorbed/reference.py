@@ -1,43 +1,19 @@
 """The comparison of fits with absorbed effects with R's fits with dummies."""
 
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from pyrobcens.auditing.reference import (
     Reference,
     common_answer,
-    common_data,
-    common_options,
     without_covariance,
 )
-from pyrobcens.core.absorption import Projection
-from pyrobcens.core.arrays import Floats
+from pyrobcens.models.absorbed.audited import absorbed_data, absorbed_options, has_exact_leverages
 from pyrobcens.models.absorbed.censored_results import AbsorbedLikelihoodResults
 from pyrobcens.models.absorbed.ols import AbsorbedLeastSquaresResults
 from pyrobcens.models.absorbed.results import Absorbed
 from pyrobcens.models.censored import reference as pooled
 
 _APPROXIMATE = "With so many levels in two factors, their correction approximates the leverages."
-
-
-def absorbed_data(fit: Absorbed) -> dict[str, Floats]:
-    """The rows that were fitted, with their levels and without their fitted effects."""
-    design, data = fit.design, common_data(fit)
-    del data["offset"]
-    if design.stated_offset is not None:
-        data["offset"] = design.stated_offset
-    return data | {"levels": np.column_stack(design.dummies.codes) + 1.0}
-
-
-def absorbed_options(fit: Absorbed) -> dict[str, Any]:
-    return common_options(fit) | {"robust": fit.options["cov"] in ("robust", "cluster")}
-
-
-def has_exact_leverages(fit: Absorbed) -> bool:
-    dummies = fit.design.dummies
-    return len(dummies.sizes) == 1 or Projection(dummies).dense_inverse is not None
 
 
 def least_squares(fit: AbsorbedLeastSquaresResults) -> Reference:
