@@ -15,7 +15,7 @@ R = TypeVar("R", bound=Results)
 
 
 def takes_dask(**required: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Decorate an estimator. With a Dask frame, these options can have only the values given."""
+    """Decorate an estimator. With a Dask frame, these options are None, or as given here."""
 
     def decorate(estimator: Callable[P, R]) -> Callable[P, R]:
         @wraps(estimator)
@@ -26,7 +26,7 @@ def takes_dask(**required: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
             from pyrobcens.models.partitioned.results import partitioned
 
             for name, value in required.items():
-                if (given := options.get(name, value)) is not value and not _is(given, value):
+                if (given := options.get(name)) is not None and not _is(given, value):
                     raise unsupported(f"{name}={given!r}" if isinstance(given, str) else name)
             one_of("cov", options.get("cov"), (None, "classical", "robust", "cluster"))
             with counting_passes():
