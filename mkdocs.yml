@@ -49,6 +49,8 @@ nav:
   - Tutorials:
       - Upper and lower limits: tutorials/tobit.md
       - Detection limits: tutorials/detection-limits.md
+      - A table and a figure for a paper: tutorials/paper.md
+      - A laboratory report: tutorials/lab-report.md
       - Outliers: tutorials/robust.md
   - Using it:
       - Formulas and data: data.md
