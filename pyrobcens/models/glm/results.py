@@ -172,6 +172,10 @@ class GLMResults(Results, ABC):
         )
 
     @property
+    def _is_discrete(self) -> bool:
+        return self.family.name != "gamma"
+
+    @property
     def endog_names(self) -> str:
         """The response under its link."""
         return f"{self.family.link}({self.design.response})"
