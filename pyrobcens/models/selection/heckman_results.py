@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from pyrobcens.models.selection.results import KINDS, TwoPartResults
 from pyrobcens.models.selection.search import LARGEST_RHO
 from pyrobcens.results.prediction import Estimates, LinearPrediction, Prediction
 from pyrobcens.results.summary import Facts
+from pyrobcens.results.wald import wald_test_of
 
 _MILLS = "inverse Mills ratio"
 # An interval that is widened by more than this is explained in a note.
@@ -71,7 +71,8 @@ class HeckmanResults(TwoPartResults):
         if is_plain and self._independent_loglik is not None and not design.sampling.small_sample:
             statistic = max(2 * (self.llf - self._independent_loglik), 0.0)
             return HypothesisTest("Likelihood-ratio test", null, statistic, 1)
-        return self._joint_test(null, np.array([self.rho * self.scale]), self._mills_gradient)
+        theta = np.array([self.rho * self.scale])
+        return wald_test_of(self, self.covariance, theta, self._mills_gradient, null)
 
     def _rho_limits(self, reach: float) -> Floats:
         """Symmetric in atanh(rho) or, in a small sample, in ``rho / sqrt(1 - delta rho^2)``.
@@ -99,9 +100,6 @@ class HeckmanResults(TwoPartResults):
     def _parameters(self) -> dict[str, Estimates]:
         gradient = self._mills_gradient / self.scale - self.rho * self._jacobian[-2]
         return super()._parameters | {"rho": Estimates.one(self.rho, gradient)}
-
-    def _default_kind(self, options: Any) -> str:
-        return "latent"
 
     def _prediction(self, new: Frame, kind: str = "latent") -> Prediction:
         if one_of("kind", kind, KINDS) in ("latent", "linear"):

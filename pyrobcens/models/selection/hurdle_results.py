@@ -57,9 +57,6 @@ class HurdleResults(TwoPartResults):
         with muted():  # this fit has given the warnings of the fits that are made here
             return tobit_test(self, self.family)
 
-    def _default_kind(self, options: Any) -> str:
-        return "observed"
-
     def _prediction(self, new: Frame, kind: str = "observed", *, left: PerRow = None) -> Prediction:
         if one_of("kind", kind, KINDS) == "probability":
             return Chance(units={"participation": 1.0}, link="logit", equation="participation")

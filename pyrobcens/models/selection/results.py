@@ -19,13 +19,13 @@ from pyrobcens.data.newdata import rows_for
 from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.errors import DataError
 from pyrobcens.inference.covariance import Covariance
-from pyrobcens.inference.tests import HypothesisTest
 from pyrobcens.models.glm.results import GLMResults
 from pyrobcens.models.selection.design import TwoPartDesign
 from pyrobcens.models.selection.plotted import SelectedRows
 from pyrobcens.models.selection.probit import CERTAIN
 from pyrobcens.results.base import Results
 from pyrobcens.results.bootstrap import design_satterthwaite
+from pyrobcens.results.intervals import link_limits, symmetric_limits
 from pyrobcens.results.likelihood import has_independent_rows
 from pyrobcens.results.linear import interval_table
 from pyrobcens.results.prediction import Estimates
@@ -180,12 +180,22 @@ class TwoPartResults(Results, ABC):
                 )
                 gradients[:, : own.shape[1]] += slope[:, None] * own
             error = self.covariance.standard_errors(gradients)
-            reach = self.covariance.half_widths(gradients, error, alpha)
-            low, high = symmetric_limits(value, reach, prediction.link)
+            low, high = link_limits(self.covariance, value, gradients, alpha, prediction.link)
         return interval_table(rows, value, error, low, high)
 
-    @abstractmethod
-    def _default_kind(self, options: Any) -> str: ...
+    def marginal_effects(self, kind: str | None = None, *args: Any, **options: Any) -> pd.DataFrame:
+        """As for any fit. Those on the ``"probability"`` are the probit's own."""
+        if kind == "probability":
+            return self._first_fit.marginal_effects("mean", *args, **options)
+        return super().marginal_effects(kind, *args, **options)
+
+    def average_predictions(
+        self, kind: str | None = None, *args: Any, **options: Any
+    ) -> pd.DataFrame:
+        """As for any fit. The average ``"probability"`` is the probit's own."""
+        if kind == "probability":
+            return self._first_fit.average_predictions("mean", *args, **options)
+        return super().average_predictions(kind, *args, **options)
 
     def _index_gradients(self, name: str, X: Floats | None) -> Floats:
         """Those of a parameter or, from conditioned columns, of each row's index in an equation."""
@@ -238,16 +248,6 @@ class TwoPartResults(Results, ABC):
         covariance = replace(self.covariance, conditioned=matrix, _unknown=None)
         N = effective_observations(design.sampling.nobs, p, log_scale_error**2)
         return EstimatedScale(design, covariance, design.sampling.weights, None, p / N)
-
-    def _joint_test(self, null: str, difference: Floats, gradients: Floats) -> HypothesisTest:
-        """Wald's test of quantities that are `difference` from their null values."""
-        covariance = self.covariance
-        statistic = covariance.wald_statistic(difference, gradients)
-        test = HypothesisTest("Wald test", null, statistic, len(difference))
-        if not self.design.sampling.small_sample:
-            return test
-        f, df = covariance.as_f(statistic, gradients)
-        return replace(test, df_denom=df, as_f=f)
 
     def _criterion(self, name: str, penalty: float) -> float:
         if not has_independent_rows(self.design):
@@ -306,9 +306,3 @@ class TwoPartResults(Results, ABC):
 
     def _reference_distribution(self) -> str:
         return super()._reference_distribution() if self.covariance.df < np.inf else "z"
-
-
-def symmetric_limits(values: Floats, reach: Floats, link: str) -> tuple[Floats, Floats]:
-    if link == "log":
-        return values / np.exp(reach / values), values * np.exp(reach / values)
-    return values - reach, values + reach

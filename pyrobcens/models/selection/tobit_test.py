@@ -26,6 +26,7 @@ from pyrobcens.models.censored.profile import supremum
 from pyrobcens.models.selection.design import TwoPartDesign
 from pyrobcens.models.selection.results import TwoPartResults
 from pyrobcens.results.likelihood import has_independent_rows
+from pyrobcens.results.wald import wald_test_of
 
 _NULL = "Tobit holds"
 
@@ -102,7 +103,7 @@ def _wald_test(fit: TwoPartResults, shift: Floats) -> HypothesisTest:
     A = np.linalg.lstsq(Z, columns)[0] / fit.scale
     implied = A @ np.append(fit._coef, 1)
     gradients = np.column_stack([-A[:, :p], np.eye(len(A)), implied])
-    return fit._joint_test(_NULL, fit._probit._coef - implied, gradients)
+    return wald_test_of(fit, fit.covariance, fit._probit._coef - implied, gradients, _NULL)
 
 
 def _vuong_test(fit: TwoPartResults) -> HypothesisTest:

@@ -154,3 +154,11 @@ def test_what_assumes_an_untruncated_sample_is_refused():
         fit.normality_test()
     with pytest.raises(rc.DataError, match="same rows"):
         fit.lr_test(rc.tobit("y ~ 1", d, right_censored="alive"))
+
+
+def test_the_interval_of_a_median_is_that_of_its_logarithm():
+    d = cohort("lognormal", 60)
+    fit = rc.tobit("y ~ x", d, right_censored="alive", entry="entry", dist="lognormal")
+    ends, given = ["conf_low", "conf_high"], {"interval": "confidence"}
+    median, linear = fit.predict(d, "quantile", q=0.5, **given), fit.predict(d, "linear", **given)
+    assert_allclose(median[ends], np.exp(linear[ends]))
