@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import textwrap
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,8 @@ from pyrobcens.results.base import Results
 # Each point is a pass over the rows, and so many make a smooth curve.
 _POINTS = 41
 _MOST_CURVES, _MOST_RUG_MARKS = 12, 300
+# So many letters fit along the side of a plot of the usual height.
+_LABEL_LETTERS = 42
 _NOUNS = {
     "linear": "predicted {}",
     "observed": "mean observed {}",
@@ -80,7 +83,9 @@ def predictions(
     ['gender = female', 'gender = male']
     """
     grid = _Grid(fits, x, at, labels)
-    curves, noun = grid.curves(lambda fit: fit.average_predictions(at=grid.at, **options))
+    curves, noun = grid.curves(
+        [f.average_predictions(at=grid.at, **options) for f in grid.fits.values()]
+    )
     values = np.concatenate([curve.ravel() for _, curve in curves])
     if log and (values < 0).any():
         raise DataError("Some predictions or their limits are negative, so log=True cannot be.")
@@ -125,11 +130,14 @@ def effects(
             f"The effects of {variable!r} are differences between its levels. Give another "
             "variable as x=, or draw plots.coefficients(fit.marginal_effects())."
         )
-    curves, noun = grid.curves(
-        lambda fit: fit.marginal_effects(at=grid.at, variables=variable, **options)
-    )
+    tables = [
+        f.marginal_effects(at=grid.at, variables=variable, **options) for f in grid.fits.values()
+    ]
+    curves, noun = grid.curves(tables)
+    terms = {term for table in tables for term in table.index.get_level_values(0)}
+    subject = grid.named(Name(terms.pop() if len(terms) == 1 else variable))
     form = options.get("elasticity")
-    cause = "log " * (form in (True, "eyex", "dyex")) + grid.label(variable)
+    cause = "log " * (form in (True, "eyex", "dyex")) + subject
     label = f"Effect of {cause} on {'log ' * (form in (True, 'eyex', 'eydx'))}{noun}"
     values = np.concatenate([curve.ravel() for _, curve in curves])
     canvas = Canvas(ax, grid.x, Coordinate(values, label, shown=(0.0,), ordinary=np.inf))
@@ -143,8 +151,8 @@ class _Grid:
     def __init__(self, fits: Fits, name: str, at: At, labels: Mapping[str, str] | None) -> None:
         if not isinstance(at, Mapping | None):
             raise DataError("at= takes a dict of values for variables, as in at={'age': [30, 50]}.")
-        self.fits, self.name = named_fits(fits, whole=True), name
-        obs, self._labels = self.fits[0][1], Labels(labels)
+        every, self.name, self._labels = named_fits(fits, whole=True), name, Labels(labels)
+        obs, self.fits = every[0][1], {title: own.fit for title, own in every}
         column, self.x, given = obs.column(name), obs.variable(name), (at or {}).get(name)
         self.rug = self.x.values
         if column.kind != "factor" and len(np.unique(column.values)) <= 2 and given is None:
@@ -156,12 +164,14 @@ class _Grid:
             self.x = Coordinate(self.along, name, "factor", levels, ends)
         else:
             axis = replace(self.x, values=column.values)
-            grid = axis.at(np.linspace(0, 1, _POINTS)).clip(*axis.range)
+            # A few gross values, such as a code of 999999, are no reason to extrapolate to them.
+            ends = (axis.compression.low, axis.compression.high) if axis.compression else axis.range
+            grid = np.linspace(max(ends[0], axis.range[0]), min(ends[1], axis.range[1]), _POINTS)
             series = replace(column, values=grid).series() if given is None else pd.Series(given)
             values = series.drop_duplicates().sort_values().tolist()
             self.along = read_column(pd.Series(values), name).values
             self.along = as_days(self.along) if self.x.kind == "date" else self.along
-            self.x = self.x if given is None else replace(self.x, values=self.along)
+            self.x = replace(self.x, values=self.along, ordinary=np.inf)
         self.x, self.at = (
             replace(self.x, label=self.label(self.x.label)),
             {**(at or {}), name: values},
@@ -170,14 +180,14 @@ class _Grid:
     def label(self, value: object) -> str:
         return str(self._labels[plain(value)])
 
-    def curves(
-        self, margins: Callable[[Results], pd.DataFrame]
-    ) -> tuple[list[tuple[str, Floats]], str]:
+    def named(self, name: Name) -> str:
+        return str(name.labelled(self._labels))
+
+    def curves(self, tables: list[pd.DataFrame]) -> tuple[list[tuple[str, Floats]], str]:
         """Each curve's name with its estimates, lower and upper ends, and what they are of."""
         curves, nouns = [], set()
-        for name, obs in self.fits:
-            table = margins(obs.fit)
-            nouns.add(self._noun(obs.fit, table.attrs["kind"]))
+        for (name, fit), table in zip(self.fits.items(), tables, strict=True):
+            nouns.add(self._noun(fit, table.attrs["kind"]))
             for words, curve in self._split(table):
                 curves.append((", ".join([name] * (len(self.fits) > 1) + words), curve))
         if len(curves) > _MOST_CURVES:
@@ -185,7 +195,7 @@ class _Grid:
                 f"These are {len(curves):,} curves, and at most {_MOST_CURVES} can be told apart. "
                 "Choose some levels or values with at=."
             )
-        responses = dict.fromkeys(self.label(obs.fit.design.response) for _, obs in self.fits)
+        responses = dict.fromkeys(self.label(f.design.response) for f in self.fits.values())
         return curves, nouns.pop() if len(nouns) == 1 else f"predicted {', '.join(responses)}"
 
     def _split(self, table: pd.DataFrame) -> Iterator[tuple[list[str], Floats]]:
@@ -198,7 +208,7 @@ class _Grid:
         for key, rows in keys.groupby(varying, sort=False, observed=True):
             where = dict(zip(map(str, varying), map(plain, key), strict=True))
             name = Name(where.pop("term", ""), where=tuple(where.items()))
-            yield [str(name.labelled(self._labels))], numbers[rows.index].T
+            yield [self.named(name)], numbers[rows.index].T
 
     def draw(self, canvas: Canvas, curves: list[tuple[str, Floats]]) -> Axes:
         ax = canvas.ax
@@ -214,6 +224,7 @@ class _Grid:
         inside = np.unique(self.rug[(self.rug >= self.along[0]) & (self.rug <= self.along[-1])])
         marks = inside[:: len(inside) // _MOST_RUG_MARKS + 1]
         ax.vlines(marks, 0, 0.02, GREY, linewidth=0.5, transform=ax.get_xaxis_transform())
+        ax.yaxis.label.set_text(textwrap.fill(ax.get_ylabel(), _LABEL_LETTERS))
         return canvas.finish()
 
     def _noun(self, fit: Results, kind: str) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pyrobcens.core.messages import nearest, quoted
 from pyrobcens.data.formula.names import canonical
+from pyrobcens.data.table import from_frame, is_frame
 from pyrobcens.errors import DataError
 from pyrobcens.results.base import Results
 from pyrobcens.results.rendering import Cell, joined
@@ -201,7 +202,7 @@ def _matches(typed: str, names: Sequence[Name]) -> list[Name]:
 
 def _named(given: Sequence[Any], function: str) -> tuple[list[Cell], list[Source]]:
     fits = given[0] if len(given) == 1 and isinstance(given[0], Mapping | list | tuple) else given
-    sources = list(fits.values() if isinstance(fits, Mapping) else fits)
+    sources = list(map(_in_pandas, fits.values() if isinstance(fits, Mapping) else fits))
     others = [type(source).__name__ for source in sources if not isinstance(source, Source)]
     if others or not sources:
         raise DataError(
@@ -216,6 +217,13 @@ def _named(given: Sequence[Any], function: str) -> tuple[list[Cell], list[Source
     if len(set(map(str, heads))) < len(heads):
         heads = [joined([Cell(f"({k})"), head], " ") for k, head in enumerate(heads, 1)]
     return heads, sources
+
+
+def _in_pandas(source: Any) -> Any:
+    if isinstance(source, Source | Mapping) or not is_frame(source):
+        return source
+    table = from_frame(source)
+    return pd.DataFrame({name: table.column(name) for name in table.names})
 
 
 def _of_fit(fit: Results, alpha: float) -> tuple[pd.DataFrame, list[Name]]:

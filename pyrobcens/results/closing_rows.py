@@ -8,6 +8,7 @@ from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyrobcens.core.messages import nearest
 from pyrobcens.data.design import Design
@@ -74,7 +75,9 @@ def own_rows(
         raise DataError("rows= takes a dict, as in rows={'Controls': ['no', 'yes']}.")
     for title, given in rows.items():
         cells = as_list(given)
-        if isinstance(given, Mapping):
+        if isinstance(given, Mapping) or (
+            isinstance(given, pd.Series) and given.index.dtype.kind != "i"
+        ):
             by_head = {str(Cell.of(head)): cell for head, cell in given.items()}
             for head in (head for head in by_head if head not in names):
                 raise DataError(f"rows= names the column {head!r}. {nearest(head, names)}")

@@ -107,3 +107,10 @@ def test_bad_requests_are_refused_before_a_figure_opens(tobit, draw, message):
     with pytest.raises(rc.DataError, match=message):
         draw(tobit)
     assert not pyplot.get_fignums()
+
+
+def test_a_curve_is_not_drawn_out_to_a_gross_value():
+    stars = rc.datasets.stars()
+    stars.loc[0, "temperature"] = 9999
+    (line,) = rc.plots.predictions(rc.mm("light ~ temperature", stars), "temperature").lines
+    assert 4.5 < line.get_xdata().max() < 5

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 import maketables
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from maketables.extractors import PluginExtractor
 
@@ -254,7 +255,7 @@ def test_frames_are_read_by_their_index_or_their_leading_columns():
     frame = pd.DataFrame(
         {"term": "x", "city": [0, 1], "estimate": [1.5, 2.5], "std.error": [0.5, np.nan]}
     )
-    for given in (frame, frame.set_index(["term", "city"])):
+    for given in (frame, frame.set_index(["term", "city"]), pl.from_pandas(frame)):
         cells = rc.compare({"a": given}, labels={"city": "Town"}, decimals=1).to_frame()["a"]
         assert list(cells.items()) == [
             ("x, Town = 0", "1.5"),
@@ -272,7 +273,11 @@ def test_frames_are_read_by_their_index_or_their_leading_columns():
 
 
 def test_rows_of_the_users_own(paper):
-    rows = {"Controls": [False, True, "yes"], "From": [1969, None, np.nan], "F": {"Tobit": 2.0}}
+    rows = {
+        "Controls": [False, True, "yes"],
+        "From": [1969, None, np.nan],
+        "F": pd.Series({"Tobit": 2.0}),
+    }
     table = rc.compare(paper, rows=rows, decimals=2).to_frame()
     expected = [["no", "yes", "yes"], ["1969", "", ""], ["", "2.00", ""]]
     assert table.loc[list(rows)].to_numpy().tolist() == expected
