@@ -28,10 +28,13 @@ class Panel(Data):
 
     length: int = 4
     factors: str = "site"
+    absorbs: bool = True
 
     @property
     def terms(self):
-        return f"{super().terms} | {self.factors}"
+        dummies = " + ".join(f"C({name})" for name in self.factors.split(" + "))
+        dummies = dummies.replace("^", "):C(")
+        return super().terms + (f" | {self.factors}" if self.absorbs else f" + {dummies}")
 
     def frame(self):
         frame, rng = super().frame(), np.random.default_rng([self.seed, 1])
@@ -85,7 +88,13 @@ def varied(strategy, count):
 def test_the_fit_with_dummies_agrees(cases, count):
     tally = suite.Tally("absorbed effects")
     for case in varied(cases(), count):
-        tally.audit(case)
+        try:
+            case.fit()
+        except rc.NoEstimateError:  # a perfect fit, which the pooled programme must find too
+            with pytest.raises(rc.NoEstimateError, match="perfect fit"):
+                replace(case, data=replace(case.data, absorbs=False)).fit()
+        else:
+            tally.audit(case)
     print(dict(tally.outcomes), tally.largest_difference)
     tally.assert_enough_compared()
 

@@ -19,7 +19,7 @@ from pyrobcens.core.linalg import solve_positive, weighted
 from pyrobcens.core.messages import quoted
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
-from pyrobcens.errors import ConvergenceError, DataError, NoEstimateError
+from pyrobcens.errors import ConvergenceError, DataError, DataWarning, NoEstimateError, warn
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.models.absorbed.censored_results import AbsorbedLikelihoodResults
 from pyrobcens.models.absorbed.censored_solver import PanelLikelihood, Point, maximise
@@ -37,6 +37,10 @@ _LEAST_INFORMATION = 1e-12
 _PART = 1e-3
 # Two rows far apart put a t likelihood's start on a saddle. It is moved off by so many scales.
 _NUDGE = 0.01
+_ALL_ONE_SIDED = (
+    "Every row is censored on one side, as in a probit. With an effect for each unit, its slopes "
+    "are too large by about one part in the rows a unit. A random intercept has no such bias."
+)
 
 
 def fit_absorbed_likelihood(
@@ -58,6 +62,10 @@ def fit_absorbed_likelihood(
             )
     panel, kind = absorb(design, cov, COVARIANCES, family.transform)
     point, inverse = _maximum(panel, family)
+    counts, remarks = censoring_of(panel.design).counts, tuple[str, ...]()
+    if not counts["exact"] + counts["interval"]:
+        warn(_ALL_ONE_SIDED, DataWarning)
+        remarks = (_ALL_ONE_SIDED,)
     design, own, profile = panel.design, point.likelihood, point.newton_profile
     assert profile is not None
     p, unit = len(point.coef), design.basis.y_unit
@@ -79,6 +87,7 @@ def fit_absorbed_likelihood(
         _coef=point.coef,
         scale=family.scale or unit * sigma,
         _covariance=covariance,
+        _remarks=remarks,
         family=family,
         _inverse_information=inverse,
         llf=in_user_units(point.value, design, family),

@@ -161,7 +161,10 @@ def _within(
     G = gram(V, weights) / n
     spread = np.sqrt(G.diagonal())
     least = _SPANNED * size + noise
-    kept, rotation = _independent(V[:, :p], weights, G[:p, :p], least[:p])
+    kept, rotation, near = _independent(V[:, :p], weights, G[:p, :p], least[:p])
+    if close := [design.names[j] for j in near if design.names[j] not in named]:
+        problem = "Very nearly collinear within levels, so their coefficients are poorly determined"
+        warn(f"{problem}: {quoted(close)}.", CollinearityWarning)
     _report_spanned(design, whole, kept, spread[:p] <= least[:p], named)
     y_unit = float(spread[p] if spread[p] > least[p] else size[p] + abs(centre[p])) or 1.0
     basis = Basis(np.zeros(len(kept)), spread[kept], rotation, None, 0.0, y_unit)
@@ -186,21 +189,22 @@ def _within(
 
 def _independent(
     X: Floats, weights: Floats | None, G: Floats, least: Floats
-) -> tuple[Ints, Floats | None]:
-    """The columns that are more than `least` from the span of the others, and any rotation."""
+) -> tuple[Ints, Floats | None, Ints]:
+    """The columns more than `least` from the others' span, any rotation, and those barely so."""
     spread = np.sqrt(G.diagonal())
     kept = np.flatnonzero(spread > least)
     cosines = G[np.ix_(kept, kept)] / spread[kept] / spread[kept, None]
     noise = (least[kept] / spread[kept]).sum()
     if not len(kept) or np.linalg.eigvalsh(cosines)[0] > _WELL_CONDITIONED + noise**2:
-        return kept, None
+        return kept, None, kept[:0]
     R = triangular_factor(X, None if weights is None else np.sqrt(weights))
     R = R[:, kept] / spread[kept] / np.sqrt(len(X))
     found = find_dependences(R, least[kept] / spread[kept], np.zeros(len(kept), bool))
     own = np.setdiff1d(np.arange(len(kept)), [d.column for d in found if d.exact])
-    if not len(own):
-        return own, None
-    return kept[own], solve_triangular(triangular_factor(R[:, own]), np.eye(len(own)))
+    rotation = (
+        solve_triangular(triangular_factor(R[:, own]), np.eye(len(own))) if len(own) else None
+    )
+    return kept[own], rotation, kept[[d.column for d in found if not d.exact]]
 
 
 def _report_spanned(

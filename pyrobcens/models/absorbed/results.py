@@ -126,7 +126,8 @@ class Absorbed(Results):
         facts = []
         for kept, whole in zip(effects.groupings, effects.whole.absorbed, strict=True):
             lost = len(whole.levels) - len(kept.levels)
-            levels = f"{len(kept.levels):,} levels" + f", and {lost:,} left out" * bool(lost)
+            levels = f"{len(kept.levels):,} level{'s' * (len(kept.levels) > 1)}"
+            levels += f", and {lost:,} left out" * bool(lost)
             facts.append((f"Effects of {kept.name}", levels))
         causes = {"singletons": "alone in a level", "censored": "in wholly censored units"}
         if parts := [f"{counts[k]:,} {cause}" for k, cause in causes.items() if counts[k]]:
