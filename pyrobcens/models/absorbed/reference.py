@@ -11,6 +11,8 @@ from pyrobcens.models.absorbed.audited import absorbed_data, absorbed_options, h
 from pyrobcens.models.absorbed.censored_results import AbsorbedLikelihoodResults
 from pyrobcens.models.absorbed.ols import AbsorbedLeastSquaresResults
 from pyrobcens.models.absorbed.results import Absorbed
+from pyrobcens.models.absorbed.robust import AbsorbedRobustResults
+from pyrobcens.models.absorbed.robust_reference import m_equations
 from pyrobcens.models.censored import reference as pooled
 
 _APPROXIMATE = "With so many levels in two factors, their correction approximates the leverages."
@@ -51,10 +53,20 @@ def likelihood(fit: AbsorbedLikelihoodResults) -> Reference:
     return _without_approximations(fit, reference, fit.covariance.kind != "cluster")
 
 
+def robust(fit: AbsorbedRobustResults) -> Reference:
+    return _without_approximations(fit, m_equations(fit), fit.covariance.kind == "robust")
+
+
 def _without_approximations(fit: Absorbed, reference: Reference, uses_leverages: bool) -> Reference:
     if uses_leverages and fit.design.sampling.small_sample and not has_exact_leverages(fit):
         return without_covariance(reference, _APPROXIMATE)
     return reference
 
 
-REFERENCES = {"ols": least_squares, "tobit": likelihood, "intreg": likelihood}
+REFERENCES = {
+    "ols": least_squares,
+    "tobit": likelihood,
+    "intreg": likelihood,
+    "m": robust,
+    "mm": robust,
+}

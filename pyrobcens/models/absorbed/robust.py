@@ -38,8 +38,6 @@ _EXACT_REACH = 100
 # An effect hardly follows a far row, so in the tails a leverage counts as this power of itself. The
 # figure is from simulation, with 2 to 10 rows a unit.
 _TAIL_POWER = 1.6
-# As in a pooled fit, so that the size of a gross outlier changes no standard error.
-_LEAST_CONVEX_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -122,7 +120,8 @@ def _fit(
     )
     projection = Projection(panel.dummies, trust * _weights(panel))
     taken = projection.effects(panel.X)
-    X = panel.X - panel.dummies.expand(taken)
+    X = panel.dummies.expand(taken)
+    np.subtract(panel.X, X, out=X)
     T = whitener(ArrayRows(X, u, projection.weights)) * np.sqrt(len(u))
     if T.shape[1] < len(T):
         raise rejected_every_row()
@@ -214,8 +213,8 @@ def _covariance(fit: AbsorbedRobustResults) -> Covariance:
     u, X = fit._standardized(), design.basis.columns(design.X)
     _, secants, slopes = loss.terms(u)
     scale = weighted(fit._kept.astype(float), panel.precision)
-    floor = 0.0 if isinstance(loss, BoundedLoss) else _LEAST_CONVEX_WEIGHT
-    working = np.maximum(secants, floor) * scale
+    # Huber's effects need not be unique, so his leverages must not depend on the residuals.
+    working = secants * scale if isinstance(loss, BoundedLoss) else scale
     projection = Projection(panel.dummies, working * panel.case_weights)
     X, curvatures = projection.residuals(X), slopes * scale * panel.case_weights
     try:

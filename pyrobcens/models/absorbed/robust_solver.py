@@ -92,7 +92,7 @@ class _Equations:
 
         It is Newton's method, with bisection once the root is bracketed. Return the moves.
         """
-        moves, levels, rows = np.zeros(size), np.arange(size), np.arange(len(codes))
+        moves, levels, rows = np.zeros(size), np.arange(size), np.zeros(0, np.intp)
         low, high, own = np.full(size, -np.inf), np.full(size, np.inf), terms
         for count in range(_MAX_UNIT_STEPS):
             score, slope, weight = (np.bincount(codes, each, len(levels)) for each in own[1:])
@@ -100,7 +100,7 @@ class _Equations:
             if not pending.any():
                 break
             kept = np.flatnonzero(pending[codes])
-            rows, codes = rows[kept], (pending.cumsum() - 1)[codes[kept]]
+            rows, codes = rows[kept] if count else kept, (pending.cumsum() - 1)[codes[kept]]
             levels, score, slope, low, high = (
                 a[pending] for a in (levels, score, slope, low, high)
             )
