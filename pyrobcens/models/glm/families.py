@@ -30,6 +30,13 @@ _BINOMIAL_LINKS: dict[str, tuple[Distribution, float, float]] = {
     "probit": (Gaussian(), -25.0, 25.0),
     "cloglog": (Extreme(), -300.0, 5.7),
 }
+# What to write for the other families of R.
+_INSTEAD = {
+    "Gamma": "Write 'gamma'. Its link is the logarithm.",
+    "gaussian": "Use ols, or mm for a robust fit.",
+    "quasipoisson": "Use 'poisson' with cov='robust'.",
+    "quasibinomial": "Use 'binomial' with cov='robust'.",
+}
 # Within this range of a log link's eta, the square of the mean is finite and positive.
 _LOG_RANGE = 300.0
 # Half a success and half a failure keep the link of a count finite.
@@ -251,6 +258,8 @@ class Gamma(GLMFamily):
 
 def choose_family(name: str, link: str | None, dispersion: float | None) -> GLMFamily:
     """The family. A dispersion that is to be estimated starts at one."""
+    if isinstance(name, str) and name in _INSTEAD:
+        raise DataError(f"There is no family {name!r}. {_INSTEAD[name]}")
     one_of("family", name, ("binomial", "poisson", "negative_binomial", "gamma"))
     links = tuple(_BINOMIAL_LINKS) if name == "binomial" else ("log",)
     link = one_of("link", links[0] if link is None else link, links)

@@ -6,8 +6,9 @@ from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import free_directions, whitener
 from pyrobcens.core.linalg import leverages
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.scales import upper_median
 from pyrobcens.data.design import Design
-from pyrobcens.search.distances import robust_distances
+from pyrobcens.search.distances import Distances, robust_distances
 
 RULES = ("tapered", "hat")
 #: What the options of a fit call weights that the user gave as numbers.
@@ -15,6 +16,9 @@ GIVEN = "given"
 
 # A conditioned row with less than this squared extent along some directions has none.
 _NO_EXTENT = 1e-12
+# Normal predictors have under 2.5% of their rows in the taper, and a long tail more than the first.
+# The cut-off then widens at most so many times, so that very far rows never keep their weight.
+_LONG_TAIL, _WIDEST = 0.0401, 10.0
 
 
 def x_weights_of(design: Design, rows: ArrayRows, rule: str | None) -> Floats | None:
@@ -32,9 +36,23 @@ def x_weights_of(design: Design, rows: ArrayRows, rule: str | None) -> Floats | 
         h = leverages(rows.X, whitener(rows))
         weights = np.square(1 - (rows.weighted(h) if design.sampling.is_sampled else h).round(15))
     else:
-        weights = robust_distances(_positions(design), rows.weights).tapered_weights()
+        weights = _tapered(robust_distances(_positions(design), rows.weights), rows)
     free = free_directions(rows.with_columns(weights=rows.weighted(weights)))
     return np.where(leverages(rows.X, free) > _NO_EXTENT, 1.0, weights) if free.size else weights
+
+
+def _tapered(distances: Distances, rows: ArrayRows) -> Floats:
+    """1 up to a cut-off of the squared distance, falling in a line to 0 at twice that.
+
+    The cut-off is that for normal predictors, unless theirs is a long tail: one that fills the
+    taper, as a separate cluster of bad rows does not. Then it may lie as far beyond the upper
+    quartile, by ratio, as that does beyond the median.
+    """
+    squared, cutoff = distances.squared, distances.cutoff()
+    if rows.total((cutoff < squared) & (squared < 2 * cutoff)) > _LONG_TAIL * rows.count:
+        middle, upper = (upper_median(squared, k * rows.count / 2, rows.weights) for k in (0, 1))
+        cutoff = min(max(upper**2 / (middle or 1.0), cutoff), _WIDEST * cutoff)
+    return np.clip(2 - squared / cutoff, 0, 1)
 
 
 def _positions(design: Design) -> Floats:

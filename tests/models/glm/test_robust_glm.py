@@ -192,3 +192,11 @@ def test_the_summary_tells_what_skewed_predictors_cost():
     skewed, normal = (fitted(rc.robust_glm, "binary", simulate(), x) for x in ("exp(2 * z)", "z"))
     assert "x_weights=None" in str(skewed.summary())
     assert "x_weights=None" not in str(normal.summary())
+
+
+def test_a_long_tail_keeps_more_weight_than_a_separate_cluster():
+    frame = simulate(n=1000)
+    skewed = fitted(rc.robust_glm, "binary", frame, "exp(x) + exp(z)")
+    assert (skewed.x_weights == 0).mean() < 0.15
+    clustered = fitted(rc.robust_glm, "binary", with_value("x", 6, 200)(frame))
+    assert not clustered.x_weights[:200].any()
