@@ -146,10 +146,10 @@ class Sums:
         columns = np.vstack([level["location"].columns for level in levels])
         at = {k: np.tile(v, len(levels)) if len(v) > 1 else v for k, v in nodes.others.items()}
         shifts = columns @ model.values["location"][replaced]
-        value, slopes = model.slopes({**at, "location": np.add.outer(shifts, nodes.index).ravel()})
+        value, slopes = model.slopes({**at, "location": np.add.outer(shifts, nodes.grid).ravel()})
 
         def summed(values: Floats, of_rows: Floats) -> Floats:
-            each = np.broadcast_to(values, len(levels) * len(nodes.index)).reshape(len(levels), -1)
+            each = np.broadcast_to(values, len(levels) * len(nodes.grid)).reshape(len(levels), -1)
             return np.asarray(each @ (nodes.shares.T @ (rows.weights[:, None] * of_rows)))
 
         totals, ones = np.zeros((len(levels), self._size)), np.ones((1, 1))

@@ -73,7 +73,10 @@ def _listed(name: str, values: Any) -> list[Any]:
 def _setting(design: Design, name: str, value: Any) -> Column:
     if pd.api.types.is_list_like(value) or pd.isna(value):
         raise DataError(f"at= gives {name!r} the value {value!r}, which it cannot be set to.")
-    return read_settings(design, from_frame({name: value}))[name]
+    try:
+        return read_settings(design, from_frame({name: value}))[name]
+    except DataError as error:
+        raise DataError(f"at= cannot set {name!r} to {value!r}. {error}") from None
 
 
 def cell_index(keys: Sequence[tuple[Any, ...]], names: Sequence[str]) -> pd.Index:
@@ -111,6 +114,8 @@ def new_rows(design: Design, at: Any, *, has_own_columns: bool) -> Frame | None:
     if isinstance(at, str):
         one_of("at", at, ("average", "mean"))
         return None
+    if np.isscalar(at) or isinstance(at, list | tuple | pd.Series) or at is None:
+        raise DataError("at= is 'average', 'mean', a dict such as {'x': [0, 1]}, or a data frame.")
     names, needed = set(at if isinstance(at, Mapping) else from_frame(at).names), design.variables
     is_table = has_own_columns or not isinstance(at, Mapping) or len(names) > len(needed)
     return at if is_table and names >= set(needed) else None

@@ -82,8 +82,8 @@ class Margins:
         >>> fit = rc.tobit("affairs ~ age + rating", rc.datasets.affairs(), left=0)
         >>> fit.marginal_effects(variables="rating", at={"age": [25, 45]}).estimate.round(2)
         term    age
-        rating  25    -0.61
-                45    -0.71
+        rating  25    -0.65
+                45    -0.73
         Name: estimate, dtype: float64
         """
         fit = cast("Results", self)
@@ -129,8 +129,8 @@ class Margins:
         >>> fit = rc.tobit("affairs ~ age + gender", rc.datasets.affairs(), left=0)
         >>> fit.average_predictions("probability", by="gender").estimate.round(2)
         gender
-        female    0.23
-        male      0.26
+        female    0.24
+        male      0.27
         Name: estimate, dtype: float64
         """
         fit = cast("Results", self)

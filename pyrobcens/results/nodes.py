@@ -22,9 +22,9 @@ _LEAST_ROWS_PER_NODE = 3
 
 
 class Nodes(NamedTuple):
-    """The `index` and the `others` at each node, and the sparse matrix L."""
+    """The index on its `grid` and the `others` at each node, and the sparse matrix L."""
 
-    index: Floats
+    grid: Floats
     others: Point
     shares: sparse.csr_array
 

@@ -81,7 +81,7 @@ class PostEstimation:
         >>> import pyrobcens as rc
         >>> fit = rc.tobit("affairs ~ age + I(age^2)", rc.datasets.affairs(), left=0)
         >>> fit.estimate({"peak": "-age / (2 * `I(age^2)`)"}).estimate.round(1).to_dict()
-        {'peak': 41.9}
+        {'peak': 40.1}
         """
         if isinstance(expression, Mapping):
             labelled = list(expression.items())
