@@ -250,7 +250,9 @@ def encode(formula: Formula, sample: Sample, *, robust: bool) -> tuple[Predictor
     found = condition(X, robust=robust)
     if not len(found.kept):
         raise DataError(f"Every column of the model is zero: {quoted(names)}.")
-    _warn_of_dependences([d for d in found.dependences if not _is_harmless(d, encoder)], names)
+    # Beside absorbed effects nothing is centred yet, so a large origin can look like a dependence.
+    judged = (d for d in found.dependences if d.exact or not formula.absorbed)
+    _warn_of_dependences([d for d in judged if not _is_harmless(d, encoder)], names)
     for expression, transform in encoder.transforms.items():
         if transform.kind == "factor" and len(transform.levels) == 1:
             warn(f"{expression.label!r} has only one level and is left out.", CollinearityWarning)
