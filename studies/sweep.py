@@ -120,7 +120,7 @@ def faults_of(fit: Any, frame: pd.DataFrame) -> Iterator[str]:
         yield "a standard error is zero"
     if np.isinf(table.std_error).any() or not np.isfinite(fit.scale):
         yield "a standard error or the scale is not finite"
-    censored = hasattr(fit, "marginal_effects")
+    censored = hasattr(fit, "tidy_scale")
     rows = fit.fittedvalues.index[:5]
     again = fit.predict(frame.loc[rows], **({"kind": "linear"} if censored else {}))
     every = fit.predict(kind="linear") if censored else fit.fittedvalues
@@ -130,7 +130,7 @@ def faults_of(fit: Any, frame: pd.DataFrame) -> Iterator[str]:
     with contextlib.suppress(rc.DataError, rc.NoEstimateError):
         fit.predict(frame.loc[rows], interval="confidence")
     with contextlib.suppress(rc.DataError, rc.NoEstimateError):
-        if censored and fit.marginal_effects().estimate.isna().all() and len(table) > 1:
+        if fit.marginal_effects().estimate.isna().all() and len(table) > 1:
             yield "no marginal effect has a value"
 
 

@@ -101,7 +101,7 @@ def test_one_covariance_drives_the_table_and_the_tests(estimator, cluster):
     fit = estimator("a + b", frame, cluster=cluster)
     assert fit.wald_test("a").pvalue == pytest.approx(fit.pvalues["a"], rel=1e-9)
     assert fit.wald_test("a", fit.conf_int().conf_high["a"]).pvalue == pytest.approx(0.05)
-    kind = {"kind": "linear"} if hasattr(fit, "marginal_effects") else {}
+    kind = {"kind": "linear"} if hasattr(fit, "tidy_scale") else {}
     origin = fit.predict({"a": 0.0, "b": 0.0}, interval="confidence", **kind)
     assert_allclose(origin[["conf_low", "conf_high"]], fit.conf_int()[:1])
     asymptotic = estimator("a + b", frame, cluster=cluster, small_sample=False)
