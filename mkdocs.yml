@@ -52,20 +52,30 @@ nav:
       - A table and a figure for a paper: tutorials/paper.md
       - A laboratory report: tutorials/lab-report.md
       - Outliers: tutorials/robust.md
+      - A panel: tutorials/panel.md
   - Using it:
       - Formulas and data: data.md
       - Stating censoring: censoring.md
+      - Data larger than memory: dask.md
+      - Margins and tests of terms: margins.md
       - Plots: plots.md
       - Tables: tables.md
       - The bootstrap: bootstrap.md
       - scikit-learn: sklearn.md
       - Auditing a fit against R: auditing.md
+  - Further models:
+      - Absorbed effects: panels.md
+      - Robust fits with absorbed effects: robust-panels.md
+      - Random intercepts: random-intercepts.md
+      - Instruments: instruments.md
+      - Selection and hurdles: selection.md
+      - Generalised linear models: glm.md
+      - Robust covariance: multivariate.md
   - Methods:
       - Tests and intervals: inference.md
       - Censored regression: censored-methods.md
       - Robust regression: robust-methods.md
       - The search: search.md
-      - Robust covariance: multivariate.md
       - Quantile regression: quantile.md
       - Robust Tobit: robust-tobit.md
   - Evidence:

@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 import pyrobcens
-from reference_r.bridge import R
+from reference_r.bridge import SUITE_R, R
 from tests.every_estimator import DEFAULTS
 
 # As the page says, R's inference needs `small_sample=False` in every fit.
 rc = SimpleNamespace(**vars(pyrobcens))
-for estimator in DEFAULTS:
-    setattr(rc, estimator.name, partial(getattr(rc, estimator.name), small_sample=False))
+for name in (*(estimator.name for estimator in DEFAULTS), "glm", "robust_glm"):
+    setattr(rc, name, partial(getattr(rc, name), small_sample=False))
 
 PAGE = (Path(__file__).parents[1] / "docs" / "translation.md").read_text(encoding="utf-8")
 # The calls are at R's default controls, of which rlm's stop this many standard errors short.
@@ -67,7 +67,7 @@ def rows(heading):
     table = PAGE.split(f"### {heading}\n")[1].split("\n#")[0]
     lines = [line for line in table.splitlines() if line.startswith("| `")]
     assert lines
-    return [tuple(re.findall("`([^`]+)`", line)) for line in lines]
+    return [tuple(re.findall("`([^`]+)`", line.replace("\\|", "|"))) for line in lines]
 
 
 def frame(call=""):
@@ -101,6 +101,17 @@ def test_a_fit(r_call, call):
     assert (np.abs(fit.params - theirs["coef"]) / fit.bse).max() < TOLERANCE
     if theirs["se"] is not None:
         np.testing.assert_allclose(fit.bse, theirs["se"], rtol=TOLERANCE)
+
+
+@pytest.mark.parametrize(("r_call", "call"), rows("Further models"))
+def test_a_further_model(r_call, call):
+    d, rng = frame(), np.random.default_rng(4)
+    d = d.assign(x=d.x + d.a + d.b, id=d.index % 16, k=rng.negative_binomial(2, 0.3, len(d)), m=40)
+    fit = eval(call, {"rc": rc, "d": d, "f": "y ~ x"})
+    code = f"{PRELUDE}fit <- {r_call}; list(coef = coef(fit), se = sqrt(diag(vcov(fit))))"
+    theirs = SUITE_R.run(code, {"d": d}).value
+    assert (np.abs(fit.params - theirs["coef"]) / fit.bse).max() < TOLERANCE
+    np.testing.assert_allclose(fit.bse, theirs["se"], rtol=TOLERANCE)
 
 
 @pytest.mark.parametrize(("fitter", "r_call", "call"), rows("After a fit"))
