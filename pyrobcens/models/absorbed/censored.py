@@ -16,7 +16,7 @@ from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family, StudentT
 from pyrobcens.core.least_squares import fit_least_squares
 from pyrobcens.core.linalg import solve_positive, weighted
-from pyrobcens.core.messages import quoted
+from pyrobcens.core.messages import in_rows, quoted
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.errors import ConvergenceError, DataError, DataWarning, NoEstimateError, warn
@@ -76,7 +76,9 @@ def fit_absorbed_likelihood(
     # From Olsen's parameters to the coefficients and the log scale.
     slopes = np.append(np.full(p, point.scale), -1.0)[: len(inverse)]
     inverse = inverse * slopes * slopes[:, None]
-    covariance: Any = partial(_covariance, panel, point, inverse, (point.scale / sigma) ** 2, kind)
+    covariance: Any = partial(
+        _covariance, panel, point, inverse, float(point.scale / sigma) ** 2, kind
+    )
     name = f"t({family.distribution.df:g})" if isinstance(family.distribution, StudentT) else dist
     return AbsorbedLikelihoodResults(
         estimator=estimator,
@@ -151,9 +153,12 @@ def _no_maximum(panel: Panel, point: Point, collapsed: bool) -> Exception:
                 return perfect
             parts = np.abs(design.basis.jacobian @ vectors[:p, 0]) * design.basis.spread
             names = quoted(np.array(design.names)[parts > _PART * parts.max()].tolist())
+            effects = profile.effects[:, :p] @ vectors[:p, 0]
+            moves = np.abs(panel.X @ vectors[:p, 0] - panel.dummies.expand(effects))
+            rows = in_rows(design.index, moves > _PART * moves.max())
             return NoEstimateError(
-                f"No finite estimate exists for {names}: within units, that singles out rows that "
-                "are all censored on one side. Leave out those rows, or the term."
+                f"No finite estimate exists for {names}: within units, that singles out {rows}, "
+                "all censored. Leave out those rows, or the term."
             )
     return ConvergenceError(
         "The likelihood did not converge to a maximum. Check the data for wild values, and that "
