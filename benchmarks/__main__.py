@@ -4,19 +4,26 @@ import argparse
 import os
 import platform
 import sys
+from importlib import import_module
 from importlib.metadata import version
 
 from tabulate import tabulate
 
-from benchmarks import censored, correction, features, fits, multivariate, scaling
 from benchmarks.contenders import CONTESTS
 from benchmarks.data import KINDS
 from benchmarks.digest import digest
 from reference_r.bridge import R
 
+# The modules whose tables take the most rows and the seed, and those that take only the seed.
+_SIZED = (
+    *("scaling", "absorbed", "absorbed_robust", "random_intercept", "instruments", "selection"),
+    *("glm", "partitions"),
+)
+_FIXED = ("features", "correction", "multivariate", "corners")
+
 
 def main() -> None:
-    parts = ("fits", "censored", "features", "correction", "scaling", "multivariate")
+    parts = ("fits", "censored", "margins", *_FIXED, *_SIZED)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--estimators", nargs="+", choices=CONTESTS, default=list(CONTESTS))
@@ -24,26 +31,22 @@ def main() -> None:
     parser.add_argument("--most-rows", type=int, default=10_000_000)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    tables = {
-        "fits": (fits.HEADER, fits.rows(given.estimators, given.data, given.most_rows, given.seed)),
-        "censored": (censored.HEADER, censored.rows(min(100_000, given.most_rows), given.seed)),
-        "features": (features.HEADER, features.rows(given.seed)),
-        "correction": (correction.HEADER, correction.rows(given.seed)),
-        "multivariate": (multivariate.HEADER, multivariate.rows(given.seed)),
-        "scaling": (scaling.HEADER, scaling.rows(given.most_rows, given.seed)),
+    arguments = {
+        "fits": (given.estimators, given.data, given.most_rows),
+        **dict.fromkeys(("censored", "margins"), (min(100_000, given.most_rows),)),
+        **dict.fromkeys(_SIZED, (given.most_rows,)),
     }
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas"))
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(f"{packages}, {R.run('R.version.string').value[0]}")
     for part in given.parts:
-        header, rows = tables[part]
-        done = []
-        for row in rows:
+        module, done = import_module(f"benchmarks.{part}"), []
+        for row in module.rows(*arguments.get(part, ()), given.seed):
             print(*row, sep=" | ", file=sys.stderr, flush=True)
             done.append(row)
         if part in ("fits", "scaling"):
             done.sort(key=lambda row: list(CONTESTS).index(row[0]))
-        print("\n" + tabulate(done, header, "github", disable_numparse=True), flush=True)
+        print("\n" + tabulate(done, module.HEADER, "github", disable_numparse=True), flush=True)
         if part == "fits":
             print("\n" + tabulate(digest(done), "keys", "github"), flush=True)
 
