@@ -96,6 +96,11 @@ class Covariance:
         unknown = padded if self._unknown is None else np.hstack([self._unknown, padded])
         return replace(self, _unknown=unknown)
 
+    def carried(self, J: Floats, whole: Floats | None = None) -> Self:
+        """That of J times the coefficients, or of `whole` times all the parameters."""
+        ways = tuple(way.carried(J) for way in self.satterthwaite)
+        return replace(self, conditioned=self.of(J if whole is None else whole), satterthwaite=ways)
+
     def require(self) -> None:
         """Raise the reason why there is no covariance, if there is none."""
         if not self.exists:

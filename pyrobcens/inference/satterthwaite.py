@@ -14,7 +14,7 @@ needs no pairs of units and is exact for comparisons of groups. Wide designs use
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,10 @@ class Satterthwaite:
     pooled: Floats
     pooled_df: float
     mean: Floats
+
+    def carried(self, J: Floats) -> Satterthwaite:
+        """The same, for J times the coefficients."""
+        return replace(self, whitener=J @ self.whitener, mean=self.mean @ np.linalg.pinv(J))
 
     def df(self, gradients: Floats) -> Floats:
         """Those of each row of `gradients`, which may go on to scale parameters."""

@@ -48,15 +48,7 @@ def fit_separated(
     covariance = rest.covariance
     if covariance.conditioned is not None:
         others = np.eye(len(covariance.conditioned) - sum(J.shape[1] for J in jacobians))
-        J = jacobians[0]
-        covariance = replace(
-            covariance,
-            conditioned=covariance.of(block_diag(*jacobians, others)),
-            satterthwaite=tuple(
-                replace(way, whitener=J @ way.whitener, mean=way.mean @ np.linalg.pinv(J))
-                for way in covariance.satterthwaite
-            ),
-        )
+        covariance = covariance.carried(jacobians[0], block_diag(*jacobians, others))
     note = (
         f"{cause}, so the estimate is {_not_finite(design, separation)}. The other estimates are "
         f"those of the remaining rows. {advice}"

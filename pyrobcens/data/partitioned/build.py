@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Bools
+from pyrobcens.core.records import fields_of
 from pyrobcens.core.sampling import CLUSTER, CROSSED, Sampling
 from pyrobcens.data.build import RowOptions
 from pyrobcens.data.censoring.response import Censoring, Limit, Status
@@ -191,7 +192,7 @@ def _with_each_array(design: Design, change: Callable[[Any], Any]) -> dict[str, 
     def columns(named: Mapping[Any, Column]) -> dict[Any, Column]:
         return {key: replace(c, values=change(c.values)) for key, c in named.items()}
 
-    own = {field.name: changed(getattr(design, field.name)) for field in fields(Design)}
+    own = {name: changed(value) for name, value in fields_of(design, Design).items()}
     sampling = Sampling(0, changed(design.sampling.weights), design.sampling.weight_type)
     return own | {
         "variables": columns(design.variables),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pyrobcens.core.conditioning import ROUNDING, Basis
 from pyrobcens.core.linalg import gram, triangular_factor
 from pyrobcens.core.messages import listed, quoted
 from pyrobcens.core.rank import find_dependences
+from pyrobcens.core.records import fields_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.build import choose_covariance
 from pyrobcens.data.censoring.response import Status
@@ -177,7 +178,7 @@ def _within(
     T = np.zeros((p + 1, len(kept) + 1))
     T[kept, :-1], T[p, -1] = basis.jacobian / y_unit, 1 / y_unit
 
-    own: dict[str, Any] = {f.name: getattr(design, f.name) for f in fields(Design)}
+    own = fields_of(design, Design)
     if len(kept) < p:
         lost = (name for j, name in enumerate(design.names) if j not in kept)
         own["X"], own["encoder"] = design.X[:, kept], design.encoder.keeping(kept)
@@ -263,7 +264,7 @@ def population(design: AbsorbedDesign) -> AbsorbedDesign:
     offset = np.copysign(np.inf, reasons[rows], dtype=float)
     offset[reasons[rows] == KEPT] = design.offset
     taken, columns = whole.take(rows, drop_lost=True), np.isin(whole.names, design.names)
-    own: dict[str, Any] = {f.name: getattr(taken, f.name) for f in fields(Design)}
+    own = fields_of(taken, Design)
     own |= {name: getattr(design, name) for name in ("encoder", "basis", "collinear")}
     own |= {"X": take_rows(whole.X[:, columns], rows), "offset": offset}
     return AbsorbedDesign(**own, stated_offset=taken.offset, effects=design.effects)

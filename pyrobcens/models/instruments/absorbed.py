@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pyrobcens.core.least_squares import fit_least_squares
+from pyrobcens.core.records import fields_of
 from pyrobcens.data.design import Design
 from pyrobcens.models.absorbed.design import AbsorbedDesign
 from pyrobcens.models.absorbed.ols import AbsorbedLeastSquaresResults, fit_absorbed_ols
@@ -61,7 +62,7 @@ def fit_absorbed_two_stages(design: Design, *, cov: str | None) -> AbsorbedTwoSt
 def _unfitted(design: Design) -> Design:
     """The rows and columns that remain, as a design whose effects are yet to be absorbed."""
     assert isinstance(design, AbsorbedDesign)
-    own = {field.name: getattr(design, field.name) for field in fields(Design)}
+    own = fields_of(design, Design)
     own["offset"] = design.stated_offset
     own["instruments"] = design.instruments and _unfitted(design.instruments)
     return Design(**own)

@@ -7,11 +7,12 @@ residuals ``y - w'g - x'b``. So its scale and all of its covariances are those o
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.least_squares import fit_least_squares
+from pyrobcens.core.records import fields_of
 from pyrobcens.data.design import Design
 from pyrobcens.errors import muted
 from pyrobcens.inference.tests import HypothesisTest
@@ -76,5 +77,5 @@ def fit_two_stages(design: Design, *, cov: str) -> TwoStageResults:
 
 def as_two_stages(kind: type[Fit], second_stage: LeastSquaresResults, **own: Any) -> Fit:
     """The fit of ``y - v'b`` on (w, h), as the result of the whole."""
-    found = {field.name: getattr(second_stage, field.name) for field in fields(second_stage)}
+    found = fields_of(second_stage)
     return kind(**found | own)

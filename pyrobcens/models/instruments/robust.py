@@ -20,7 +20,6 @@ from pyrobcens.core.linalg import total
 from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
-from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.identification import undetermined
 from pyrobcens.models.high_breakdown.design_scale import design_adapted_covariance
 from pyrobcens.models.high_breakdown.mm import fit_mm
@@ -180,7 +179,7 @@ def fit_robust(design: Design, *, cov: str, **options: Any) -> RobustInstrumente
         raise NoEstimateError(TOO_WEAK)
     found = fitted(stages.design, estimate, cov, _classical(method))
     if found["_covariance"].exists:
-        found["_covariance"] = _carried(found["_covariance"], inversion.jacobian(estimate))
+        found["_covariance"] = found["_covariance"].carried(inversion.jacobian(estimate))
     found["design"] = design
     found["_remarks"] += initial.notes if initial else ()
     if not is_confirmed:
@@ -215,15 +214,6 @@ def _rejects_a_direction(design: Design, estimate: MEstimate) -> bool:
     weights = in_memory(estimate.rows).each(estimate.weights)
     is_free = undetermined(design, design.basis.columns(design.X), weights)
     return bool(is_free) and not estimate.has_lost_rank()  # which has a message of its own
-
-
-def _carried(covariance: Covariance, J: Floats) -> Covariance:
-    """The covariance of J times the coefficients."""
-    ways = tuple(
-        replace(way, whitener=J @ way.whitener, mean=way.mean @ np.linalg.inv(J))
-        for way in covariance.satterthwaite
-    )
-    return replace(covariance, conditioned=covariance.of(J), satterthwaite=ways)
 
 
 def _classical(method: M | MM) -> Classical:

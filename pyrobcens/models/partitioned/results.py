@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 
@@ -14,6 +14,7 @@ import pandas as pd
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.messages import between
 from pyrobcens.core.progress import counting_passes
+from pyrobcens.core.records import fields_of
 from pyrobcens.data.design import Design
 from pyrobcens.data.partitioned.design import ELSEWHERE, PartitionedDesign, needs_rows
 from pyrobcens.data.table import Frame, is_dask
@@ -78,7 +79,7 @@ class PartitionedResults(Results):
 
     def _detached(self) -> Any:
         """This fit for the workers: without the frame, and in the class of a fit in memory."""
-        own = _fields_of(self)
+        own = fields_of(self)
         own.pop("initial", None)
         own["design"] = self.design.detached
         if self._remainder and self._separation:
@@ -180,16 +181,12 @@ _CLASSES = {
 
 def partitioned(fit: R) -> R:
     """The fit in its class for a Dask frame, and without the sketch."""
-    own = _fields_of(fit)
+    own = fields_of(fit)
     own["design"] = replace(own["design"], sketched=None)
     own |= {name: partitioned(own[name]) for name in ("initial", "_remainder") if own.get(name)}
     if fit._separation:
         own["_separation"] = replace(fit._separation, remainder=own["_remainder"].design)
     return cast(R, _CLASSES[type(fit)](**own))
-
-
-def _fields_of(fit: Results) -> dict[str, Any]:
-    return {field.name: getattr(fit, field.name) for field in fields(fit)}
 
 
 def _moved(fit: R, design: Design) -> R:

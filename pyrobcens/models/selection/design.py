@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
 from pyrobcens.core.conditioning import condition
+from pyrobcens.core.records import fields_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
@@ -28,7 +29,7 @@ class TwoPartDesign(Design):
     @classmethod
     def joined(cls, name: str, first: Design, outcome: Design, **of_all_rows: Any) -> Self:
         """From both parts, and what the outcome equation has for all the rows."""
-        own = {field.name: getattr(outcome, field.name) for field in fields(Design)}
+        own = fields_of(outcome, Design)
         own |= {"index": first.index, "sampling": first.sampling, "dropped": first.dropped}
         own |= {"groups": {}, "further": {name: first}, "_outcome": outcome}
         return cls(**own | of_all_rows)
@@ -83,7 +84,7 @@ class TwoPartDesign(Design):
 
     def plain(self) -> Design:
         """The same fields, as a design that treats all its rows alike."""
-        return Design(**{field.name: getattr(self, field.name) for field in fields(Design)})
+        return Design(**fields_of(self, Design))
 
     def spread(self, values: Floats) -> Floats:
         """Values of the selected rows, with zeros for the others."""

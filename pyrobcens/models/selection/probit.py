@@ -5,7 +5,7 @@ The parameters of such a model are the outcome's coefficients, the probit's, and
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.distributions import Gaussian
+from pyrobcens.core.records import fields_of
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
 from pyrobcens.data.design import Design
@@ -98,7 +99,7 @@ class Probit:
     def at(self, coef: Floats, covariance: Covariance) -> JointProbitResults:
         """The fit with another estimate of `coef`."""
         alone = self.fit
-        own = {field.name: getattr(alone, field.name) for field in fields(GLMResults)}
+        own = fields_of(alone, GLMResults)
         own |= {
             "estimator": "heckman",
             "title": "Selection equation (probit, fitted with the outcome)",
@@ -115,11 +116,7 @@ class Probit:
         rows = ArrayRows(self.Z, index, sampling.case_weights, columns=sampling.columns)
         working = Gaussian().log_cdf(index).slope * Gaussian().log_cdf(-index).slope
         covariance = _sandwich(rows, sampling, bread, scores, working)
-        J = self.jacobian
-        ways = (
-            replace(way, whitener=J @ way.whitener, mean=way.mean @ np.linalg.pinv(J))
-            for way in covariance.satterthwaite
-        )
+        ways = (way.carried(self.jacobian) for way in covariance.satterthwaite)
         return replace(covariance, satterthwaite=tuple(ways))
 
     def separation(self, p: int) -> Separation | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, overload
 
@@ -13,6 +13,7 @@ from scipy import special
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.messages import one_of, quoted
+from pyrobcens.core.records import fields_of
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design
 from pyrobcens.data.newdata import rows_for
@@ -265,7 +266,7 @@ class TwoPartResults(Results, ABC):
 
     def _plotted(self) -> SelectedRows:
         selected = self.design.selected
-        own = {field.name: getattr(self, field.name) for field in fields(Results)}
+        own = fields_of(self, Results)
         design = replace(self.design.part(np.flatnonzero(selected)), censoring=None)
         own |= {"design": design, "_separation": None}
         return SelectedRows(
