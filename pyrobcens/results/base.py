@@ -262,6 +262,11 @@ class Results(Tabular, Margins, PostEstimation):
         return self.design
 
     @property
+    def _outcome_rows(self) -> Design:
+        """The rows that have every variable of the main equation, as unselected ones need not."""
+        return min(self.design, self._population, key=lambda design: design.sampling.rows)
+
+    @property
     def _has_log_link(self) -> bool:
         """Whether the exponential of a coefficient is a ratio of means, odds or the like."""
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -73,9 +74,16 @@ def _listed(name: str, values: Any) -> list[Any]:
 def _setting(design: Design, name: str, value: Any) -> Column:
     if pd.api.types.is_list_like(value) or pd.isna(value):
         raise DataError(f"at= gives {name!r} the value {value!r}, which it cannot be set to.")
+    fitted = design.variables[name]
     try:
-        return read_settings(design, from_frame({name: value}))[name]
-    except DataError as error:
+        given = value
+        if fitted.kind == "time" and isinstance(
+            value, str
+        ):  # other orders than ISO's are ambiguous
+            given = pd.Timestamp(datetime.fromisoformat(value.strip()))
+            given = given if given.tz else given.tz_localize(fitted.zone)
+        return read_settings(design, from_frame({name: given}))[name]
+    except (DataError, ValueError) as error:
         raise DataError(f"at= cannot set {name!r} to {value!r}. {error}") from None
 
 

@@ -50,7 +50,7 @@ def contrasts(
     sign: str,
 ) -> pd.DataFrame:
     one_of("adjust", adjust, get_args(Adjustment))
-    design = min(fit.design, fit._population, key=lambda own: own.sampling.rows)  # complete rows
+    design = fit._outcome_rows
     aliases = Aliases.of(design)
     compared, within = _factors(design, factor), _factors(design, by)
     grid = Grid() if at is None else Grid.of(design, at)

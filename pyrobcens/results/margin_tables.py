@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.messages import quoted
 from pyrobcens.errors import DataError, DataWarning, warn
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.results.averages import Averages, Request, Totals
@@ -36,6 +37,7 @@ def margins_table(fit: Results, request: Request, alpha: float) -> pd.DataFrame:
         raise DataError("No row is left to average over.")
     means = np.concatenate([sums / weight for weight, sums in totals.groups.values()])
     means = means.swapaxes(0, 1).reshape(-1, means.shape[-1])
+    _warn_of_steps(request, totals, means[:, 0])
     values, gradients = _in_parameters(averages, means[:, :-1])
     if means[:, -1].any() and covariance.conditioned is not None:
         # The noise of the rows' effects is one more parameter, independent and of variance one.
@@ -51,6 +53,19 @@ def margins_table(fit: Results, request: Request, alpha: float) -> pd.DataFrame:
         table["std_error"] = table.std_error.where(table.std_error > 0)
     table.attrs["kind"] = request.kind
     return table
+
+
+def _warn_of_steps(request: Request, totals: Totals, values: Floats) -> None:
+    each = values.reshape(-1, len(totals.groups) * len(request.grid.keys))
+    lacking = [
+        label for label, own in zip(totals.labels, each, strict=False) if np.isnan(own).all()
+    ]
+    if steps := [label for label in lacking if label in (request.variables or ())]:
+        warn(
+            f"There is no derivative in {quoted(steps)}, as when a number enters only through a "
+            "step such as I(x > 0). For the step's effect, make it a column of True and False.",
+            DataWarning,
+        )
 
 
 def _index(request: Request, totals: Totals) -> pd.Index:

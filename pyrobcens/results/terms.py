@@ -42,10 +42,10 @@ def type_two(design: Design, tested: Collection[str], aliases: Aliases) -> tuple
         if term not in tested and any(members[k] < own for k in tested)
     }
     H, both = _absence(design, higher, aliases), _absence(design, {*higher, *tested}, aliases)
-    if not len(H):
-        return both, H
-    size = _sizes(design)
-    return null_space(H / size @ (both / size).T, _RANK).T @ both, H
+    R = both[~(both @ H.T).any(axis=1)]
+    if len(R) != len(both) - len(H):  # as when a cell is empty
+        R = np.linalg.svd(both - both @ H.T @ H)[2][: len(both) - len(H)]
+    return R * design.basis.spread, H * design.basis.spread
 
 
 def term_restrictions(design: Design, hypothesis: Any) -> tuple[Floats, Floats] | None:
@@ -59,7 +59,7 @@ def term_restrictions(design: Design, hypothesis: Any) -> tuple[Floats, Floats] 
 
 
 def _absence(design: Design, terms: Collection[str], aliases: Aliases) -> Floats:
-    """The restrictions that leave what the other terms span."""
+    """Orthonormal restrictions on coefficients times spreads that leave the other terms' span."""
     p, positions = len(design.names), aliases.encoder.terms
     own = [j for term in terms for j in positions[term] if j < p]
     others = [js for term, js in positions.items() if term not in terms]
@@ -70,14 +70,9 @@ def _absence(design: Design, terms: Collection[str], aliases: Aliases) -> Floats
         for block in design.encoder.blocks
     ):
         spanned.append(constant)
-    size, rows = _sizes(design), np.eye(p)[own]
+    size, rows = design.basis.spread, np.eye(p)[own]
     within = [v[own] * size[own] for v in spanned if v[own].any()]
     if not within:
         return rows
     directions = np.array([v / np.linalg.norm(v) for v in within])
-    return np.asarray(null_space(directions, _RANK).T @ rows * size)
-
-
-def _sizes(design: Design) -> Floats:
-    """What frees each coefficient of its column's unit."""
-    return design.basis.spread
+    return np.asarray(null_space(directions, _RANK).T @ rows)

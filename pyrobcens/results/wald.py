@@ -38,7 +38,7 @@ def wald_test(fit: Results, hypothesis: Any, value: Any) -> HypothesisTest:
 
 def anova(fit: Results) -> pd.DataFrame:
     fit.covariance.require()
-    design, aliases = fit.design, Aliases.of(fit.design)
+    design, aliases = fit.design, Aliases.of(fit._outcome_rows)
     terms = [term for term in design.encoder.terms if term != "Intercept"]
     rows = []
     for term in terms:
@@ -57,7 +57,7 @@ def stated_restrictions(fit: Results, hypothesis: Any, value: Any) -> tuple[Floa
     """`restrictions` on the coefficients, in which terms stand for their tests of type II."""
     design = fit.design
     R, r, null = restrictions(hypothesis, value, design.names, design.encoder.terms)
-    if value is not None or not (found := term_restrictions(design, hypothesis)):
+    if value is not None or not (found := term_restrictions(fit._outcome_rows, hypothesis)):
         return R, r, null
     given = ", without the interactions that contain it" * bool(len(found[1]))
     return _given_higher(fit, *found), np.zeros(len(found[0])), null + given

@@ -199,3 +199,17 @@ def test_many_rows_and_levels_give_the_sums_of_few(df, dist, scale_formula):
     options = {"left": "lod", "dist": dist, "scale_formula": scale_formula}
     fit = rc.tobit("y ~ x + C(site)", data, **options)
     assert_allclose(fit.marginal_effects(at=pd.concat([data] * 70)), fit.marginal_effects(), 1e-7)
+
+
+def test_a_step_has_no_derivative(df):
+    with pytest.warns(rc.DataWarning, match="no derivative in 'x'"):
+        effects = rc.ols("y ~ z + I(x > 0)", df).marginal_effects()
+    assert effects.estimate.isna().tolist() == [False, True]
+
+
+def test_a_date_is_set_by_its_iso_text(df):
+    fit = rc.ols("y ~ day", df.assign(day=pd.date_range("2020-01-01", periods=len(df))))
+    means = fit.average_predictions(at={"day": ["2020-02-01", pd.Timestamp("2020-02-01")]})
+    assert_allclose(*means.to_numpy())
+    with pytest.raises(rc.DataError, match="cannot set 'day'"):
+        fit.average_predictions(at={"day": "01/02/2020"})

@@ -191,3 +191,11 @@ def test_ratios(df):
     assert_allclose(natural, common)
     with pytest.raises(rc.DataError, match="on a log scale"):
         rc.ols("y ~ g", df).tidy(exponentiate=True)
+
+
+@pytest.mark.filterwarnings("ignore::pyrobcens.CollinearityWarning")
+@pytest.mark.parametrize("rows", [lambda d: d, without_a_cell])
+@pytest.mark.parametrize(("origin", "unit"), [(2000, 1), (1.6e9, 1e7), (0, 1e-9)])
+def test_term_tests_do_not_depend_on_units(df, rows, origin, unit):
+    moved = reordered(df).assign(x=origin + unit * df.x)
+    assert_allclose(*(rc.ols("y ~ x * g * h", rows(d)).anova() for d in (df, moved)), rtol=1e-6)
