@@ -149,19 +149,6 @@ def rows_for(design: Design, new: Frame, offset: PerRow = None, **extra: PerRow)
     return EncodedRows(X, further, total, evaluated.variables, given, table.index, complete, group)
 
 
-def rows_with(design: Design, rows: EncodedRows, values: Mapping[str, Column]) -> EncodedRows:
-    """The fitted rows, with some variables set to one value throughout. Offsets stay."""
-    for name in (name for name, value in values.items() if value.missing() is not None):
-        raise DataError(
-            f"{name!r} has missing values in the fit, so it has no mean. Give it a value."
-        )
-    n = len(rows.X)
-    changed = {k: replace(v, values=np.broadcast_to(v.values, n)) for k, v in values.items()}
-    variables = {**rows.variables, **changed}
-    X, further, _ = Evaluated.at(design, variables, rows.labels).encoded(design, rows.labels)
-    return replace(rows, X=X, further=further, variables=variables)
-
-
 def read_settings(design: Design, table: Table) -> dict[str, Column]:
     """One value each for some of the model's variables."""
     for name in set(table.names) - set(design.variables):

@@ -225,8 +225,8 @@ def test_effects_beside_edges_and_jumps(d):
     assert effect("I(k^1.5)", d, "k") == pytest.approx(slope * 1.5 * np.sqrt(d.k).mean(), rel=2e-3)
     assert effect("bs(p, df=3)", d, "p") == pytest.approx(effect("poly(p, 3)", d, "p"))
     for term in ("sqrt(k)", "floor(k / 3)", "ifelse(k > 1, 1, 0)"):  # no derivative
-        assert np.isnan(effect(term, d, "k"))
-        assert np.isfinite(effect(term, d, "x"))
+        with pytest.warns(rc.DataWarning, match="no derivative in 'k'"):
+            assert np.isnan([effect(term, d, name) for name in "kx"]).tolist() == [True, False]
 
 
 def test_effects_of_a_recoded_factor_are_its_coefficients(d):
