@@ -41,7 +41,7 @@ class Instrumented(s.Scenario):
         frame["x"] = x = (x > 0).astype(float) if self.binary else x
         frame["y"] = s.INTERCEPT + s.FIRST_SLOPE * x + u
         terms = " + ".join([f"[x ~ {' + '.join(excluded)}]", *exogenous])
-        return replace(plain, frame=frame, terms=terms, truth=plain.truth[: 2 + len(exogenous)])
+        return replace(plain, frame=frame, terms=terms)
 
 
 def fit_records(
@@ -62,9 +62,9 @@ def fit_records(
         return
     table = fit.tidy(ALPHA)
     if scenario.errors != "skewed":  # which move a robust fit's intercept
-        yield from covers("intercept", table[:1], sample.truth[:1])
-    yield from covers("endogenous slope", table[1:2], sample.truth[1:2])
-    yield from covers("exogenous slopes", table[2:], sample.truth[2:])
+        yield from covers("intercept", table.filter(["Intercept"], axis=0), s.INTERCEPT)
+    yield from covers("endogenous slope", table.loc[["x"]], s.FIRST_SLOPE)
+    yield from covers("exogenous slopes", table.filter(regex=r"x\d", axis=0), 0.0)
     yield from rejects("overidentification test", fit.overidentification_test)
     yield from rejects("weak-instrument test", lambda: fit.weak_instrument_test(s.FIRST_SLOPE))
     if fit.estimator == "tobit":
@@ -81,6 +81,11 @@ def subject(
 def tobit(formula: str, frame: Any, **options: Any) -> Any:
     """About a third of the rows are censored."""
     return rc.tobit(formula, frame.assign(y=frame["y"].clip(lower=0)), left=0, **options)
+
+
+def absorbed(formula: str, frame: Any) -> Any:
+    """Units of four rows, on which the errors are clustered."""
+    return rc.ols(f"{formula} | unit", frame.assign(unit=np.arange(len(frame)) // 4))
 
 
 GAUSSIAN = (
@@ -110,6 +115,7 @@ EVERY = (*GAUSSIAN, *DEPENDENT, *OTHER_LAWS)
 SUBJECTS = [
     subject("iv_ols", rc.ols, GAUSSIAN, 1.0),
     subject("iv_ols, robust", partial(rc.ols, cov="robust"), EVERY, 0.75),
+    subject("iv_ols, absorbed", absorbed, GAUSSIAN, 0.75),
     subject("iv_tobit", tobit, (*GAUSSIAN, *DEPENDENT), 0.75),
     subject("iv_m", rc.m, EVERY, 0.5),
     subject("iv_mm", rc.mm, EVERY, 0.5),
