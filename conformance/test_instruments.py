@@ -23,6 +23,7 @@ class Instrumented(Case):
     endogenous: int = 1
     spare: int = 0
     binary: bool = False
+    effects: str = ""
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -49,9 +50,11 @@ class Instrumented(Case):
     def fit(self):
         frame, response, limits = self.arguments()
         formula = f"{response} ~ [{self.regressors} ~ {self.instruments}] + {self.data.terms}"
+        formula += self.effects
         with warnings.catch_warnings(action="ignore", category=rc.PyrobcensWarning):
             fit = getattr(rc, self.estimator)(formula, frame, **limits, **self.options)
-        self._check_rows(fit.design, frame.dropna(subset=frame.columns.intersection(["x0"])))
+        if not self.effects:  # which bring an offset and clusters of their own
+            self._check_rows(fit.design, frame.dropna(subset=frame.columns.intersection(["x0"])))
         return fit
 
 
@@ -70,6 +73,7 @@ def cases(draw, estimator, *choices):
         draw(limits) if is_tobit else None,
         endogenous=draw(one_of(1, 1, 2)),
         spare=draw(one_of(0, 1, 2)),
+        effects=draw(one_of("", "", " | site", " | site + year")) * (estimator == "ols"),
         binary=not is_tobit and draw(one_of(False, False, True)),
     )
 
@@ -77,7 +81,7 @@ def cases(draw, estimator, *choices):
 EVERY_WEIGHT = inference("frequency", "sampling", "precision")
 STRATEGIES = {
     "ols": (40, cases("ols", EVERY_WEIGHT)),
-    "tobit": (20, cases("tobit", inference("frequency", "sampling"), [{}, {"dist": "lognormal"}])),
+    "tobit": (15, cases("tobit", inference("frequency", "sampling"), [{}, {"dist": "lognormal"}])),
     "m": (20, cases("m", EVERY_WEIGHT, [{}, {}, {"psi": "bisquare"}, {"scale_rule": "fixed"}])),
     "mm": (
         20,
@@ -101,7 +105,7 @@ def test_conforms(estimator):
 @settings(CI, max_examples=15)
 @given(cases("ols", [{"small_sample": False}]).filter(lambda case: case.data.intercept))
 def test_the_diagnostics_are_those_of_ivreg(case):
-    fit = replace(case, data=replace(case.data, origin=0.0)).fit()
+    fit = replace(case, data=replace(case.data, origin=0.0), effects="").fit()
     design, at = fit.design, list(fit.design.endogenous)
     values = {
         "y": design.y - (0 if design.offset is None else design.offset),

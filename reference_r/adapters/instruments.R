@@ -36,6 +36,18 @@ fit_ivreg <- function(d, o) {
   c(answer, list(scale = scale, cov = cov, df = test_df(d, df)))
 }
 
+# The same on what the absorbed effects leave of every column.
+fit_absorbed_ivreg <- function(d, o) {
+  w <- weights_of(d)
+  X <- absorbed_within(d, w, d$X)
+  Z <- instrument_basis(absorbed_within(d, w, d$Z))
+  y <- drop(absorbed_within(d, w, d$y - offset_of(d)))
+  fit <- recorded("AER::ivreg", quote(y ~ 0 + X | 0 + Z), weights = quote(w))
+  answer <- list(coef = coef(fit), converged = TRUE, call = attr(fit, "text"))
+  if (anyNA(answer$coef)) return(answer)
+  c(answer, absorbed_linear(d, o, model.matrix(fit, component = "projected"), fit$residuals))
+}
+
 # A robust fit at our root b. d$X is (w, h), d$v the first stages' residuals, and the response
 # y - v'b, so that h has the coefficients b only if it has no part in the fit of y - x'b. The bread
 # of the pooled `adapter` then takes (w, x) for its second factor. d$second is d$X before rescaling.

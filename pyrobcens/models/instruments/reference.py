@@ -14,25 +14,26 @@ from pyrobcens.auditing.reference import (
 )
 from pyrobcens.data.design import censoring_of
 from pyrobcens.errors import muted
+from pyrobcens.models.absorbed.reference import least_squares as within
 from pyrobcens.models.high_breakdown.reference import high_breakdown
+from pyrobcens.models.instruments.absorbed import AbsorbedTwoStageResults
 from pyrobcens.models.instruments.designs import on_instruments, second_stage_design
 from pyrobcens.models.instruments.least_squares import TwoStageResults
 from pyrobcens.models.instruments.robust import RobustInstrumentedResults, RobustStages
 from pyrobcens.models.instruments.tobit import InstrumentedTobitResults
+from pyrobcens.models.linear.reference import least_squares
 from pyrobcens.models.m.reference import m
 
 
-def two_stages(fit: TwoStageResults) -> Reference:
-    data = common_data(fit) | {"Z": on_instruments(fit.design).X}
-    if fit.design.sampling.is_sampled:
-        data["w"] = data["w"] / data["w"].mean()
-    return Reference(
-        title="AER::ivreg",
-        fit="fit_ivreg",
-        data=data,
-        options=common_options(fit),
-        ours=common_answer(fit) | {"scale": fit.scale},
-        names=fit.design.names,
+def two_stages(fit: TwoStageResults | AbsorbedTwoStageResults) -> Reference:
+    is_absorbed = isinstance(fit, AbsorbedTwoStageResults)
+    plain = within(fit) if isinstance(fit, AbsorbedTwoStageResults) else least_squares(fit)
+    return replace(
+        plain,
+        title="AER::ivreg" + " within levels" * is_absorbed,
+        fit="fit_absorbed_ivreg" if is_absorbed else "fit_ivreg",
+        data={**plain.data, "Z": on_instruments(fit.design).X},
+        ours=_without_r2(plain),
     )
 
 
@@ -94,9 +95,13 @@ def robust(fit: RobustInstrumentedResults) -> Reference:
         restart=f"instrumented({pooled.restart})",
         data={**pooled.data, "v": data["v"], "second": data["X"]},
         options={**pooled.options, **options},
-        ours={key: value for key, value in pooled.ours.items() if key != "rsquared"},
+        ours=_without_r2(pooled),
         unchecked={**pooled.unchecked, "first stages and rows set aside": reason},
     )
+
+
+def _without_r2(reference: Reference) -> dict[str, Any]:
+    return {key: value for key, value in reference.ours.items() if key != "rsquared"}
 
 
 REFERENCES = {"ols": two_stages, "tobit": tobit, "m": robust, "mm": robust}

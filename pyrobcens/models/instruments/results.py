@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,7 +32,7 @@ _MOST_PLOTS = 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class InstrumentedResults(Results):
+class InstrumentedResults(Results, ABC):
     """A fit of ``y ~ w + [x ~ z]``. Residuals, predictions and effects are those of y on (w, x)."""
 
     @property
@@ -59,6 +60,13 @@ class InstrumentedResults(Results):
         DataFrame
             A row for each endogenous column: ``F, df, df_denom, p_value``, and whether the
             instruments are ``weak``, which is when F is below 20.
+
+        Examples
+        --------
+        >>> import pyrobcens as rc
+        >>> fit = rc.ols("affairs ~ [yearsmarried ~ age + children]", rc.datasets.affairs())
+        >>> fit.instrument_strength()["weak"].to_dict()
+        {'yearsmarried': False}
         """
         table = pd.DataFrame(
             [(test.statistic, test.df, test.df_denom, test.pvalue) for test in self._strengths],
@@ -113,6 +121,13 @@ class InstrumentedResults(Results):
         DataFrame
             ``conf_low`` and ``conf_high``, with a row for each piece. Weak instruments can give
             infinite ends, and two pieces. Instruments that disagree can give no row at all.
+
+        Examples
+        --------
+        >>> import pyrobcens as rc
+        >>> fit = rc.ols("affairs ~ [yearsmarried ~ age + children]", rc.datasets.affairs())
+        >>> fit.weak_instrument_interval().round(2).to_numpy().tolist()
+        [[0.01, 0.15]]
         """
         between("alpha", alpha, 0, 1)
         names = self._stages.names
@@ -133,8 +148,8 @@ class InstrumentedResults(Results):
         notes = [*(self._weakness(alpha) if self.covariance.exists else ()), *plain.notes]
         return Summary(plain.title, list(plain.facts), plain.table, notes, statistic, alpha)
 
-    def _new_stages(self) -> Stages:
-        raise NotImplementedError
+    @abstractmethod
+    def _new_stages(self) -> Stages: ...
 
     @cached_property
     def _stages(self) -> Stages:
