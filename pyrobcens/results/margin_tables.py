@@ -117,9 +117,26 @@ def _limits(
     cells = list(product(totals.groups, range(len(averages.request.grid.keys))))
     curved = fit.nobs <= _MOST_FOR_CURVED_LIMITS and in_memory(fit.design)
     for k in np.flatnonzero(parameters.has_pivot(gradients) & (errors > 0)).tolist():
-        moved = averages.moved(*cells[k]) if curved else _linearised(values[k], gradients[k], link)
+        moved = _linearised(values[k], gradients[k], link)
+        if curved:
+            moved = _without_spread(averages.moved(*cells[k]), gradients[k], covariance, link)
         ends[:, k] = parameters.limits(moved, gradients[k], alpha)
     return ends
+
+
+def _without_spread(
+    average: Quantity, gradient: Floats, covariance: Covariance, link: Link
+) -> Quantity:
+    """An average, less the bias from errors in the coefficients that spread its rows' indices.
+
+    Those are the errors that leave it unchanged to first order, so one row has no such bias.
+    """
+    V, g = covariance.leading(len(gradient) - 1), gradient[:-1]
+    variances, axes = np.linalg.eigh(V - np.outer(V @ g, V @ g) / ((g @ V @ g) or 1.0))
+    steps = np.pad((axes * np.sqrt(variances.clip(0))).T, ((1, 0), (0, 1)))  # the first is none
+    centred = (to_link(average(steps), link)[0] + to_link(average(-steps), link)[0]) / 2
+    bias = np.nan_to_num((centred - centred[0]).sum()) * covariance.stretch**2
+    return lambda changes: from_link(to_link(average(changes), link)[0] - bias, link)
 
 
 def _linearised(value: float, gradient: Floats, link: Link) -> Quantity:

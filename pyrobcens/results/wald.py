@@ -64,11 +64,21 @@ def stated_restrictions(fit: Results, hypothesis: Any, value: Any) -> tuple[Floa
 
 
 def _given_higher(fit: Results, R: Floats, H: Floats) -> Floats:
-    """What is left of ``R b`` after its regression on ``H b``."""
+    """What is left of ``R b`` after its regression on ``H b``.
+
+    A sandwich is too noisy to give that regression: with 8 clusters, 5% tests would reject 40% of
+    the time. So in a small sample it comes from the information, which the design determines.
+    """
     if not len(H):
         return R
-    J, V = fit.design.basis.jacobian, fit.covariance.leading(len(fit._coef))
-    fit.covariance.wald_statistic(np.zeros(len(H)), H @ J)  # which refuses a singular covariance
+    J, covariance, p = fit.design.basis.jacobian, fit.covariance, len(fit._coef)
+    is_noisy = covariance.satterthwaite and covariance.kind != "classical"
+    if is_noisy and np.isfinite(covariance.of(H @ J)).all():
+        root = covariance.satterthwaite[0].whitener[:p]
+        V = root @ root.T
+    else:
+        covariance.wald_statistic(np.zeros(len(H)), H @ J)  # which refuses a singular covariance
+        V = covariance.leading(p)
     Q, T = np.linalg.qr((H @ J).T)
     slopes = np.linalg.solve(Q.T @ V @ Q, Q.T @ V @ (R @ J).T)
     return R - np.linalg.solve(T, slopes).T @ H
@@ -90,7 +100,8 @@ def _test_with_others(parameters: Parameters, R: Floats, r: Floats, null: str) -
     difference = R @ parameters.values - r
     shift, covariance = parameters.corrected(gradients)
     if not (pivots := parameters.has_pivot(gradients)).any():
-        return wald_test_of(fit, covariance, difference, gradients, null, difference + shift)
+        corrected = difference + shift if shift.any() else None
+        return wald_test_of(fit, covariance, difference, gradients, null, corrected)
     # Leave sigma in one restriction, and move that to where its own t has the pivot's p-value.
     k, p = int(pivots.argmax()), len(fit._coef)
     shares = np.where(np.arange(len(R)) == k, 0, gradients[:, p] / gradients[k, p])
