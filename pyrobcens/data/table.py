@@ -154,7 +154,8 @@ def from_arrays(X: Any, y: Any = None) -> Table:
         X = X.to_frame("x1" if X.name is None else X.name)
     elif nw.dependencies.is_polars_series(X) and X.name:
         X = X.to_frame()
-    table = from_frame(X) if is_frame(X) else _from_matrix(_as_array(X, "X"))
+    X = collected(X, lambda names: names)
+    table = from_frame(X) if is_frame(X) or is_dask(X) else _from_matrix(_as_array(X, "X"))
     if not table.labelled and isinstance(y, pd.Series) and len(y) == len(table.index):
         return replace(table, index=y.index, labelled=True)
     return table
