@@ -172,12 +172,11 @@ def _covariance(
     sampling, own, profile = panel.design.sampling, point.likelihood, point.newton_profile
     assert profile is not None
     if kind == "classical":
-        description = "classical (observed information" + ", corrected as sigma is" * (
-            shrinkage < 1
-        )
+        corrected = ", corrected as sigma is" * (shrinkage < 1)
+        description = f"classical (observed information{corrected})"
         df = panel.df_resid if sampling.small_sample else np.inf
         stretch = ((df + len(point.coef)) / df) ** 0.5 if df < np.inf else 1.0
-        return Covariance("classical", f"{description})", inverse / shrinkage, df, (), stretch)
+        return Covariance("classical", description, inverse / shrinkage, df, (), stretch)
     p, dummies, scale_score = len(point.coef), panel.dummies, None
     score, weight = own.in_first_order(point.score), own.in_first_order(point.weight.clip(min=0))
     X = np.empty(panel.X.shape, order="F")

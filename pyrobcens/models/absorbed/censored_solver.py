@@ -145,6 +145,8 @@ class Point:
     def profile(self, damping: float = 0.0) -> Profile:
         """Damping draws the rows' weights towards one, and so steadies units far in a tail."""
         own, weight, k = self.likelihood, self.weight, len(self.coef) + self.likelihood.free_scale
+        if not isinstance(own.distribution, Gaussian):
+            weight = weight + self._restraint()
         if damping:
             weight = np.maximum(weight, damping + (1 - damping) * weight.clip(min=0))
         w, e, q = (weighted(values, own.weights) for values in (weight, self.score, self.cross))
@@ -163,6 +165,20 @@ class Point:
         taken = sums.T @ effects
         information = information - (taken[:k, :k] + taken[:k, :k].T) / 2
         return Profile(gradient - taken[:k, k], information, effects, taken[k, k], projection)
+
+    def _restraint(self) -> Floats:
+        """The further weight for each row that keeps its unit's own step from overshooting its rows.
+
+        Among many units some always lie where heavy tails leave little or negative curvature.
+        Damping all for their sake would slow the rest. At the maximum none needs any.
+        """
+        own = self.likelihood
+        units = own.dummies.only([int(np.argmax(own.dummies.sizes))])
+        pull, curvature = (units.sums(weighted(v, own.weights)) for v in (self.score, self.weight))
+        residuals = own.end - own.X @ self.coef - own.dummies.expand(self.effects)
+        counts = units.sums(own.weights)
+        reach = 1 + units.sums(weighted(np.abs(residuals), own.weights)) / (2 * self.scale * counts)
+        return units.expand((np.abs(pull) / reach - curvature).clip(min=0) / counts)
 
     @cached_property
     def newton_profile(self) -> Profile | None:
