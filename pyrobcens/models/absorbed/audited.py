@@ -16,7 +16,8 @@ def absorbed_data(fit: Absorbed) -> dict[str, Floats]:
     del data["offset"]
     if design.stated_offset is not None:
         data["offset"] = design.stated_offset
-    return data | {"levels": np.column_stack(design.dummies.codes) + 1.0}
+    data["levels"] = np.column_stack(design.dummies.codes).astype(float) + 1
+    return data
 
 
 def absorbed_options(fit: Absorbed) -> dict[str, Any]:

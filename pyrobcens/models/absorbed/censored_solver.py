@@ -167,7 +167,7 @@ class Point:
         return Profile(gradient - taken[:k, k], information, effects, taken[k, k], projection)
 
     def _restraint(self) -> Floats:
-        """The further weight for each row that keeps its unit's own step from overshooting its rows.
+        """The further weight for each row that keeps its unit's step from overshooting.
 
         Among many units some always lie where heavy tails leave little or negative curvature.
         Damping all for their sake would slow the rest. At the maximum none needs any.
