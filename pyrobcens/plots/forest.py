@@ -47,7 +47,7 @@ def coefficients(
         `terms`, intercepts and further equations are left out. A label that matches nothing is
         passed over, so that a table's dict serves here too.
     exponentiate : bool
-        Draw the ratios of log-scale models, on a logarithmic axis. Frames must hold ratios already.
+        Draw each fit's ``tidy(exponentiate=True)`` on a logarithmic axis. Frames must hold ratios.
     alpha : float
         One less the coverage of the fits' intervals.
     ax : Axes, optional
@@ -61,7 +61,8 @@ def coefficients(
     >>> [label.get_text() for label in rc.plots.coefficients(fits).get_yticklabels()]
     ['age', 'rating']
     """
-    columns = Aligned.of([fits], between("alpha", alpha, 0, 1), "coefficients")
+    alpha = between("alpha", alpha, 0, 1)
+    columns = Aligned.of([fits], alpha, "coefficients", ratios=exponentiate)
     renamed, shown = Labels(labels), columns.chosen(terms, drop)
     if terms is None:
         shown = [n for n in shown if n.term != "Intercept" and not n.equation] or shown
@@ -73,7 +74,7 @@ def coefficients(
     tables = (table[["estimate", "conf_low", "conf_high"]] for table in columns.numbers(shown))
     values = np.array([table.to_numpy().T for table in tables])
     if exponentiate:
-        values = np.array(list(map(_log_ratios, columns.sources, values)))
+        values = _log_ratios(values)
     ends = _beyond(values)
     drawn = np.exp(values.clip(*ends)) if exponentiate else values.clip(*ends)
 
@@ -109,10 +110,7 @@ def coefficients(
     return ax
 
 
-def _log_ratios(source: Source, values: Floats) -> Floats:
-    if isinstance(source, Results):
-        source.tidy(exponentiate=True)  # refuses a fit whose coefficients are no logs of ratios
-        return values
+def _log_ratios(values: Floats) -> Floats:
     if (values < 0).any():
         raise DataError("With exponentiate=True a frame must hold ratios, which are not negative.")
     with np.errstate(divide="ignore"):

@@ -135,9 +135,14 @@ class Aligned:
     names: list[list[Name]]
 
     @classmethod
-    def of(cls, given: Sequence[Any], alpha: float, function: str) -> Aligned:
+    def of(
+        cls, given: Sequence[Any], alpha: float, function: str, *, ratios: bool = False
+    ) -> Aligned:
+        """With `ratios`, a fit gives its exponentiated coefficients and no further equation."""
         heads, sources = _named(given, function)
-        read = [_of_fit(s, alpha) if isinstance(s, Results) else _of_frame(s) for s in sources]
+        read = [
+            _of_fit(s, alpha, ratios) if isinstance(s, Results) else _of_frame(s) for s in sources
+        ]
         # An effect of a level joins the row of its coefficient, in the last fit before it.
         of_fits = (n for s, (_, n) in zip(sources, read, strict=True) if isinstance(s, Results))
         home = {name.bare: name for names in reversed(list(of_fits)) for name in names}
@@ -226,8 +231,9 @@ def _in_pandas(source: Any) -> Any:
     return pd.DataFrame({name: table.column(name) for name in table.names})
 
 
-def _of_fit(fit: Results, alpha: float) -> tuple[pd.DataFrame, list[Name]]:
-    equations = {"": fit.tidy(alpha), **fit._further_equations(alpha)}
+def _of_fit(fit: Results, alpha: float, ratios: bool) -> tuple[pd.DataFrame, list[Name]]:
+    equations = {"": fit.tidy(alpha, exponentiate=ratios)}
+    equations |= {} if ratios else fit._further_equations(alpha)
     names = [Name(term, title) for title, table in equations.items() for term in table.index]
     return pd.concat(table[TIDY] for table in equations.values()), names
 

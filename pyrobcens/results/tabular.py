@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family
+from pyrobcens.data.design import Design
 from pyrobcens.errors import PyrobcensError
 
 if TYPE_CHECKING:
@@ -16,20 +18,23 @@ if TYPE_CHECKING:
 
 
 def _censored_rows(fit: Results) -> float | None:
-    censoring, sampling = fit.design.censoring, fit.design.sampling
+    design, censoring = fit.design, fit.design.censoring
     if censoring is None or censoring.truncated:
         return None
-    censored = censoring.lower != censoring.upper
-    if sampling.weights is None or sampling.weight_type != "frequency":
-        return int(censored.sum())
-    return float(sampling.weights[censored].sum())
+    counts = censoring.counts if design.sampling.frequencies is None else design.status_weights
+    return sum(count for status, count in counts.items() if status != "exact")
 
 
 def _mean_response(fit: Results) -> float:
     """Of the values as recorded, so that a censored row counts at its limit."""
-    y, weights = fit.design.y, fit.design.sampling.weights
-    seen = np.isfinite(y)
-    return float(np.average(y[seen], weights=None if weights is None else weights[seen]))
+    total, weight = fit.design.sum(_response_sums)
+    return float(total / weight)
+
+
+def _response_sums(design: Design) -> Floats:
+    seen, weights = np.isfinite(design.y), design.sampling.weights
+    weights = 1.0 * seen if weights is None else weights * seen
+    return np.array([weights @ np.where(seen, design.y, 0.0), weights.sum()])
 
 
 def _member(name: str) -> Callable[[Results], Any]:

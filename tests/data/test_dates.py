@@ -12,7 +12,7 @@ FORMATS = """%Y-%m-%d|%Y-%m-%d %H:%M:%S|%Y-%m-%dT%H:%M:%S.%fZ|%Y-%m-%d %H:%M:%S+
 %Y-%m-%d %H:%M:%S UTC|%Y.%m.%d|%Y_%m_%d|%d/%m/%Y|%m/%d/%y|%m/%d/%Y %I:%M %p|%d.%m.%Y|%d. %m. %Y
 %d-%m-%y|%y/%m/%d|%d-%b-%y|%d%b%Y|%d%b%Y:%H:%M:%S|%d %B %Y|%B %d, %Y|%b. %d %Y|%A, %B %d, %Y|%d-%b
 %a, %d %b %Y %H:%M:%S GMT|%a %b %d %H:%M:%S %Y|%Y%m%dT%H%M%S|%Y-%b-%d|%Y-%m|%m/%Y|%b-%y|%B %Y|%b %d
-%Ym%m|%G-W%V|%YQ1|Q1 %Y|%d. März %Y|%d de enero de %Y|%Y年%m月%d日|%dth of %B %Y|  %Y-%m-%d \
+%b%d|%Ym%m|%G-W%V|%YQ1|Q1 %Y|%d. März %Y|%d de enero de %Y|%Y年%m月%d日|%dth of %B %Y|  %Y-%m-%d \
 """
 
 
@@ -37,6 +37,7 @@ def test_dates_among_text_and_periods_are_refused():
     [
         "Jan,Feb,March",
         "Q1,Q2,Q3",
+        "1_0-10,2_11-20,3_21-50",
         "1-5,6-10,11-20",
         "2018-19,2019-20,2020-21",
         "1990-1999,2000-2009,2010-2019",

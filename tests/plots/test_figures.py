@@ -114,3 +114,9 @@ def test_a_curve_is_not_drawn_out_to_a_gross_value():
     stars.loc[0, "temperature"] = 9999
     (line,) = rc.plots.predictions(rc.mm("light ~ temperature", stars), "temperature").lines
     assert 4.5 < line.get_xdata().max() < 5
+
+
+def test_ratios_are_in_the_base_of_the_responses_logarithm():
+    fit = rc.ols("log10(stack_loss) ~ air_flow", rc.datasets.stackloss())
+    (points,) = marked(rc.plots.coefficients(fit, exponentiate=True))
+    assert_allclose(points.get_xdata(), 10 ** fit.params["air_flow"])

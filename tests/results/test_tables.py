@@ -4,6 +4,7 @@ import pickle
 import re
 from html.parser import HTMLParser
 
+import dask.dataframe
 import maketables
 import numpy as np
 import pandas as pd
@@ -357,3 +358,11 @@ def test_a_likelihood_with_a_first_stage_is_marked():
     fits = [rc.tobit(f"affairs ~ {x}", data, left=0) for x in ("[yearsmarried ~ age]", "age")]
     cells = rc.compare(fits, statistics=["ll"]).to_frame().loc["Log-likelihood"]
     assert [cell[-1] for cell in cells] == ["a", "b"]
+
+
+def test_a_fit_on_partitions_has_the_same_closing_rows():
+    data = rc.datasets.affairs()
+    frames = (data, dask.dataframe.from_pandas(data, npartitions=2))
+    fits = [rc.tobit("affairs ~ age", frame, left=0) for frame in frames]
+    table = rc.compare(fits, terms=[], statistics=["censored", "mean"]).to_frame()
+    assert table.to_numpy().tolist() == [["451"] * 2, ["1.456"] * 2]
