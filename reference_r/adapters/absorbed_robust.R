@@ -39,6 +39,6 @@ iterate_absorbed_m <- function(d, o, residuals) {
   df <- observations(d, o) - absorbed_rank(d) - ncol(X)
   if (is.null(d$cluster)) found$cov <- found$cov * observations(d, o) / df
   c(found, list(coef = qr.coef(qr(within[, -1, drop = FALSE], tol = 0), within[, 1]), scale = o$scale, spread = o$scale,
-                weights = d$kept * secant(u), rho = loss(u), df = test_df(d, df), converged = change < 1e-10,
+                rho = loss(u), df = test_df(d, df), converged = change < 1e-10,
                 call = paste("reweighted least squares with dummies and the", o$psi, "psi")))
 }

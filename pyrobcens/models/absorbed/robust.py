@@ -17,7 +17,7 @@ from pyrobcens.core.losses.families import BoundedLoss, Loss
 from pyrobcens.core.losses.options import mm_loss, s_loss
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
-from pyrobcens.errors import ConvergenceError, DataError
+from pyrobcens.errors import ConvergenceError, DataError, NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.models.absorbed.covariance import absorbed_sandwich
 from pyrobcens.models.absorbed.pairs import RobustPanel
@@ -154,11 +154,17 @@ def _fit(
         _start=start,
         _kept=kept,
     )
-    return (
-        fit
-        if fit.scale
-        else replace(fit, _covariance=report_exact_fit(design, fit._standardized() == 0))
-    )
+    return fit if fit.scale else _as_exact(fit)
+
+
+def _as_exact(fit: AbsorbedRobustResults) -> AbsorbedRobustResults:
+    exact, free = fit._standardized() == 0, len(fit._coef) + fit.design.dummies.rank
+    if np.count_nonzero(exact) <= free:
+        raise NoEstimateError(
+            f"With {free:,} coefficients and effects for {len(exact):,} rows, the scale collapses "
+            "to zero on the rows that any fit can pass through. Use fewer terms or factors."
+        )
+    return replace(fit, _covariance=report_exact_fit(fit.design, exact))
 
 
 def _panel_of(design: Any) -> RobustPanel:

@@ -19,9 +19,8 @@ def m_equations(fit: AbsorbedRobustResults) -> Reference:
     at_start = design.X @ start.coef + design.dummies.expand(start.effects)
     data["start"] = design.y - data.get("offset", 0.0) - at_start
     data |= {"solution": fit.resid.to_numpy(), "kept": fit._kept.astype(float)}
+    # Not the weights: two rows of a unit can exchange theirs, and Huber's effects can slide.
     ours = common_answer(fit) | {"rho": fit.objective}
-    if isinstance(fit.loss, BoundedLoss):  # Huber's effects need not be unique
-        ours["weights"] = fit.robustness_weights.to_numpy()
     options = {"psi": fit.loss.name, "constants": fit.loss.constants, "scale": fit.scale}
     return Reference(
         title="reweighted least squares with dummies in R",

@@ -84,7 +84,9 @@ def _check_options(design: Design, dist: str) -> None:
 def _check_units(design: Design, *, fixed_scale: bool) -> None:
     group, sampling = group_of(design), design.sampling
     if len(group.levels) == 1:
-        raise DataError(f"{group.name!r} has one level. A random intercept needs at least two.")
+        raise NoEstimateError(
+            f"{group.name!r} has one level. A random intercept needs at least two."
+        )
     if not fixed_scale and np.bincount(group.codes, sampling.frequencies).max() <= 1:
         raise NoEstimateError(
             f"Each level of {group.name!r} has one row, so its effect cannot be told from that "

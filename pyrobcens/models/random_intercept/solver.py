@@ -30,6 +30,8 @@ _DEPTHS, _TOLERANCE = (28.0, 35.0, 48.0, 64.0, 96.0), 1e-10
 # first, and move the estimate by fewer scales than the second.
 _SETTLED, _UNMOVED = 1e-11, 1e-9
 _MAX_STEPS = 100
+# An iteration that so often steps where sigma is too small to integrate is heading for zero.
+_MOST_REFUSALS = 5
 # The values of a at which the starts are sought.
 _RATIOS = np.append(0, np.geomspace(0.03, 1e5, 110))
 # A smaller a is zero: its square is beyond the accuracy of the solution. A larger one is infinite.
@@ -72,20 +74,23 @@ class _Likelihood:
         total = Evaluation(value, gradient @ J, hessian)
         return found._replace(total=total, scores=found.scores @ J)
 
-    def __call__(self, params: Floats) -> Evaluation:
-        try:
-            return self.integrated(params).total
-        except TooSteepError:  # which a line search backs away from
-            return Evaluation(-np.inf, params * np.nan, np.outer(params, params) * np.nan)
-
     def maximise(self, params: Floats, tolerance: float) -> Maximum:
+        refusals = 0
+
+        def evaluate(params: Floats) -> Evaluation:
+            nonlocal refusals
+            try:
+                return self.integrated(params).total
+            except TooSteepError:  # which a line search backs away from
+                refusals += 1
+                return Evaluation(-np.inf, params * np.nan, np.outer(params, params) * np.nan)
+
+        def runs_off(params: Floats) -> bool:
+            return refusals > _MOST_REFUSALS or abs(params[-1]) > np.arcsinh(_MOST_RATIO)
+
+        count = self.units.rows.count
         return maximise_function(
-            self,
-            params,
-            self.units.rows.count,
-            tolerance=tolerance,
-            max_steps=_MAX_STEPS,
-            stop=lambda params: abs(params[-1]) > np.arcsinh(_MOST_RATIO),
+            evaluate, params, count, tolerance=tolerance, max_steps=_MAX_STEPS, stop=runs_off
         )
 
 

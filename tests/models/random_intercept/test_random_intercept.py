@@ -265,7 +265,7 @@ def test_options_that_it_cannot_honour_are_refused(panel, options, message):
 def test_units_that_cannot_separate_the_two_variances_are_refused(panel):
     with pytest.raises(rc.NoEstimateError, match="has one row"):
         rc.tobit(MODEL, panel.assign(id=panel.index), left=0)
-    with pytest.raises(rc.DataError, match="one level"):
+    with pytest.raises(rc.NoEstimateError, match="one level"):
         rc.tobit(MODEL, panel.assign(id="a"), left=0)
     constant = panel.assign(y=panel.groupby("id").y.transform("first"))
     with pytest.raises(rc.NoEstimateError, match="scale within units vanishes"):
