@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyrobcens.core.losses.families import BoundedLoss
+from pyrobcens.core.rows import Rows
 from pyrobcens.data.design import Design
 from pyrobcens.models.high_breakdown.design_scale import (
     design_adapted_covariance,
@@ -13,8 +14,8 @@ from pyrobcens.models.high_breakdown.design_scale import (
 from pyrobcens.models.high_breakdown.results import HighBreakdownResults
 from pyrobcens.models.high_breakdown.s import s_results
 from pyrobcens.models.m.covariance import weighted_covariance
-from pyrobcens.models.m.estimate import ScaleEquation
-from pyrobcens.models.m.fitting import describe, fitted, name_and_constants
+from pyrobcens.models.m.estimate import MEstimate, ScaleEquation
+from pyrobcens.models.m.fitting import Classical, describe, fitted, name_and_constants
 from pyrobcens.models.m.solver import fit_m
 
 
@@ -39,22 +40,37 @@ def fit_mm(
         objective=np.nan,
         loss=loss,
         initial=initial,
-        _details=(
-            ("M step", describe(loss)),
-            ("S step", f"{name_and_constants(initial_loss)}, {breakdown:.1%} breakdown point"),
-        ),
+        _details=describe_steps(loss, initial_loss, breakdown),
     )
     if initial.scale == 0:
         return start
     scale = initial.scale / design.residual_unit
-    if setting:
-        estimate = design_adapted_estimate(rows, loss, initial._coef, scale)
-        estimate = replace(estimate, has_design_scale=True)
-        fields = fitted(design, estimate, cov, design_adapted_covariance)
-    else:
-        equation = ScaleEquation(initial_loss, breakdown, initial._coef)
-        estimate = replace(fit_m(rows, loss, initial._coef, scale), scale_equation=equation)
-        fields = fitted(design, estimate, cov, weighted_covariance)
+    estimate = m_step(
+        rows, loss, ScaleEquation(initial_loss, breakdown, initial._coef), scale, setting
+    )
+    fields = fitted(design, estimate, cov, classical_form(setting))
+    if not setting:
         fields["scale"] = initial.scale  # to the last digit
     fields["_remarks"] = initial._remarks + fields["_remarks"]
     return replace(start, **fields)
+
+
+def m_step(
+    rows: Rows, loss: BoundedLoss, s_fit: ScaleEquation, scale: float, setting: str | None
+) -> MEstimate:
+    """From an S fit and its positive `scale`, at that scale or, with a `setting`, a D-scale."""
+    if setting:
+        estimate = design_adapted_estimate(rows, loss, s_fit.coef, scale)
+        return replace(estimate, has_design_scale=True)
+    return replace(fit_m(rows, loss, s_fit.coef, scale), scale_equation=s_fit)
+
+
+def classical_form(setting: str | None) -> Classical:
+    return design_adapted_covariance if setting else weighted_covariance
+
+
+def describe_steps(
+    loss: BoundedLoss, initial_loss: BoundedLoss, breakdown: float
+) -> tuple[tuple[str, str], ...]:
+    initial = f"{name_and_constants(initial_loss)}, {breakdown:.1%} breakdown point"
+    return ("M step", describe(loss)), ("S step", initial)

@@ -22,12 +22,11 @@ from pyrobcens.core.conditioning import ROUNDING, condition
 from pyrobcens.core.losses.families import BoundedLoss, Loss
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.errors import NoEstimateError
-from pyrobcens.models.high_breakdown.design_scale import design_adapted_estimate
+from pyrobcens.models.high_breakdown.mm import m_step
 from pyrobcens.models.high_breakdown.s_equations import descend
 from pyrobcens.models.high_breakdown.s_solver import SFit, fit_s
 from pyrobcens.models.m.estimate import MEstimate, ScaleEquation
 from pyrobcens.models.m.m import m_estimate
-from pyrobcens.models.m.solver import fit_m
 
 #: The column of the rows that holds v.
 V = "first-stage residuals"
@@ -86,12 +85,8 @@ class MM:
         coef, scale = initial.coef, initial.scale
         if scale == 0:
             return Regression(MEstimate.at(rows, self.loss, coef, 0.0), initial)
-        if self.setting:
-            estimate = design_adapted_estimate(rows, self.loss, coef, scale)
-            return Regression(replace(estimate, has_design_scale=True), initial)
-        equation = ScaleEquation(self.initial_loss, self.breakdown, coef)
-        estimate = replace(fit_m(rows, self.loss, coef, scale), scale_equation=equation)
-        return Regression(estimate, initial)
+        s_fit = ScaleEquation(self.initial_loss, self.breakdown, coef)
+        return Regression(m_step(rows, self.loss, s_fit, scale, self.setting), initial)
 
 
 @dataclass(frozen=True)

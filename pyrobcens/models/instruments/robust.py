@@ -21,8 +21,7 @@ from pyrobcens.core.losses.families import BoundedLoss
 from pyrobcens.data.design import Design
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.identification import undetermined
-from pyrobcens.models.high_breakdown.design_scale import design_adapted_covariance
-from pyrobcens.models.high_breakdown.mm import fit_mm
+from pyrobcens.models.high_breakdown.mm import classical_form, describe_steps, fit_mm
 from pyrobcens.models.instruments.designs import (
     check_instruments,
     on_instruments,
@@ -41,11 +40,9 @@ from pyrobcens.models.linear.ols import fit_ols
 from pyrobcens.models.m.covariance import huber_covariance, weighted_covariance
 from pyrobcens.models.m.estimate import MEstimate, in_memory
 from pyrobcens.models.m.fitting import (
-    Classical,
     covariance_of,
     describe,
     fitted,
-    name_and_constants,
 )
 from pyrobcens.models.m.m import SCALE_RULES, fit_m_design
 from pyrobcens.models.m.solver import fit_m
@@ -177,7 +174,9 @@ def fit_robust(design: Design, *, cov: str, **options: Any) -> RobustInstrumente
     (estimate, initial), is_confirmed = inversion.solve()
     if estimate.scale and _rejects_a_direction(stages.design, estimate):
         raise NoEstimateError(TOO_WEAK)
-    found = fitted(stages.design, estimate, cov, _classical(method))
+    setting = options.get("setting")
+    classical = classical_form(setting) if stages.is_mm else huber_covariance
+    found = fitted(stages.design, estimate, cov, classical)
     if found["_covariance"].exists:
         found["_covariance"] = found["_covariance"].carried(inversion.jacobian(estimate))
     found["design"] = design
@@ -189,7 +188,8 @@ def fit_robust(design: Design, *, cov: str, **options: Any) -> RobustInstrumente
         )
     return RobustInstrumentedResults(
         estimator="mm" if stages.is_mm else "m",
-        title=f"{'MM' if stages.is_mm else 'M'} regression with instruments",
+        title=f"{'MM' if stages.is_mm else 'M'} regression with instruments"
+        + f" ({setting})" * bool(setting),
         options={**options, "cov": cov},
         _fitter=fit_robust,
         _details=_details(method),
@@ -216,15 +216,7 @@ def _rejects_a_direction(design: Design, estimate: MEstimate) -> bool:
     return bool(is_free) and not estimate.has_lost_rank()  # which has a message of its own
 
 
-def _classical(method: M | MM) -> Classical:
-    if isinstance(method, M):
-        return huber_covariance
-    return design_adapted_covariance if method.setting else weighted_covariance
-
-
 def _details(method: M | MM) -> tuple[tuple[str, str], ...]:
     if isinstance(method, M):
         return ("Loss", describe(method.loss)), ("Scale rule", SCALE_RULES[method.scale_rule])
-    initial = f"{name_and_constants(method.initial_loss)}, {method.breakdown:.1%} breakdown point"
-    setting = f" ({method.setting})" if method.setting else ""
-    return ("M step", describe(method.loss) + setting), ("S step", initial)
+    return describe_steps(method.loss, method.initial_loss, method.breakdown)

@@ -186,11 +186,6 @@ class InstrumentedTobitResults(InstrumentedResults, CensoredResults):
 def fit_instrumented_tobit(
     design: Design, *, cov: str, dist: str, scale: float | None = None
 ) -> InstrumentedTobitResults:
-    if design.absorbed:
-        raise DataError(
-            "`tobit` cannot combine absorbed effects with instruments. Use `ols`, or write a "
-            "factor with few levels as dummies, as in y ~ [x ~ z] + C(g)."
-        )
     check_instruments(design)
     stages = TobitStages(design, cov, dist)
     _check_model(stages, scale)
