@@ -177,10 +177,18 @@ def _chosen(fit: Results, variables: str | Sequence[str] | None) -> list[str]:
     design = fit._population
     varied = [Varied(p.encoder, design.variables, design.index) for p in design.predictors]
     used = [name for name in design.variables if any(v.uses(name) for v in varied)]
+    # Absorbed effects hide a term that they span, such as age beside its square, and with it the
+    # whole effect of its variables.
+    blocks = design.encoder.blocks if design.absorbed else ()
+    hidden = {name for b in blocks if max(b.positions, default=0) < 0 for name in b.variables}
+    used = [name for name in used if name not in hidden]
     if variables is None:
         return used
     typed = variables if pd.api.types.is_list_like(variables) else [variables]
     names = list(dict.fromkeys(variable_named(design, name) for name in typed))
     if unused := [name for name in names if name not in used]:
-        raise DataError(f"The model has no coefficient for {quoted(unused)}, and so no effect.")
+        cause = " The absorbed effects span one of its terms." * bool(hidden & set(unused))
+        raise DataError(
+            f"The model has no coefficient for {quoted(unused)}, and so no effect.{cause}"
+        )
     return names
