@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Ints
 from pyrobcens.data.columns import Column, read_column
+from pyrobcens.data.formula.operators import as_text
 from pyrobcens.data.formula.parsing import Term
 from pyrobcens.data.table import Table
 
@@ -48,7 +49,8 @@ class Grouping:
 
     def codes_in(self, table: Table) -> Ints:
         """The levels of other rows, with -1 for one that is missing or that the fit did not see."""
-        factors = [_labels_of(column) for column in read_labels(table, self.columns)]
+        columns = enumerate(read_labels(table, self.columns))
+        factors = [_labels_of(column, self.levels.unique(k)) for k, column in columns]
         cells = factors[0] if len(factors) == 1 else pd.MultiIndex.from_arrays(factors)
         return self.levels.get_indexer(cells)
 
@@ -68,6 +70,11 @@ def _factorised(column: Column) -> tuple[pd.Index, Ints]:
     return pd.Index(factor.levels, tupleize_cols=False), factor.values.astype(np.intp)
 
 
-def _labels_of(column: Column) -> pd.Index:
+def _labels_of(column: Column, known: pd.Index) -> pd.Index:
+    """Each row's label. As in a factor, text matches the `known` number that it spells."""
     factor = column.as_factor()
-    return pd.Index([*factor.levels, None], dtype=object, tupleize_cols=False)[factor.values]
+    levels = factor.levels
+    if levels and isinstance(levels[0], str) != isinstance(known[0], str):
+        spelt = {as_text(level): level for level in known}
+        levels = tuple(spelt.get(as_text(level), level) for level in levels)
+    return pd.Index([*levels, None], dtype=object, tupleize_cols=False)[factor.values]

@@ -17,7 +17,16 @@ from pyrobcens.data.formula.encoding import Values
 from pyrobcens.data.formula.evaluation import Variables, explained
 from pyrobcens.data.formula.factors import with_levels
 from pyrobcens.data.source import numbers_per_row
-from pyrobcens.data.table import Frame, PerRow, Table, collected, from_arrays, from_frame, is_frame
+from pyrobcens.data.table import (
+    Frame,
+    PerRow,
+    Table,
+    collected,
+    from_arrays,
+    from_frame,
+    is_dask,
+    is_frame,
+)
 from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
 
@@ -163,7 +172,7 @@ def read_settings(design: Design, table: Table) -> dict[str, Column]:
 
 
 def table_for(design: Design, new: Any) -> Table:
-    if is_frame(new):
+    if is_frame(new) or is_dask(new):
         return from_frame(new)
     names = tuple(design.variables)
     if isinstance(new, pd.Series) and set(names) <= set(new.index[: 10 * len(names)]):

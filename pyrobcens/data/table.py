@@ -113,8 +113,9 @@ def from_frame(data: Frame) -> Table:
         return data
     if is_dask(data):
         raise DataError(
-            "Only tobit, intreg, ols, m and mm, and their fits' predict(), take a Dask frame. "
-            "Pass data.compute() if it fits in memory."
+            "Only tobit, intreg, ols, m and mm, and the predict() of a fit to a Dask frame, take "
+            "one. Pass data.compute() if it fits in memory, or predict with "
+            "data.map_partitions(fit.predict, meta=('fit', float))."
         )
     data = _frame_of(data) if isinstance(data, Mapping) else collected(data, lambda names: names)
     if isinstance(data, pd.DataFrame):

@@ -38,6 +38,13 @@ def test_cells_of_two_columns_are_found_in_new_rows(d):
     assert_array_equal(cells.codes_in(from_frame(d)), cells.codes)
 
 
+def test_a_unit_is_found_whether_its_number_arrives_as_text_or_not(d):
+    numbers, text = [2, 3, 7], ["2", " 3", "n/a"]
+    for fitted, new in [(d, text), (d.astype({"year": str}), numbers)]:
+        (years,) = design("y ~ x | year", fitted).absorbed
+        assert_array_equal(years.codes_in(from_frame({"year": new})), [1, 2, -1])
+
+
 def test_a_row_without_its_unit_is_dropped_and_a_dot_leaves_the_unit_out(d):
     d.loc[3, "firm"] = None
     found = design("y ~ . + (1 | firm)", d)

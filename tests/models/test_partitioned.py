@@ -227,3 +227,11 @@ def test_a_bad_cell_is_named_by_its_label(d):
     d.loc[labels[900], "w"] = -1
     with pytest.raises(rc.DataError, match=labels[900]):
         rc.ols("y ~ x", spread(d), weights="w", weight_type="frequency")
+
+
+def test_a_fit_in_memory_says_how_to_predict_a_dask_frame(d):
+    fit = rc.ols("y ~ z + g", d)
+    with pytest.raises(rc.DataError, match="map_partitions"):
+        fit.predict(spread(d))
+    lazy = spread(d).map_partitions(fit.predict, meta=("fit", float))
+    assert_allclose(lazy.compute(), fit.predict(d))
