@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from numbers import Integral
 from string import ascii_lowercase
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pyrobcens.core.messages import nearest
@@ -22,6 +22,7 @@ from pyrobcens.results.tabular import STATISTICS
 _COUNTS = ("N", "censored", "outliers", "n_clusters")
 # Only differences in these mean anything, and only between likelihoods of the same observations.
 _LIKELIHOODS = ("ll", "aic", "bic")
+_CHECKSUMS = 2**64  # at which a sum of hashes wraps round
 
 
 def statistic_rows(
@@ -98,25 +99,17 @@ def own_rows(
 
 def _likelihood_letters(fits: Sequence[Results | None]) -> list[str]:
     """A letter for each set of observations that some likelihood is of, if there are several."""
-    distinct: list[Results] = []
-    letters = []
-    for fit in fits:
-        same = [fit is not None and _same_observations(fit, other) for other in distinct]
-        if fit and not any(same):
-            distinct.append(fit)
-        letters.append(ascii_lowercase[[*same, True].index(True) % len(ascii_lowercase)])
-    return letters if len(distinct) > 1 else [""] * len(fits)
+    keys = [f and (f._is_discrete, f.design.sum(_checksum) % _CHECKSUMS) for f in fits]
+    letters = dict(zip(dict.fromkeys(filter(None, keys)), cycle(ascii_lowercase), strict=False))
+    return [letters[key] if key and len(letters) > 1 else "" for key in keys]
 
 
-def _same_observations(first: Results, second: Results) -> bool:
-    def observations(fit: Results) -> tuple[Any, ...]:
-        design, c = fit.design, fit.design.censoring
-        # The likelihood of a fit with instruments is of the endogenous columns too.
-        modelled = design.X[:, list(design.endogenous)]
-        common = fit._is_discrete, design.sampling.weights, design.trials, modelled
-        if c is None:
-            y = np.nan_to_num(design.y, nan=np.inf)  # a row that is not selected has none
-            return *common, y, y, None, None
-        return *common, c.lower, c.upper, *(c.truncation or (None, None))
-
-    return all(map(np.array_equal, observations(first), observations(second)))
+def _checksum(design: Design) -> int:
+    """The sum of a hash of what each row's likelihood is of, in any order or partition of rows."""
+    c, weights = design.censoring, design.sampling.weights
+    response = (design.y, design.y) if c is None else (c.lower, c.upper, *(c.truncation or ()))
+    given = [1.0 if own is None else own for own in (weights, design.trials)]
+    # The likelihood of a fit with instruments is of the endogenous columns too.
+    endogenous = (design.X[:, j] for j in design.endogenous)
+    rows = pd.DataFrame(dict(enumerate([*response, *given, *endogenous]))) + 0.0
+    return int(pd.util.hash_pandas_object(rows, index=False).to_numpy().sum())

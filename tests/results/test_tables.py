@@ -366,3 +366,6 @@ def test_a_fit_on_partitions_has_the_same_closing_rows():
     fits = [rc.tobit("affairs ~ age", frame, left=0) for frame in frames]
     table = rc.compare(fits, terms=[], statistics=["censored", "mean"]).to_frame()
     assert table.to_numpy().tolist() == [["451"] * 2, ["1.456"] * 2]
+    fits += [rc.tobit("affairs ~ age", rows, left=0) for rows in (data[::-1], data[1:])]
+    cells = rc.compare(fits, statistics=["ll"]).to_frame().loc["Log-likelihood"]
+    assert [cell[-1] for cell in cells] == ["a", "a", "a", "b"]
