@@ -9,6 +9,7 @@ from pyrobcens.core.arrays import Floats, Ints, take_rows
 from pyrobcens.core.linalg import leverages
 from pyrobcens.core.progress import Progress
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.search.candidates import Candidates
 from pyrobcens.search.driver import Effort, Search
 from pyrobcens.search.mcd.exchanges import polish
 from pyrobcens.search.mcd.steps import Concentration, McdStage, nearest, with_constant
@@ -16,6 +17,11 @@ from pyrobcens.search.mcd.steps import Concentration, McdStage, nearest, with_co
 EFFORT = Effort(starts=300, finalists=40, steps=8, radius=0.01, is_smooth=False, polished=3)
 # Where only the polish sees all rows, it is also what tells the optima apart.
 _POLISHED_FROM_SAMPLE = 6
+# The polish on all rows stops in one of many shallow dips. So it is repeated so many times, each
+# from the fit to a random share of the best subset.
+_NEIGHBOURS, _NEIGHBOUR_SHARE = 4, 0.4
+# With more entries the dips are too shallow to be worth that.
+_MOST_REPOLISHED = 100_000
 # On a sample, optima closer than this over the root of its size differ only by its noise.
 _NOISE = 4.0
 # A tilt above rounding error orders different rows at one distance, such as (1, -2) and (-1, 2).
@@ -92,6 +98,16 @@ class _McdSearch(Search[McdStage]):
         width = self.X.shape[1]
         moments, log_determinant = polish(self.X, self.steps.h, coef.reshape(width, width))
         return moments.ravel(), exp(log_determinant / (2 * (width - 1)))
+
+    def _polished_from_sample(self, pool: Candidates) -> Candidates:
+        pool, steps = super()._polished_from_sample(pool), self.steps
+        if steps.columns.size > _MOST_REPOLISHED:
+            return pool
+        subset = nearest(steps.distances(pool.coefs[:1]), steps.h)
+        starts = steps.fits(
+            subset * (self.rng.random((_NEIGHBOURS, len(self.X))) < _NEIGHBOUR_SHARE)
+        )
+        return pool + self._polished(Candidates(starts, steps.objectives(starts)))
 
 
 def _tightest_run(x: Floats, h: int) -> Ints:

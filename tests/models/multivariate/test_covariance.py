@@ -218,3 +218,9 @@ def test_principal_components():
     assert "PC2" in repr(two)
     with pytest.raises(rc.DataError, match="8 components"):
         fit.pca(9)
+
+
+def test_the_polish_on_many_rows_leaves_a_shallow_dip():
+    """The objective is covMcd's."""
+    X = np.random.default_rng(100).normal(size=(5500, 2))
+    assert rc.robust_covariance(X).objective <= -2.371416363993
