@@ -36,10 +36,13 @@ def ols(
     ----------
     formula, data : str and data frame
         The model, such as ``"y ~ x + log(z)"``, and a pandas, Polars or Arrow table.
+        `ols`, `m`, `mm`, `tobit` and `intreg` also take a Dask frame, and absorb effects, as in
+        ``"y ~ x | firm + year"``. All but `intreg` take instruments, as in ``"y ~ w + [x ~ z]"``.
     X, y, intercept : arrays and bool
         Instead of a formula: the predictors, the response, and whether to add a constant.
     cov : {"classical", "robust"}, optional
-        Classical by default. Robust errors are HC2 or, without `small_sample`, HC1.
+        Classical by default; absorbed effects are clustered on their first factor instead.
+        Robust errors are HC2 or, without `small_sample`, HC1.
     cluster : str or array, or a list of two, optional
         Groups of dependent rows, for cluster errors; or two ways of grouping them.
     small_sample : bool
