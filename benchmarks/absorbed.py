@@ -39,7 +39,8 @@ def rows(most_rows: int, seed: int) -> Iterator[list[str]]:
     for n in (size for size in SIZES if size <= most_rows):
         frame = simulate(n, seed)
         SUITE_R.run(
-            "d <- list2DF(frame); d[c('unit', 'period')] <- lapply(d[c('unit', 'period')], "
+            "loadNamespace('fixest'); d <- list2DF(frame); "
+            "d[c('unit', 'period')] <- lapply(d[c('unit', 'period')], "
             "as.integer); d <<- d; NULL",
             {"frame": frame.astype(float)},
         )
