@@ -76,8 +76,10 @@ def m(
     design = builder_for(data, build_design)(
         formula, data, X, y, intercept=intercept, options=options
     )
+    fit: Any = (
+        fit_absorbed_m if design.absorbed else fit_robust if design.instruments else fit_m_design
+    )
     if design.absorbed:
-        return fit_absorbed_m(design, loss=loss, scale_rule=scale_rule, cov=cov)
+        return fit(design, loss=loss, scale_rule=scale_rule, cov=cov)
     kind = choose_covariance(cov, design.sampling, ("robust", "classical"))
-    fit: Any = fit_robust if design.instruments else fit_m_design
     return fit(design, loss=loss, scale_rule=scale_rule or "updated", cov=kind)
