@@ -48,6 +48,12 @@ def has_independent_rows(design: Design) -> bool:
     return design.sampling.clusters is None and not design.sampling.is_sampled
 
 
+def separation_advice(design: Design) -> str:
+    """What a likelihood can still say of an infinite estimate."""
+    test = ", and lr_test() tests its term" if has_independent_rows(design) else ""
+    return f"conf_int() bounds an infinite estimate on one side{test}."
+
+
 def spans(outer: Floats, inner: Floats) -> bool:
     """Whether each column of `inner` is a combination of the independent columns of `outer`."""
     return len(condition(np.asfortranarray(np.column_stack([outer, inner]))).kept) == outer.shape[1]

@@ -32,7 +32,35 @@ _EXACT = 1e-10
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class Wrapper(BaseEstimator):  # type: ignore[misc]
+    """The way from scikit-learn's arguments to one of our functions, and back from its fit."""
+
+    fit_intercept: bool = True
+    weight_type: WeightType | None = None
+
+    _function: ClassVar[str]
+
+    def _options(self) -> dict[str, Any]:
+        options = self.get_params(deep=False)
+        options["intercept"] = options.pop("fit_intercept")
+        return options
+
+    def _arguments(self, X: Floats, index: Any, sample_weight: Any) -> dict[str, Any]:
+        """All of the function's but y, for an X that has been validated."""
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(X))
+        weight_type = None if weights is None else self.weight_type or "frequency"
+        names = getattr(self, "feature_names_in_", None)
+        table = X if names is None else pd.DataFrame(X, index, names, copy=False)
+        return self._options() | {"X": table, "weights": weights, "weight_type": weight_type}
+
+    def _keep_coefficients(self, fit: Any) -> None:
+        params = dict(zip(fit.design.names, fit.params.tolist(), strict=True))
+        self.intercept_ = params.pop("Intercept") if self.fit_intercept else 0.0
+        self.coef_ = np.array([params.get(name, 0.0) for name in fit.design.variables])
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Regressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     """What the regressors share.
 
     Parameters
@@ -53,29 +81,18 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         exactly and the function has no estimate for them.
     """
 
-    fit_intercept: bool = True
-    weight_type: WeightType | None = None
-
-    _function: ClassVar[str]
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
         index = X.index if isinstance(X, pd.DataFrame) else None
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
-        weight_type = None if weights is None else self.weight_type or "frequency"
-        options: dict[str, Any] = self._options() | {"weights": weights, "weight_type": weight_type}
+        options = self._arguments(X, index, sample_weight)
         counted = options["weight_type"] == "frequency"
         self._adapt(options, options["weights"].sum() if counted else len(y))
-        names = getattr(self, "feature_names_in_", None)
-        table = X if names is None else pd.DataFrame(X, index, names, copy=False)
         try:
-            result = getattr(rc, self._function)(X=table, y=y, **options)
+            result = getattr(rc, self._function)(y=y, **options)
         except (TooFewRowsError, NoEstimateError) as refusal:
-            return self._interpolate(X, y, weights, refusal)
-        params = dict(zip(result.design.names, result.params.tolist(), strict=True))
-        self.intercept_ = params.pop("Intercept") if self.fit_intercept else 0.0
-        self.coef_ = np.array([params.get(name, 0.0) for name in result.design.variables])
+            return self._interpolate(X, y, options["weights"], refusal)
+        self._keep_coefficients(result)
         self.scale_, self.result_ = result.scale, result
         return self
 
@@ -86,11 +103,6 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Floats) -> Floats:
         return X @ self.coef_ + self.intercept_
-
-    def _options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False)
-        options["intercept"] = options.pop("fit_intercept")
-        return options
 
     def _adapt(self, options: dict[str, Any], observations: float) -> None:
         """Settle the options whose defaults depend on the size of the data."""

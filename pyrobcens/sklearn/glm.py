@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,7 +24,7 @@ from pyrobcens.errors import (
     warn,
 )
 from pyrobcens.models.glm.families import choose_family
-from pyrobcens.sklearn.base import checked_weights
+from pyrobcens.sklearn.base import Wrapper, checked_weights
 from pyrobcens.sklearn.linear import OLSRegressor
 
 # Without a finite estimate, each response is moved this share of the way to their mean.
@@ -32,33 +32,23 @@ _SHRINKAGE = 1e-3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _GLM(BaseEstimator):  # type: ignore[misc]
+class _GLM(Wrapper):
     """What the regressors and classifiers share."""
 
-    fit_intercept: bool = True
-    weight_type: str | None = None
-
-    _function: ClassVar[str] = "glm"
+    _function = "glm"
 
     def _fit(self, X: Floats, y: Floats, sample_weight: Any, index: Any, **law: Any) -> Self:
-        weights = None if sample_weight is None else checked_weights(sample_weight, len(y))
-        options = self.get_params(deep=False) | law | {"weights": weights}
-        options["weight_type"] = None if weights is None else self.weight_type or "frequency"
-        options["intercept"] = options.pop("fit_intercept")
-        names = getattr(self, "feature_names_in_", None)
-        table = X if names is None else pd.DataFrame(X, index, names, copy=False)
+        options = self._arguments(X, index, sample_weight) | law
         self._family = choose_family(options["family"], options.get("link"), None)
         try:
-            fit = self.result_ = getattr(rc, self._function)(X=table, y=y, **options)
+            fit = self.result_ = getattr(rc, self._function)(y=y, **options)
             if not np.isfinite(fit.params).all():
-                fit = self._shrunk(table, y, options, "Some estimates are infinite.")
+                fit = self._shrunk(y, options, "Some estimates are infinite.")
         except NoEstimateError as refusal:
-            fit, self.result_ = self._shrunk(table, y, options, str(refusal)), None
+            fit, self.result_ = self._shrunk(y, options, str(refusal)), None
         except TooFewRowsError as refusal:
-            return self._interpolate(X, y, weights, refusal)
-        params = dict(zip(fit.design.names, fit.params.tolist(), strict=True))
-        self.intercept_ = params.pop("Intercept") if self.fit_intercept else 0.0
-        self.coef_ = np.array([params.get(name, 0.0) for name in fit.design.variables])
+            return self._interpolate(X, y, options["weights"], refusal)
+        self._keep_coefficients(fit)
         return self
 
     def _interpolate(
@@ -76,7 +66,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         self.coef_, self.intercept_, self.result_ = linear.coef_, linear.intercept_, None
         return self
 
-    def _shrunk(self, X: Any, y: Floats, options: dict[str, Any], problem: str) -> Any:
+    def _shrunk(self, y: Floats, options: dict[str, Any], problem: str) -> Any:
         """scikit-learn expects finite coefficients, for separated classes too."""
         mean = np.average(y, weights=options["weights"])
         if mean == 0:
@@ -86,11 +76,11 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             f"{_SHRINKAGE:.1%} of the way to their mean, which resists no outlier.",
             DataWarning,
         )
-        chosen = {name: options[name] for name in ("intercept", "weights", "weight_type")}
+        chosen = {name: options[name] for name in ("X", "intercept", "weights", "weight_type")}
         chosen["family"] = "binomial" if options["family"] == "binomial" else "poisson"
         chosen["link"] = self._family.link
         with muted():
-            return rc.glm(X=X, y=y + _SHRINKAGE * (mean - y), cov="robust", **chosen)
+            return rc.glm(y=y + _SHRINKAGE * (mean - y), cov="robust", **chosen)
 
     def _linear(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -22,7 +22,7 @@ from pyrobcens.models.censored.maximum import (
 )
 from pyrobcens.models.censored.results import LikelihoodResults
 from pyrobcens.models.censored.solver import ScaleDrift
-from pyrobcens.results.likelihood import has_independent_rows
+from pyrobcens.results.likelihood import separation_advice
 from pyrobcens.results.scale import mean_scale_columns
 from pyrobcens.results.separated import fit_separated
 
@@ -83,9 +83,7 @@ def fit_likelihood(
             "the formula."
         ) from None
     if isinstance(fit, Separation):
-        advice = "conf_int() bounds an infinite estimate on one side"
-        advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
-        advice *= not isinstance(design, PartitionedDesign)
+        advice = "" if isinstance(design, PartitionedDesign) else separation_advice(design)
         return fit_separated(design, fit, partial(fit_likelihood, **options), advice)
 
     covariance = (classical if cov == "classical" else robust)(design, family, fit)

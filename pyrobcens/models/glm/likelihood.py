@@ -24,7 +24,7 @@ from pyrobcens.models.glm.families import Gamma, GLMFamily, choose_family
 from pyrobcens.models.glm.results import GLMResults
 from pyrobcens.models.glm.solver import Root
 from pyrobcens.results.exact_fit import report_exact_fit
-from pyrobcens.results.likelihood import BoundaryTest, MaximumLikelihood, has_independent_rows
+from pyrobcens.results.likelihood import BoundaryTest, MaximumLikelihood, separation_advice
 from pyrobcens.results.separated import fit_separated
 from pyrobcens.results.summary import Facts, number
 
@@ -121,9 +121,7 @@ def fit_glm(
     rows = glm_rows(design)
     root = maximum(design, rows, law)
     if isinstance(root, Separation):
-        advice = "conf_int() bounds an infinite estimate on one side"
-        advice += ", and lr_test() tests its term." if has_independent_rows(design) else "."
-        return fit_separated(design, root, partial(fit_glm, **options), advice)
+        return fit_separated(design, root, partial(fit_glm, **options), separation_advice(design))
 
     equations, scale, covariance = root.equations, 1.0, None
     if isinstance(law, Gamma):
