@@ -38,6 +38,7 @@ def margins_table(fit: Results, request: Request, alpha: float) -> pd.DataFrame:
     means = np.concatenate([sums / weight for weight, sums in totals.groups.values()])
     means = means.swapaxes(0, 1).reshape(-1, means.shape[-1])
     _warn_of_steps(request, totals, means[:, 0])
+    means[np.isinf(means[:, 0]), 1:] = np.nan  # an overflow has no error
     values, gradients = _in_parameters(averages, means[:, :-1])
     if means[:, -1].any() and covariance.conditioned is not None:
         # The noise of the rows' effects is one more parameter, independent and of variance one.
