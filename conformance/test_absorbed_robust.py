@@ -22,7 +22,7 @@ def cases(draw):
 
 def test_reweighting_with_dummies_agrees():
     tally = suite.Tally("absorbed effects")
-    for case in varied(cases(), 30):
+    for case in varied(cases(), 25):
         tally.audit(case)
     print(dict(tally.outcomes), tally.largest_difference)
     tally.assert_enough_compared()

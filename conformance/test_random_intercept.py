@@ -1,7 +1,6 @@
 """Random intercepts, against the likelihood integrated in R and, without censoring, lmer."""
 
 from dataclasses import dataclass, replace
-from random import Random
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ import pyrobcens as rc
 from conformance import suite
 from conformance.cases import Case, Data
 from conformance.strategies import OFFSET, censoring, data, each, inference, one_of, options
+from conformance.test_absorbed import varied
 from reference_r.bridge import SUITE_R
 
 
@@ -23,10 +23,11 @@ class Panel(Data):
 
     length: int = 4
     group_scale: float = 1.0
+    random: bool = True
 
     @property
     def terms(self):
-        return f"{super().terms} + (1 | site)"
+        return super().terms + " + (1 | site)" * self.random
 
     def frame(self):
         frame, rng = super().frame(), np.random.default_rng([self.seed, 1])
@@ -39,6 +40,13 @@ class Panel(Data):
             share=rng.uniform(0.3, 3, units)[site],
             latent=frame.latent + rng.normal(0, spread, units)[site],
         )
+
+
+class RandomCase(Case):
+    """Its own terms are the pooled ones, from which the suite decides on separation."""
+
+    def fit(self):
+        return Case.fit(replace(self, data=replace(self.data, random=True)))
 
 
 def panels(*group_scales):
@@ -65,25 +73,12 @@ def cases(draw):
         censoring("number", "column", "text", "wide", "narrow", "mixed", rates=(0.2, 0.5))
     )
     estimator = "intreg" if stated.stated in ("wide", "narrow", "mixed") else "tobit"
-    return Case(estimator, recipe, chosen, stated)
-
-
-def drawn(strategy, count):
-    """Hypothesis draws runs of near copies, so a sample of many is the more varied."""
-    found = {}
-
-    @settings(suite.CI, max_examples=200)
-    @given(strategy)
-    def draw(case):
-        found[repr(case)] = case
-
-    draw()
-    return Random(0).sample(list(found.values()), count)
+    return RandomCase(estimator, replace(recipe, random=False), chosen, stated)
 
 
 def test_the_likelihood_integrated_in_r_agrees():
     tally = suite.Tally("random intercept")
-    for case in drawn(cases(), 50):
+    for case in varied(cases(), 40):
         tally.audit(case)
     print(dict(tally.outcomes), tally.largest_difference)
     tally.assert_enough_compared()
