@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from pyrobcens.core.linalg import inverse_root
+from pyrobcens.core.messages import quoted
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
 from pyrobcens.errors import ConvergenceError, NoEstimateError, TooFewRowsError
+from pyrobcens.inference.identification import moved_columns
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.glm.equations import GLMEquations
 from pyrobcens.models.glm.families import Gamma, GLMFamily
@@ -16,6 +18,8 @@ from pyrobcens.models.glm.solver import Root, solve_glm
 # A separated row's weight vanishes. Beyond this variance of a conditioned coefficient, times the
 # mean case weight, that may be what stopped the iteration.
 _FLAT = 1e4
+# A curvature below this share of the largest is rounding error.
+_LEVEL = 1e-13
 
 
 def check_estimable(design: Design, family: GLMFamily) -> None:
@@ -43,6 +47,20 @@ def is_clear(root: Root, rows: ArrayRows) -> bool:
     return T is not None and bool(np.vdot(T, T) * rows.count / len(rows.y) < _FLAT)
 
 
+def check_curvature(design: Design, root: Root) -> None:
+    """Name the coefficients along which an iteration that failed found the equations level."""
+    if not (np.isfinite(root.derivative).all() and row_sides(design, root.equations.family).any()):
+        return
+    values, vectors = np.linalg.eigh(root.derivative)
+    if abs(values[0]) < _LEVEL * values[-1]:
+        terms = quoted(moved_columns(design, np.asarray(vectors[:, 0], float)))
+        raise NoEstimateError(
+            f"The outcomes are all but separated: every row that bears on {terms} is predicted "
+            "with certainty over a wide range of estimates. Merge or leave out those rows, or take "
+            "the logarithm of a skewed predictor."
+        )
+
+
 def maximum(design: Design, rows: ArrayRows, family: GLMFamily) -> Root | Separation:
     """The likelihood's maximum, or the separation whose remaining rows have it.
 
@@ -53,6 +71,7 @@ def maximum(design: Design, rows: ArrayRows, family: GLMFamily) -> Root | Separa
     if not is_clear(root, rows) and (found := find_separation(design, row_sides(design, family))):
         return found
     if not root.converged:
+        check_curvature(design, root)
         raise ConvergenceError(
             "The likelihood did not converge to a maximum. Check the data for wild values, and "
             "that any offset is on the scale of the link, as a log exposure is."

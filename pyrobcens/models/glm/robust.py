@@ -14,7 +14,7 @@ from pyrobcens.errors import ConvergenceError, NoEstimateError, muted
 from pyrobcens.inference.separation import Separation, find_separation
 from pyrobcens.models.glm.bounded import BoundedEquations
 from pyrobcens.models.glm.equations import arguments, glm_rows, on_link_scale, with_x_weights
-from pyrobcens.models.glm.existence import check_estimable, is_clear, row_sides
+from pyrobcens.models.glm.existence import check_curvature, check_estimable, is_clear, row_sides
 from pyrobcens.models.glm.families import Gamma, choose_family
 from pyrobcens.models.glm.robust_results import RobustGLMResults, covariance_of
 from pyrobcens.models.glm.solver import Root, solve_glm
@@ -52,6 +52,7 @@ def fit_robust_glm(
     if not is_clear(root, kept) and (separation := _separation(design, rows, weights, root)):
         return _fit_separated(design, separation, weights, options)
     if not root.converged:
+        check_curvature(design, root)
         raise _failure(root)
     assert isinstance(root.equations, BoundedEquations)
     fitted = root.equations.family

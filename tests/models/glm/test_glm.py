@@ -236,3 +236,11 @@ def test_mm_points_here_from_a_binary_response(share):
         rc.mm("y ~ x", frame)
     with pytest.raises(rc.DataError, match="robust_glm"):
         rc.mm("y ~ x", frame.assign(y=frame.y.map({False: "no", True: "yes"})))
+
+
+def test_a_level_that_is_all_but_separated_is_named():
+    """Its one failure lies so far from its successes that the likelihood is level to rounding."""
+    frame = FRAME.assign(x=FRAME.x.mask(FRAME.g == "r", 300 * np.sign(FRAME.x)))
+    frame["probit"] = frame.probit.mask(frame.g == "r", frame.x > 0).astype(float)
+    with pytest.raises(rc.NoEstimateError, match=r"all but separated.*g\[T.r\]"):
+        fitted(rc.glm, "probit", frame, "x + g")
