@@ -4,7 +4,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats
 from pyrobcens.core.least_squares import free_directions
-from pyrobcens.core.scales import median
+from pyrobcens.core.scales import NORMAL_QUARTILE, median
 from pyrobcens.data.design import Design
 from pyrobcens.models.instruments.designs import excluded_names, on_instruments
 from pyrobcens.models.robust_tobit.sample import has_extent
@@ -13,6 +13,11 @@ from pyrobcens.search.distances import robust_distances
 # The share of Gaussian instruments that is kept. The furthest rows say most: beyond the customary
 # 0.975 lies an eighth of the information, and beyond this a hundredth.
 _KEPT_SHARE = 0.999
+# A long tail has over this share of the rows between so many spreads from the median. A Gaussian
+# one has 0.6% there, and a separate cluster of bad rows adds none.
+_LONG_TAIL, _TAIL_BEGINS, _TAIL_ENDS = 0.02, 2.5, 5.0
+# A smaller g changes little, and may be rounding error.
+_LEAST_SKEW = 0.1
 # A value that this share of the rows have can capture a robust fit.
 _TIED_SHARE = 0.25
 # A discrete regressor is wild at so many typical distances from its median. That is about where
@@ -32,8 +37,33 @@ def ordinary_rows(design: Design) -> Bools:
         if not block.variables <= seen:
             columns += [j for j in block.positions if j >= 0 and instruments.names[j] in excluded]
             seen |= block.variables
-    distances = robust_distances(instruments.X[:, columns], design.sampling.case_weights)
+    Z, weights = instruments.X[:, columns], design.sampling.case_weights
+    for column in Z.T:
+        column[:] = _without_skew(column, weights)
+    distances = robust_distances(Z, weights)
     return _with_needed_rows(instruments, distances.squared <= distances.cutoff(_KEPT_SHARE))
+
+
+def _without_skew(z: Floats, weights: Floats | None) -> Floats:
+    """Draw in a long tail, where a skewed instrument says most, by Tukey's g transform.
+
+    The quartiles give g (Hoaglin 1985), and ``log(1 + g u) / g`` makes a lognormal tail Gaussian.
+    """
+    u = z - median(z, weights)
+    if not u.min() < 0 < u.max():
+        return z
+    below, above = (_median_within(np.abs(u), side, weights) for side in (u < 0, u > 0))
+    g = abs(np.log(above / below)) / NORMAL_QUARTILE
+    if g < _LEAST_SKEW:
+        return z
+    u *= np.sign(above - below) * np.expm1(g * NORMAL_QUARTILE) / (g * max(below, above))
+    if np.average((u > _TAIL_BEGINS) & (u < _TAIL_ENDS), weights=weights) <= _LONG_TAIL:
+        return z
+    return np.where(u > 0, np.log1p(g * np.abs(u)) / g, u)
+
+
+def _median_within(values: Floats, rows: Bools, weights: Floats | None) -> float:
+    return float(median(values[rows], None if weights is None else weights[rows]))
 
 
 def is_discrete(x: Floats, weights: Floats | None) -> bool:
@@ -46,9 +76,7 @@ def typical_distance(first_stage: Design) -> float:
     """The median distance of x from its median, among the rows that have another value."""
     distance, weights = _distances(first_stage), first_stage.sampling.case_weights
     untied = distance > 0
-    if not untied.any():
-        return 0.0
-    return float(median(distance[untied], None if weights is None else weights[untied]))
+    return _median_within(distance, untied, weights) if untied.any() else 0.0
 
 
 def ordinary_values(first_stage: Design) -> Bools:

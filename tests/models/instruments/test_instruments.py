@@ -260,3 +260,14 @@ def test_tests_that_do_not_apply_say_why(d):
         with pytest.raises(rc.DataError, match="one for each"):
             fit.weak_instrument_test(value)
     assert fit.weak_instrument_test(fit.params[["x", "x2"]]).pvalue == pytest.approx(1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_tail_of_a_skewed_instrument_is_kept_and_a_code_is_not(sign):
+    w, z, v, e = np.random.default_rng(0).normal(size=(4, 1000))
+    x = w + np.exp(z) + v
+    data = pd.DataFrame({"y": w + x + v + e, "x": x, "w": w, "z": sign * np.exp(z)})
+    data.loc[:19, "z"] = sign * 999
+    kept = rc.mm("y ~ w + [x ~ z]", data).leverage_weights
+    assert not kept[:20].any()
+    assert kept[20:].mean() > 0.99
