@@ -13,7 +13,7 @@ from pyrobcens.data.build import RowOptions, choose_rows
 from pyrobcens.data.columns import Column, read_numbers, require_finite
 from pyrobcens.data.formula.parsing import Formula
 from pyrobcens.data.source import Source
-from pyrobcens.data.table import from_arrays, is_frame
+from pyrobcens.data.table import collected, from_arrays, is_frame
 from pyrobcens.data.text import tidy
 from pyrobcens.errors import DataError
 
@@ -74,6 +74,7 @@ def read_variables(data: Any, options: RowOptions) -> Variables:
 
 def read_new_rows(data: Any, names: tuple[str, ...]) -> tuple[Floats, pd.Index]:
     """A table's columns by name, or an array's by position. Missing values stay."""
+    data = collected(data, lambda _: names)
     table = from_arrays(data)
     if not is_frame(data):
         if len(table.names) != len(names):

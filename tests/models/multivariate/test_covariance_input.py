@@ -157,3 +157,9 @@ def test_the_wrapper_gives_the_functions_fit(data):
     X, group = np.vstack([data, data + 5]), np.repeat([0, 1], 60)
     model = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=RobustCovariance())
     assert_allclose(model.fit(X, group).covariance_, fit.covariance)
+
+
+def test_a_lazy_frame_is_collected_with_its_names(data):
+    lazy, spread = pl.from_pandas(data).lazy(), rc.robust_covariance(data)
+    pd.testing.assert_series_equal(rc.robust_covariance(lazy).location, spread.location)
+    assert_allclose(spread.distances_of(lazy.select("c", "a", "b")), spread.distances)
