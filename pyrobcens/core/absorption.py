@@ -35,6 +35,8 @@ TOLERANCE = 1e-12
 # Well connected levels take about ten of Jacobi's steps. After the first number it pays to build a
 # better preconditioner, with which a chain of a million levels takes a fraction of the second.
 _JACOBI_STEPS, _MOST_STEPS = 40, 10_000
+# Redundancies among three factors can leave a rounding error of up to so many times the tolerance.
+_SLACK = 100.0
 # S is inverted, for exact ranks and leverages, up to this order and so many entries of C.
 _DENSE_ORDER, _DENSE_ENTRIES = 2000, 10_000_000
 
@@ -105,8 +107,16 @@ class Dummies:
             return max(self.sizes) + inverse[1]
         return sum(self.sizes) - sum(components[0] for _, components in self._partners.values())
 
+    @property
+    def references(self) -> Bools:
+        """Each later factor's first level in each component, whose effect can be taken as zero."""
+        found = np.zeros(sum(self.sizes), bool)
+        for k, (_, (_, _, own)) in self._partners.items():
+            found[self.places[k]][np.unique(own, return_index=True)[1]] = True
+        return found
+
     def normalised(self, effects: Floats) -> Floats:
-        """The same fit, with zero for each later factor's first level in each component."""
+        """The same fit, with zero for the `references`."""
         effects = effects.copy()
         for k, (j, (_, of_partner, own)) in reversed(self._partners.items()):
             shift = effects[self.places[k]][np.unique(own, return_index=True)[1]]
@@ -165,8 +175,9 @@ class Projection:
         if "_slow" not in vars(self):
             quick = self._product, jacobi(self._diagonal, totals)
             found = conjugate_gradients(*quick, b, totals, allowed, _JACOBI_STEPS)
-        if found is None:
-            found = conjugate_gradients(*self._slow, b, totals, allowed, _MOST_STEPS)
+        for slack in (1.0, _SLACK**2):
+            if found is None:
+                found = conjugate_gradients(*self._slow, b, totals, slack * allowed, _MOST_STEPS)
         if found is None:
             raise ConvergenceError(
                 "The absorbed effects did not converge. Check the weights for wild values."
@@ -264,7 +275,13 @@ class Projection:
 
     @cached_property
     def _slow(self) -> tuple[Operator, Operator]:
-        """S and its preconditioner for levels with few links, which make it sparse."""
-        S = (self._block - self._cells.T @ self._shares).tocsr()
+        """S and its preconditioner for levels with few links, which make it sparse.
+
+        Redundant levels are tied to zero, or a long iteration would chase their rounding errors.
+        """
+        totals = self.totals[self._others]
+        redundant = self.dummies.only([self._first, *self._rest]).references[-len(totals) :]
+        ties = sparse.diags_array(totals * redundant)
+        S = (self._block - self._cells.T @ self._shares + ties).tocsr()
         factor = np.repeat(self._rest, [self.dummies.sizes[k] for k in self._rest])
-        return S.dot, multilevel(S, self.totals[self._others], factor)
+        return S.dot, multilevel(S, totals, factor)

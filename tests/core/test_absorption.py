@@ -56,3 +56,15 @@ def test_approximate_leverages_sum_to_the_rank_and_are_close(monkeypatch):
     approximate = Projection(dummies).variances(dummies)
     assert approximate.sum() == pytest.approx(dummies.rank)
     assert_allclose(approximate, exact, atol=0.005)
+
+
+def test_few_movers_between_neighbouring_firms_with_years_and_a_trend():
+    rng, (worker, year) = np.random.default_rng(0), np.divmod(np.arange(300_000), 6)
+    moves = (rng.random(50_000) < 0.15) * rng.integers(1, 3, 50_000)
+    firm = (rng.integers(5000, size=50_000)[worker] + moves[worker] * (year > 2)) % 5000
+    kept = rng.random(300_000) < 0.8
+    dummies = dummies_of(worker[kept], firm[kept], year[kept])
+    noise = rng.normal(size=(kept.sum(), 1))
+    left = Projection(dummies).residuals(noise + [0, 1] * (firm / 500 + year)[kept, None])
+    assert_allclose(left[:, 0], left[:, 1], atol=1e-8)
+    assert np.abs(dummies.sums(left[:, 1]) / dummies.sums()).max() < 1e-9
