@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy import special
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.linalg import total
+from pyrobcens.data.design import Design
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.models.glm.bounded import BoundedEquations
@@ -39,6 +41,16 @@ class RobustGLMResults(GLMResults, OutlierResults):
         """Each row's weight for the position of its predictors, from 0 (ignored) to 1."""
         weights = np.ones(len(self.design.y)) if self._x_weights is None else self._x_weights
         return self._by_row(weights, "x_weight")
+
+    @cached_property
+    def _population(self) -> Design:
+        """Without the rows of no x-weight: one miscoded x would dominate an average of means."""
+        design, kept = self.design, self.x_weights.to_numpy() > 0
+        if self._separation is not None:
+            kept |= self._separation.rows
+        if kept.all():
+            return design
+        return replace(design.take(np.flatnonzero(kept)), basis=design.basis)
 
     def _estimating_equations(self) -> EstimatingEquations:
         return bounded_equations(self.design, self._equations, self._coef, self._x_weights)

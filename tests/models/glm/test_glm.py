@@ -120,7 +120,8 @@ def test_with_robust_errors_only_the_mean_must_be_right():
 @every_model
 def test_effects_are_differences_of_predictions(estimator, model):
     fit = fitted(estimator, model, FRAME, "x * g")
-    up, down = (fit.predict(FRAME.assign(x=FRAME.x + h)).mean() for h in (1e-5, -1e-5))
+    kept = FRAME[fit.x_weights > 0] if estimator is rc.robust_glm else FRAME
+    up, down = (fit.predict(kept.assign(x=kept.x + h)).mean() for h in (1e-5, -1e-5))
     assert fit.marginal_effects().estimate["x"] == pytest.approx((up - down) / 2e-5, rel=1e-7)
 
 

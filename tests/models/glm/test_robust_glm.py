@@ -200,3 +200,12 @@ def test_a_long_tail_keeps_more_weight_than_a_separate_cluster():
     assert (skewed.x_weights == 0).mean() < 0.15
     clustered = fitted(rc.robust_glm, "binary", with_value("x", 6, 200)(frame))
     assert not clustered.x_weights[:200].any()
+
+
+def test_margins_leave_out_a_miscoded_row():
+    frame = with_value("x", 999)(simulate())
+    fit = fitted(rc.robust_glm, "counts", frame)
+    kept = frame[fit.x_weights > 0]
+    assert_allclose(fit.marginal_effects(), fit.marginal_effects(at=kept))
+    assert fit.average_predictions().estimate.item() == pytest.approx(fit.predict(kept).mean())
+    assert_allclose(rc.bootstrap(fit, draws=40).bse, fit.bse, rtol=0.5)
