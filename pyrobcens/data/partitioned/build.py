@@ -166,7 +166,9 @@ class _Recipe:
         def subset(keeps: Callable[[Design], Bools], like: Design) -> PartitionedDesign:
             whole, X = parts.reader, np.empty((0, len(like.names)))
             outline = replace(whole.outline, X=X, encoder=like.encoder, basis=like.basis)
-            reader = SubsetReader(**vars(whole) | {"outline": outline}, whole=whole, keeps=keeps)
+            reader = SubsetReader(
+                **fields_of(replace(whole, outline=outline), Reader), whole=whole, keeps=keeps
+            )
             return self._design(reader, self._census(reader, None), sketch)
 
         with muted():
