@@ -203,3 +203,12 @@ def test_memory_is_linear_in_the_rows():
 def test_refusals_name_their_cause(call, cause):
     with pytest.raises(rc.PyrobcensError, match=cause):
         call(panel())
+
+
+def test_a_variable_with_a_spanned_term_has_no_marginal_effect():
+    d = panel().eval("age = year + firm")
+    with pytest.warns(rc.CollinearityWarning):
+        fit = rc.ols("y ~ x + age + I(age^2) | firm + year", d)
+    assert fit.marginal_effects().index.tolist() == ["x"]
+    with pytest.raises(rc.DataError, match="span one of its terms"):
+        fit.marginal_effects(variables="age")
