@@ -34,6 +34,7 @@ corrected_likelihood <- function(d, o, answer, inverse, stacked = sandwich(n - p
 # x = g - (b - b0), the test of b0 is z = (g - r^(k/2) x) / sqrt(v + k^2 r^(k-1) Var(log scale) x^2).
 fieller <- function(coef, cov, r, k, df) {
   s <- nrow(cov)
+  if (all(is.finite(df))) k <- pmin(k, 0.7 / qt(0.975, df) / sqrt(cov[s, s]))
   g <- cov[-s, s] / cov[s, s] / k
   v <- diag(cov)[-s] - cov[-s, s]^2 / cov[s, s]
   m <- r^(k / 2)

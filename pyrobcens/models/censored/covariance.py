@@ -24,6 +24,9 @@ from pyrobcens.results.scale import effective_observations, mean_scale_columns
 _COST_OF_SCALE_SLOPE = 4
 # On so many degrees of freedom t is within 2% of z.
 _MANY_DF = 60
+# With a sandwich, k times the half-width of log s at this level is at most so much. At one, the
+# interval would be open.
+_ALPHA, _MOST_BEND = 0.05, 0.7
 
 
 def log_scale_variance(design: Design, inverse_information: Floats) -> float:
@@ -119,7 +122,8 @@ class TruncatedCovariance(Covariance):
 
         z = (g - r^(k/2) x) / sqrt(v + k^2 r^(k-1) Var(log s) x^2).
 
-    A sandwich is corrected already, so it has r = 1, and refers z to t.
+    A sandwich is corrected already, so it has r = 1, and refers z to t. Its Var(log s) is noisy, so k
+    is lowered as far as it takes to keep a 95% interval closed; k = 0 is Wald's interval.
     """
 
     power: float
@@ -134,7 +138,7 @@ class TruncatedCovariance(Covariance):
             larger = g * mean + sign * z * np.sqrt(a * g**2 + leading * v)
             near = np.where(np.isnan(larger), -sign * np.inf, (g**2 - v * z**2) / larger)
             far = np.where(leading > 0, larger / leading, sign * np.inf)
-        return estimates - g + np.minimum(near, far), estimates - g + np.maximum(near, far)
+            return estimates - g + np.minimum(near, far), estimates - g + np.maximum(near, far)
 
     def table(self, estimates: Floats, gradients: Floats, index: Any, alpha: float) -> pd.DataFrame:
         table = super().table(estimates, gradients, index, alpha)
@@ -159,10 +163,13 @@ class TruncatedCovariance(Covariance):
     def _df(self, gradients: Floats) -> float | Floats:
         return self.degrees_of_freedom(gradients) if self.satterthwaite else np.inf
 
-    def _terms(self, gradients: Floats) -> tuple[Floats, Floats, float, float]:
+    def _terms(self, gradients: Floats) -> tuple[Floats, Floats, Any, Any]:
         """g and v, and the factors of x and of its square."""
         assert self.conditioned is not None
         V, k, r = self.conditioned, self.power, self.stretch**-2
+        if self.satterthwaite:
+            reach = critical_value(_ALPHA, self._df(gradients)) * np.sqrt(V[-1, -1])
+            k = np.fmin(k, _MOST_BEND / reach)
         gradients = np.pad(gradients, ((0, 0), (0, len(V) - gradients.shape[1])))
         slope = gradients @ V[-1] / V[-1, -1]
         gradients[:, -1] -= slope

@@ -36,6 +36,11 @@ def classical(design: TwoPartDesign, method: str, matrix: Floats) -> Covariance:
     return replace(covariance, df=df, stretch=(n / df) ** 0.5)
 
 
+def two_step_share(two_step: Floats, log_scale: float) -> float:
+    """From the two steps' covariance and their conditioned log scale."""
+    return min(_SHARE_PER_VARIANCE * float(two_step[-1, -1] * np.exp(-2 * log_scale)), 1.0)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WidenedCovariance(Covariance):
     """The standard errors of maximum likelihood, with tests and intervals from a `wider` matrix."""
@@ -44,17 +49,8 @@ class WidenedCovariance(Covariance):
     share: float
 
     @classmethod
-    def towards(
-        cls, own: Covariance, two_step: Covariance, scale: float, distance: Floats
-    ) -> WidenedCovariance:
-        """`scale` is the two steps' conditioned sigma. If the likelihood has no covariance of its
-        `own`, theirs stands in.
-        """
-        V = two_step.leading(len(distance))
-        share = min(_SHARE_PER_VARIANCE * V[-1, -1] / scale**2, 1.0)
-        if not own.exists:
-            own, share = replace(two_step, description=f"{two_step.description}, of two steps"), 1.0
-        wider = (1 - share) * own.leading(len(V)) + share * (V + np.outer(distance, distance))
+    def towards(cls, own: Covariance, target: Floats, share: float) -> WidenedCovariance:
+        wider = (1 - share) * own.leading(len(target)) + share * target
         return cls(**vars(own), wider=wider, share=share)
 
     def stretches(self, gradients: Floats) -> Floats:

@@ -19,7 +19,7 @@ from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.models.censored.newton import Maximum
 from pyrobcens.models.glm.results import GLMResults
-from pyrobcens.models.selection.covariance import WidenedCovariance, classical
+from pyrobcens.models.selection.covariance import WidenedCovariance, classical, two_step_share
 from pyrobcens.models.selection.design import TwoPartDesign
 from pyrobcens.models.selection.likelihood import SelectionLikelihood
 from pyrobcens.models.selection.probit import Probit, stacked_sandwich
@@ -131,12 +131,20 @@ def _widened(design: TwoPartDesign, probit: Probit, cov: str, found: Estimate) -
         return found._replace(covariance=Covariance.none(reason))
     if not steps.covariance.exists:
         return found
-    scale, distance = np.exp(steps.log_scale), found.params - steps.params
-    if not found.covariance.exists:
-        first = replace(found.probit, _covariance=probit.fit.covariance)
-        found = found._replace(probit=first)
-    wider = WidenedCovariance.towards(found.covariance, steps.covariance, scale, distance)
-    return found._replace(covariance=wider, two_step_rho=steps.rho)
+    distance, p = found.params - steps.params, len(found.coef)
+    V = steps.covariance.leading(len(distance))
+    target, share = V + np.outer(distance, distance), two_step_share(V, steps.log_scale)
+    whole, own = found.covariance, found.probit.covariance
+    if not whole.exists:  # at a bound, the two steps' errors stand in
+        description = f"{steps.covariance.description}, of two steps"
+        whole, own = replace(steps.covariance, description=description), probit.fit.covariance
+        share = 1.0
+    own = WidenedCovariance.towards(own, target[p:-2, p:-2], share) if own.exists else own
+    return found._replace(
+        covariance=WidenedCovariance.towards(whole, target, share),
+        probit=replace(found.probit, _covariance=own),
+        two_step_rho=steps.rho,
+    )
 
 
 def _selected_rows(design: TwoPartDesign) -> tuple[ArrayRows, Floats, float]:
@@ -147,9 +155,9 @@ def _selected_rows(design: TwoPartDesign) -> tuple[ArrayRows, Floats, float]:
     scale = float(np.sqrt(fit.sum_of_squares / rows.count))
     if scale <= rows.rounding(fit.coef):
         raise NoEstimateError(
-            f"A perfect fit: the terms give {design.response!r} exactly in every selected row, so "
-            "there is no error for selection to be correlated with. Check that the response is "
-            "not constant there, or computed from the predictors."
+            f"A perfect fit: the terms give {design.response!r} exactly in all the selected rows, "
+            f"which are those with {design.first.response}. Check that those are the rows with an "
+            "outcome, and that it is not constant there, or computed from the predictors."
         )
     return rows, fit.coef, scale
 

@@ -187,7 +187,7 @@ class TwoPartResults(Results, ABC):
     def marginal_effects(self, kind: str | None = None, *args: Any, **options: Any) -> pd.DataFrame:
         """As for any fit. Those on the ``"probability"`` are the probit's own."""
         if kind == "probability":
-            return self._first_fit.marginal_effects("mean", *args, **options)
+            return _of_probability(self._first_fit.marginal_effects("mean", *args, **options))
         return super().marginal_effects(kind, *args, **options)
 
     def average_predictions(
@@ -195,7 +195,7 @@ class TwoPartResults(Results, ABC):
     ) -> pd.DataFrame:
         """As for any fit. The average ``"probability"`` is the probit's own."""
         if kind == "probability":
-            return self._first_fit.average_predictions("mean", *args, **options)
+            return _of_probability(self._first_fit.average_predictions("mean", *args, **options))
         return super().average_predictions(kind, *args, **options)
 
     def _index_gradients(self, name: str, X: Floats | None) -> Floats:
@@ -307,3 +307,8 @@ class TwoPartResults(Results, ABC):
 
     def _reference_distribution(self) -> str:
         return super()._reference_distribution() if self.covariance.df < np.inf else "z"
+
+
+def _of_probability(table: pd.DataFrame) -> pd.DataFrame:
+    table.attrs["kind"] = "probability"
+    return table

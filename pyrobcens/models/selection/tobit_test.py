@@ -103,7 +103,15 @@ def _wald_test(fit: TwoPartResults, shift: Floats) -> HypothesisTest:
     A = np.linalg.lstsq(Z, columns)[0] / fit.scale
     implied = A @ np.append(fit._coef, 1)
     gradients = np.column_stack([-A[:, :p], np.eye(len(A)), implied])
-    return wald_test_of(fit, fit.covariance, fit._probit._coef - implied, gradients, _NULL)
+    test = wald_test_of(
+        fit, covariance := fit.covariance, fit._probit._coef - implied, gradients, _NULL
+    )
+    if not covariance.satterthwaite:
+        return test
+    # The restrictions move every coefficient, so they are known as well as all of those together.
+    q = test.df
+    eta = max(min(covariance.df, *(way.joint_df(np.eye(p)) for way in covariance.satterthwaite)), q)
+    return replace(test, df_denom=eta - q + 1, as_f=test.statistic * (eta - q + 1) / (eta * q))
 
 
 def _vuong_test(fit: TwoPartResults) -> HypothesisTest:

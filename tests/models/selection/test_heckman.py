@@ -185,6 +185,12 @@ def test_a_bad_selection_equation_is_refused(selection, message):
         fit_to(simulate().assign(hours=lambda d: 40 * d.seen), selection=selection)
 
 
+def test_the_selected_level_is_named_if_its_outcomes_are_all_zero():
+    d = simulate().fillna(0).assign(s=lambda d: np.where(d.seen, "employed", "unemployed"))
+    with pytest.raises(rc.NoEstimateError, match="those with s == 'unemployed'"):
+        fit_to(d, selection="s ~ x + z")
+
+
 def test_data_without_the_unselected_rows_is_refused():
     with pytest.raises(rc.NoEstimateError, match="holds in every complete row"):
         fit_to(simulate().dropna())
@@ -210,3 +216,14 @@ def test_predictions_are_the_means_of_the_model(method):
         assert_allclose(fit.predict(d, kind), mean)
     assert_allclose(fit.predict(d[["x"]]), latent)
     assert_allclose(fit.resid, d.y - given)
+
+
+@METHODS
+def test_every_way_to_a_parameter_gives_one_p_value(method):
+    fit = fit_to(simulate(150), method=method)
+    table = fit.summary().table.p_value
+    for name in ("x", "selection: x") if method == "ml" else ("x",):
+        assert_allclose(fit.wald_test(name).pvalue, table[name])
+        assert_allclose(fit.estimate(f"`{name}`").p_value, table[name])
+    for p_value in (fit.selection_test().pvalue, fit.estimate("rho * sigma").p_value):
+        assert_allclose(p_value, table["rho"])
