@@ -122,8 +122,8 @@ class TruncatedCovariance(Covariance):
 
         z = (g - r^(k/2) x) / sqrt(v + k^2 r^(k-1) Var(log s) x^2).
 
-    A sandwich is corrected already, so it has r = 1, and refers z to t. Its Var(log s) is noisy, so k
-    is lowered as far as it takes to keep a 95% interval closed; k = 0 is Wald's interval.
+    A sandwich is corrected already, so it has r = 1, and refers z to t. Its Var(log s) is noisy, so
+    k is lowered as far as it takes to keep a 95% interval closed; k = 0 is Wald's interval.
     """
 
     power: float

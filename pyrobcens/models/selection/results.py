@@ -185,9 +185,14 @@ class TwoPartResults(Results, ABC):
         return interval_table(rows, value, error, low, high)
 
     def marginal_effects(self, kind: str | None = None, *args: Any, **options: Any) -> pd.DataFrame:
-        """As for any fit. Those on the ``"probability"`` are the probit's own."""
+        """As for any fit, of the variables in the equations that the prediction reads."""
         if kind == "probability":
             return _of_probability(self._first_fit.marginal_effects("mean", *args, **options))
+        read = self._prediction(None, kind or self._default_kind(options)).units
+        if options.get("variables") is None and self.design.first_name not in read:
+            blocks = (b for b in self.design.encoder.blocks if max(b.positions, default=-1) >= 0)
+            used = {name for block in blocks for name in block.variables}
+            options["variables"] = [name for name in self.design.variables if name in used]
         return super().marginal_effects(kind, *args, **options)
 
     def average_predictions(

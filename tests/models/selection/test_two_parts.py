@@ -92,6 +92,7 @@ def test_margins_are_differences_of_predictions(model, d, kind):
 
     assert_allclose(effects["x"], (mean(x=d.x + h) - mean(x=d.x - h)) / (2 * h), rtol=1e-6)
     assert_allclose(effects["g[T.b]"], mean(g="b") - mean(g="a"), rtol=1e-8)
+    assert ("z" in effects) == (mean(z=1) != mean(z=0))
     one = fit.predict(d[:1], kind, interval="confidence")
     average = fit.average_predictions(kind, d[:1])
     shared = one.columns[: 2 if kind == "probability" else 4]  # whose limits have two links
