@@ -1,6 +1,5 @@
 """The figures for a paper draw the numbers of the tables."""
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,13 +10,6 @@ import pyrobcens as rc
 
 MODEL = "affairs ~ age + gender + C(rating)"
 ENDS = ["conf_low", "conf_high"]
-
-
-@pytest.fixture(autouse=True)
-def _closed_figures():
-    matplotlib.use("agg")
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")

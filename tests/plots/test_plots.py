@@ -1,6 +1,5 @@
 """The plots draw the right numbers, for every estimator and for awkward data."""
 
-import io
 import subprocess
 import sys
 
@@ -10,68 +9,13 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
-from scipy import stats
 
 import pyrobcens as rc
 from pyrobcens import plots
+from tests.plots.reading import by_first, legend, marks, render, texts, titles
 
 STARS = rc.datasets.stars()
 GIANTS = [10, 19, 29, 33]
-
-
-@pytest.fixture(autouse=True)
-def no_figures():
-    matplotlib.use("agg")
-    pyplot.close("all")
-    yield
-    pyplot.close("all")
-
-
-@pytest.fixture
-def ax():
-    return Figure().add_subplot()
-
-
-@pytest.fixture(scope="module")
-def stars():
-    return rc.mm("light ~ temperature", STARS)
-
-
-@pytest.fixture(scope="module")
-def data():
-    rng, n = np.random.default_rng(1), 200
-    d = pd.DataFrame({"x": rng.normal(size=n), "z": rng.uniform(1, 3, n)})
-    d["g"], d["w"] = rng.choice(["a", "b", "c"], n, p=[0.2, 0.5, 0.3]), rng.integers(1, 4, n)
-    d["y"] = d.x + d.z / 2 + (d.g == "a") + rng.normal(size=n)
-    d["low"], d["high"] = np.floor(d.y), np.floor(d.y) + 1
-    d["lod"] = rng.choice([1.0, 2.0, 4.0], n)
-    d["lab"] = np.exp(d.y).astype(str).mask(np.exp(d.y) < d.lod, "<" + d.lod.astype(str))
-    d["day"] = pd.date_range("2020-01-01", periods=n)
-    return d
-
-
-def render(figure):
-    figure.savefig(io.BytesIO(), format="raw", dpi=40)
-
-
-def marks(ax):
-    return np.concatenate([np.asarray(c.get_offsets()) for c in ax.collections])
-
-
-def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
-
-
-def texts(ax):
-    return [text.get_text() for text in ax.texts]
-
-
-def titles(figure):
-    return [ax.get_title("left") for ax in figure.axes]
-
-
-def by_first(points):
-    return points[np.argsort(points[:, 0])]
 
 
 @pytest.mark.parametrize(
@@ -171,53 +115,6 @@ def test_partial_residuals_add_all_of_a_variables_own_terms(data, ax):
     part = fit.params.iloc[1] * data.x + fit.params.iloc[2] * data.x**2
     plots.partial_residuals(fit, "x", ax=ax)
     np.testing.assert_allclose(by_first(marks(ax)), by_first(np.c_[data.x, part + fit.resid]))
-
-
-@pytest.mark.parametrize("model", ["y ~ x", "y ~ x + z"])
-def test_censored_means_follow_tobins_formula(data, model, ax):
-    fit = rc.tobit(model, data, left=0)
-    plots.censored_means(fit, ax=ax)
-    latent, observed = (line.get_ydata() for line in ax.lines[-2:])
-    z = latent / fit.scale
-    np.testing.assert_allclose(observed, latent * stats.norm.cdf(z) + fit.scale * stats.norm.pdf(z))
-
-
-def test_several_detection_limits_give_an_observed_mean_only_for_a_stated_one(data):
-    fit = rc.tobit("lab ~ x", data, dist="lognormal")
-    assert "Observed mean" not in legend(plots.censored_means(fit))
-    ax = plots.censored_means(fit, left=2)
-    assert "Observed mean" in legend(ax)
-    assert ax.get_yscale() == "log"
-
-
-def test_an_uncensored_qq_plot_is_the_usual_one(stars, ax):
-    expected = stats.norm.ppf((np.arange(47) + 0.5) / 47), np.sort(stars.standardized_resid)
-    np.testing.assert_allclose(by_first(marks(plots.qq(stars, ax=ax))).T, expected, atol=1e-6)
-
-
-@pytest.mark.parametrize("kind", ["left", "right", "both", "intervals", "truncated", "clad"])
-def test_qq_points_follow_the_line_under_heavy_censoring(kind, ax):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(20_000, 1))
-    y = x[:, 0] + rng.normal(size=len(x))
-    fit = {
-        "left": lambda: rc.tobit(X=x, y=y, left=0.7),
-        "right": lambda: rc.tobit(X=x, y=np.exp(y), right=0.5, dist="lognormal"),
-        "both": lambda: rc.tobit(X=x, y=y, left=-0.5, right=0.5),
-        "intervals": lambda: rc.intreg(X=x, y=np.c_[np.floor(y), np.floor(y) + 1]),
-        "truncated": lambda: rc.truncreg(X=x[y > 0], y=y[y > 0], left=0),
-        "clad": lambda: rc.clad(X=x, y=y, left=0, quantile=0.75),
-    }[kind]()
-    quantile, residual = marks(plots.qq(fit, ax=ax)).T
-    central = np.abs(residual) < 1.5
-    assert np.abs(quantile - residual)[central].max() < 0.12
-
-
-def test_a_censored_qq_plot_exposes_skewed_errors(ax):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(2_000, 1))
-    fit = rc.tobit(X=x, y=x[:, 0] + rng.exponential(size=len(x)), left=1)
-    assert np.abs(np.diff(marks(plots.qq(fit, ax=ax)))).max() > 1
 
 
 def test_loss_curves(stars):
@@ -358,59 +255,6 @@ def test_frequency_weights_draw_what_repeated_rows_do(data, estimator, options):
     few, many = (by_first(marks(plots.qq(fit))) for fit in (tallied, copies))
     middle = np.abs(few[:, 0]) < 1
     np.testing.assert_allclose(np.interp(few[middle, 0], *many.T), few[middle, 1], atol=0.02)
-
-
-@pytest.mark.parametrize("level", ["a", "b"])
-def test_a_wholly_censored_level_leaves_the_other_rows_as_they_are(data, level):
-    with pytest.warns(rc.PyrobcensWarning):
-        fit = rc.tobit("y ~ x + g", data.assign(y=data.y.mask(data.g == level, 0)), left=0)
-    others = rc.tobit("y ~ x + g", data[data.g != level], left=0)
-    render(fit.plot())
-    render(plots.censored_means(fit, "g").figure)
-    assert np.isfinite(plots.lines(fit, "x").lines[0].get_ydata()).all()
-    if level == "a":
-        with pytest.raises(rc.DataError, match="another baseline"):
-            plots.partial_residuals(fit, "g")
-    else:
-        assert len(marks(plots.partial_residuals(fit, "g"))) == others.nobs
-    for plot in (plots.qq, plots.residuals):
-        np.testing.assert_allclose(*(by_first(marks(plot(f))) for f in (fit, others)), atol=1e-6)
-
-
-@pytest.mark.parametrize("dist", ["gaussian", "lognormal"])
-def test_no_levels_bar_is_off_the_axes(dist):
-    rng, groups = np.random.default_rng(0), np.repeat([-3.0, 0.0, 1.0], 60)
-    data = pd.DataFrame({"g": groups, "y": np.exp(groups + 2 * rng.normal(size=180)).clip(1, 4)})
-    fit = rc.tobit("y ~ C(g)", data, left=1, right=4, dist=dist)
-    for ax in (rc.plots.censored_means(fit), rc.plots.lines(fit)):
-        low, high = ax.get_ylim()
-        assert low < fit.predict(kind="quantile", q=0.5).min() < 0.3
-        assert all(np.nanmax(line.get_ydata()) < high for line in ax.lines)
-
-
-def test_censored_rows_of_a_large_sample_lie_on_top_in_their_own_colour():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=3000)
-    data = pd.DataFrame({"x": x, "y": (3 + 2 * x + rng.standard_t(3, 3000)).clip(0)})
-    layers = rc.plots.censored_means(rc.robust_tobit("y ~ x", data, left=0)).collections
-    censored = [layer for layer in layers if (layer.get_offsets()[:, 1] == 0).all()]
-    others = [layer for layer in layers if layer not in censored]
-    assert len(censored) == len(others) == 2
-    assert min(c.get_zorder() for c in censored) > max(c.get_zorder() for c in others)
-    assert len({tuple(layer.get_edgecolor()[0, :3]) for layer in censored}) == 1
-
-
-@pytest.mark.parametrize("dist", ["weibull", "loglogistic"])
-def test_quantile_residuals_are_normal_under_late_entry_and_censoring(dist):
-    rng = np.random.default_rng(0)
-    errors = np.log(rng.exponential(size=6000)) if dist == "weibull" else rng.logistic(size=6000)
-    life, entry = np.exp(errors / 2), rng.uniform(0.1, 1, 6000)
-    end = entry + rng.exponential(size=6000)
-    data = pd.DataFrame({"t": np.minimum(life, end), "alive": life > end, "entry": entry})
-    fit = rc.tobit("t ~ 1", data[life > entry], right_censored="alive", entry="entry", dist=dist)
-    quartiles = rc.plots.outlier_classes(fit).residual.quantile([0.025, 0.25, 0.5, 0.75, 0.975])
-    np.testing.assert_allclose(quartiles, [-1.96, -0.674, 0, 0.674, 1.96], atol=0.1)
-    assert fit.plot().axes[1].get_ylabel() == "Quantile residual"
 
 
 def test_a_line_with_absorbed_effects_is_that_of_the_median_unit():
