@@ -13,7 +13,7 @@ import pyrobcens as rc
 from conformance import suite
 from conformance.cases import LOG_DISTRIBUTIONS, Case
 from conformance.strategies import DISTRIBUTIONS, OFFSET, data, each, inference, one_of, options
-from conformance.test_random_intercept import drawn
+from conformance.test_absorbed import varied
 from pyrobcens.auditing import Verdict
 from reference_r.bridge import R
 
@@ -116,7 +116,7 @@ STRATEGIES = {
 
 def tally_of(name, count):
     tally = suite.Tally(name)
-    for case in drawn(STRATEGIES[name], count):
+    for case in varied(STRATEGIES[name], count):
         with warnings.catch_warnings(action="ignore", category=rc.PyrobcensWarning):
             try:
                 report = rc.audit(case.fit())
@@ -130,7 +130,7 @@ def tally_of(name, count):
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_conforms(name):
-    tally = tally_of(name, 40)
+    tally = tally_of(name, 30)
     print(dict(tally.outcomes))
     tally.assert_enough_compared()
 

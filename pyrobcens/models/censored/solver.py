@@ -72,9 +72,17 @@ def fit_censored(likelihood: Likelihood) -> CensoredFit:
     model = likelihood.model
     # Trial steps may overflow. The line search rejects them, and the result is checked.
     with np.errstate(all="ignore"):
-        found = _fit_one_scale(replace(likelihood, model=replace(model, scale_formula=False)))
-        if model.scale_formula:
-            found = _fit_scale_model(replace(likelihood, squares=None), found.params)
+        one_scale = replace(likelihood, model=replace(model, scale_formula=False))
+        if not model.scale_formula:
+            found = _fit_one_scale(one_scale)
+        elif not model.is_conditional:
+            found = _fit_scale_model(
+                replace(likelihood, squares=None), _fit_one_scale(one_scale).params
+            )
+        else:  # several scales can pass for a tail too heavy for any one, so that fit is no start
+            found = _fit_scale_model(
+                replace(likelihood, squares=None), least_squares_start(one_scale)
+            )
     inverse = solve_positive(-found.at.hessian, np.eye(len(found.params)))
     if not found.converged or inverse is None:
         error = Unconverged(
@@ -120,6 +128,10 @@ def _fit_scale_model(likelihood: Likelihood, common: Floats) -> Maximum:
         tilted,
         lambda other: _drift(likelihood, start, other) is None,
     )
+    if likelihood.model.is_conditional and not best.converged:
+        coef, groups = found.params[likelihood.shape[1] :], likelihood.groups.values()
+        largest = max(rows.max(lambda b: b[SCALE_COLUMNS] @ coef) for rows in groups)
+        _check_scale(likelihood, np.append(common[:-1], largest), common[-1] + _DRIFT)
     if drift is not None and not best.converged:
         raise ScaleDrift(drift, found.at.value)
     return best

@@ -162,3 +162,15 @@ def test_the_interval_of_a_median_is_that_of_its_logarithm():
     ends, given = ["conf_low", "conf_high"], {"interval": "confidence"}
     median, linear = fit.predict(d, "quantile", q=0.5, **given), fit.predict(d, "linear", **given)
     assert_allclose(median[ends], np.exp(linear[ends]))
+
+
+def test_a_scale_formula_has_an_estimate_if_each_of_its_groups_has():
+    rng, wide = np.random.default_rng(0), np.arange(600) % 8 == 0
+    d = pd.DataFrame({"y": np.abs(rng.normal(size=600)) * np.where(wide, 30, 1), "wide": wide})
+    with pytest.raises(rc.NoEstimateError, match="scale grows"):
+        rc.truncreg("y ~ 1", d, left=0)
+    fit = rc.truncreg("y ~ 1", d, left=0, scale_formula="~ wide")
+    assert_allclose(np.exp(fit.tidy_scale().estimate.iloc[1]), 30, rtol=0.2)
+    d.loc[wide, "y"] = rng.lognormal(0, 2, wide.sum())
+    with pytest.raises(rc.NoEstimateError, match="scale grows"):
+        rc.truncreg("y ~ wide", d, left=0, scale_formula="~ wide")
