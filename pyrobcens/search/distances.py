@@ -29,6 +29,8 @@ _OFFSET = 2**0.5 - 1
 _CUTOFF_LEVEL, _MALLOWS_LEVEL = 0.975, 0.95
 # The first rows show that most columns have over two values, which saves a pass over the rest.
 _FIRST_ROWS = 16
+# A pile has over this share of the rows, and so many times as many as any other value.
+_PILE_SHARE, _PILE_RATIO = 0.25, 4
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Distances:
 def robust_distances(X: Floats, weights: Floats | None = None) -> Distances:
     """Distances for a design in the user's coordinates, where dummies can be recognised.
 
-    Columns with at most two values are left out. A column that is mostly one value, such as a
-    dummy's interaction with a number, would make the scatter singular. It is judged alone, on its
-    other values, and a row's distance is the largest of these and the joint one.
+    Columns with at most two values are left out. A column with a pile of one value, such as a
+    dummy's interaction with a number, would make the scatter singular or nearly so. It is judged
+    alone, on its other values, and a row's distance is the largest of these and the joint one.
     """
     continuous, centres, spreads = [], [], []
     alone = None
@@ -69,13 +71,14 @@ def robust_distances(X: Floats, weights: Floats | None = None) -> Distances:
         if _has_two_values(column):
             continue
         centre, spread = _centre_and_spread(column, weights)
-        if spread > 0:
+        pile = _inner_pile(column, weights) if spread > 0 else centre
+        if pile is None:
             continuous.append(j)
             centres.append(centre)
             spreads.append(spread)
         else:
             alone = np.zeros(len(X)) if alone is None else alone
-            np.maximum(alone, _untied_distances(column, column != centre, weights), out=alone)
+            np.maximum(alone, _untied_distances(column, column != pile, weights), out=alone)
     q = len(continuous)
     if q:
         Z = X.T[continuous].T
@@ -100,6 +103,24 @@ def _has_two_values(column: Floats) -> bool:
 def _centre_and_spread(column: Floats, weights: Floats | None) -> tuple[float, float]:
     centre = median(column, weights)
     return centre, median_size(column - centre, weights) / NORMAL_QUARTILE
+
+
+def _inner_pile(column: Floats, weights: Floats | None) -> float | None:
+    """The value of any pile among the other values. One that lies apart may be a fill code."""
+    rows = int(_PILE_SHARE * (len(column) if weights is None else weights.sum() / weights.max()))
+    ordered = np.sort(column)
+    if not (ordered[rows:] == ordered[: len(column) - rows]).any():  # no value has so many rows
+        return None
+    values, positions = np.unique(column, return_inverse=True)
+    counts = np.bincount(positions, weights).astype(float)
+    top = counts.argmax()
+    if counts[top] <= _PILE_SHARE * counts.sum():
+        return None
+    values, pile, size = np.delete(values, top), values[top], counts[top]
+    counts = np.delete(counts, top)
+    centre, spread = _centre_and_spread(values, counts)
+    is_inner = (pile - centre) ** 2 <= chi_square_quantile(1, _CUTOFF_LEVEL) * spread**2
+    return float(pile) if is_inner and size >= _PILE_RATIO * counts.max() else None
 
 
 def _untied_distances(column: Floats, untied: Bools, weights: Floats | None) -> Floats:

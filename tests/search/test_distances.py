@@ -38,3 +38,14 @@ def test_a_tight_cluster_is_not_adopted_for_its_small_determinant(seed):
     X = np.random.default_rng(seed).normal(size=(100, 11))
     X[:30] = 3 + 0.3 * X[:30]
     assert not robust_distances(X).tapered_weights()[:30].any()
+
+
+@pytest.mark.parametrize("share", [0.3, 0.4, 0.49])
+def test_a_pile_amid_a_column_makes_no_other_row_far_but_a_fill_code_is_far(share):
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    piled = np.arange(len(X)) < share * len(X)
+    for column in (X[:, 2] * ~piled, np.maximum(X[:, 2], np.quantile(X[:, 2], share))):
+        found = robust_distances(np.column_stack([X[:, :2], column]))
+        assert np.mean(found.squared > found.cutoff()) < 0.07
+    found = robust_distances(np.column_stack([X[:, :2], np.where(piled, 999, X[:, 2])]))
+    assert np.array_equal(found.squared > 10 * found.cutoff(), piled)
