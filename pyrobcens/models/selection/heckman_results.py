@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -59,6 +60,17 @@ class HeckmanResults(TwoPartResults):
         table.iloc[0, 4:] = self._rho_limits((table.conf_high - table.conf_low).iloc[0] / 2)
         sigma = super().tidy_scale(alpha)  # whose lower limit is that of the scale before any cut
         return pd.concat([sigma.assign(conf_low=sigma.conf_low / self._overshoot), table])
+
+    def estimate(
+        self, expression: str | Sequence[str] | Mapping[str, str], alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """As for any fit. Rho by itself has its line of `tidy_scale`, which keeps its bounds."""
+        table = super().estimate(expression, alpha)
+        given = expression.values() if isinstance(expression, Mapping) else expression
+        for k, text in enumerate([expression] if isinstance(expression, str) else given):
+            if text.strip(" `") == "rho":
+                table.iloc[k] = self.tidy_scale(alpha).loc["rho"]
+        return table
 
     def selection_test(self) -> HypothesisTest:
         """The test that rho is zero, so that least squares on the selected rows is right.
