@@ -84,6 +84,7 @@ class RobustGLMResults(GLMResults, OutlierResults):
             total(rows, self.design.sampling.frequencies) for rows in (weights < 1, weights == 0)
         )
         leverage = f"{rule}: {lowered:,.10g} below 1, and {ignored:,.10g} at 0"
+        leverage += ", which margins leave out" * bool(ignored)
         return [
             *super()._facts(),
             ("Psi", f"Huber, c = {self._equations.c:g}"),
