@@ -94,8 +94,8 @@ def _in_parameters(averages: Averages, means: Floats) -> tuple[Floats, Floats]:
                 DataWarning,
             )
             values[~known] = np.nan
-        if name == "location":
-            values = fit._at_limits(values, own)
+        if name in fit.design.equations and name != "scale":
+            values = fit._at_limits(values, own, list(fit.design.equations).index(name))
     width = max(part.shape[1] for part in gradients)
     return values, np.sum([stacked([part], width) for part in gradients], axis=0)
 
