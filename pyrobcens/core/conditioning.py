@@ -162,6 +162,11 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
         R = triangular_factor(Z, shrink)
         dependences = find_dependences(R, noise * np.sqrt(len(Z)), first=uncentred)
         kept = np.setdiff1d(kept, [d.column for d in dependences if d.exact])
+        if 0 < len(kept) < len(centre):
+            # The basis of the remaining columns alone, so that a search ends where theirs would.
+            rest = condition(X[:, kept], robust=robust)
+            if len(rest.kept) == len(kept):
+                return Conditioning(rest.basis, kept, dependences)
         rotation = _orthonormaliser(triangular_factor(R[:, kept]), len(X))
         mixed = np.arange(len(kept))
     if not robust and shrink.min() < 1:

@@ -1,6 +1,7 @@
 """`Rows` in memory, and the solvers on rows that are held in another way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ from numpy.testing import assert_allclose
 import pyrobcens as rc
 from pyrobcens.core.arrays import BLOCK_ROWS
 from pyrobcens.core.least_squares import fit_least_squares
+from pyrobcens.core.partitioned_rows import PartitionedRows
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.core.scales import upper_median
 from pyrobcens.models.high_breakdown.s_solver import fit_s
 from pyrobcens.models.m.covariance import influence
 from pyrobcens.models.m.solver import fit_m
@@ -19,52 +20,13 @@ from pyrobcens.models.m.solver import fit_m
 N = 2 * BLOCK_ROWS + 100
 
 
-@dataclass(frozen=True)
-class Partitioned:
-    """`Rows` that have no X and no y, only partitions."""
-
-    parts: tuple
-
-    shape = property(lambda self: (sum(len(part.y) for part in self.parts), self.parts[0].shape[1]))
-    count = property(lambda self: sum(part.count for part in self.parts))
-    constant = property(lambda self: self.parts[0].constant)
-
-    def rounding(self, coef):
-        return self.parts[0].rounding(coef)
-
-    def sum(self, term):
-        whole = replace(self.parts[0], y=np.zeros(N))  # lends its way of adding
-        vars(whole)["_views"] = self.parts
-        return whole.sum(term)
-
-    def sum_by(self, group, groups, values):
-        return sum(part.sum_by(group, groups, values) for part in self.parts)
-
-    def max(self, values):
-        return max(part.max(values) for part in self.parts)
-
-    def median(self, values, skipped=0.0):
-        pairs = [(values(part), part.weighted(np.ones(len(part.y)))) for part in self.parts]
-        x, weights = map(np.concatenate, zip(*pairs, strict=True))
-        return upper_median(x, skipped, weights)
-
-    def assign(self, **columns):
-        return Partitioned(tuple(part.assign(**columns) for part in self.parts))
-
-    def transformed(self, T):
-        return Partitioned(tuple(part.transformed(T) for part in self.parts))
-
-    def sample(self, size, rng, per_level=8):
-        drawn = [part.sample(int(size * part.count / self.count) + 1, rng) for part in self.parts]
-        X, y, weights = (
-            np.concatenate([getattr(d, k) for d in drawn]) for k in ("X", "y", "weights")
-        )
-        columns = {name: np.concatenate([d[name] for d in drawn]) for name in drawn[0].columns}
-        return replace(drawn[0], X=X, y=y, weights=weights, columns=columns)
-
-
 def partitioned(rows):
-    return Partitioned(tuple(rows.take(slice(a, b)) for a, b in [(0, 7), (7, 9000), (9000, N)]))
+    parts = [rows.take(slice(a, b)) for a, b in [(0, 7), (7, 9000), (9000, N)]]
+
+    def fold(term, combine):
+        return reduce(combine, map(term, parts))
+
+    return PartitionedRows(fold, rows.shape, None, rows.take(slice(0)), None)
 
 
 @pytest.fixture(scope="module", params=["plain", "weighted"])

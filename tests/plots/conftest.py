@@ -1,19 +1,9 @@
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import pyrobcens as rc
-
-
-@pytest.fixture(autouse=True)
-def no_figures():
-    matplotlib.use("agg")
-    pyplot.close("all")
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture
