@@ -60,7 +60,7 @@ def contrasts(
     terms = [
         block
         for block in aliases.encoder.blocks
-        if block.variables & compared.keys() and max(block.positions) >= 0
+        if block.variables & compared.keys() and max(block.positions, default=-1) >= 0
     ]
     if absent := compared.keys() - {name for block in terms for name in block.variables}:
         raise DataError(f"{absent.pop()!r} has no coefficient in the main equation.")
