@@ -23,6 +23,8 @@ from pyrobcens.results.separated import fit_separated
 
 # As the estimate runs off to infinity, the rows that contradict it fall far below this weight.
 _LOST_WEIGHT = 1e-3
+# A Gamma's iteration that stops short with a smaller dispersion than this was on its way to zero.
+_COLLAPSED = 1e-8
 
 
 def fit_robust_glm(
@@ -111,7 +113,8 @@ def _fit_separated(
 
 
 def _failure(root: Root) -> Exception:
-    if isinstance(root.equations.family, Gamma) and not root.equations.family.dispersion:
+    family = root.equations.family
+    if isinstance(family, Gamma) and family.dispersion < _COLLAPSED:
         return NoEstimateError(
             "No estimate exists: so many rows are fitted exactly that the dispersion is zero. "
             "Look for tied responses, use fewer terms, or fix it with dispersion=."
