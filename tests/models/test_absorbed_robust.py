@@ -146,3 +146,13 @@ def test_it_is_bootstrapped_pickled_compared_and_plotted(dirty):
 def test_options_that_it_cannot_honour_are_refused(estimator, options, message, dirty):
     with pytest.raises(rc.DataError, match=message):
         estimator(ONE, dirty, **options)
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_averages_have_errors_where_only_rejected_rows_link_some_levels(seed):
+    rng, worker = np.random.default_rng(seed), np.arange(300) // 3
+    firm, x = worker // 3 + (rng.random(300) < 0.15), rng.normal(size=300)
+    y = x + rng.normal(size=100)[worker] + rng.normal(size=300) + 30 * (rng.random(300) < 0.15)
+    data = pd.DataFrame({"y": y, "x": x, "worker": worker, "firm": firm})
+    error = rc.mm("y ~ x | worker + firm", data).average_predictions().std_error.item()
+    assert 1 < error * np.sqrt(300) < 2

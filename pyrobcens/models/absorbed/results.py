@@ -101,8 +101,6 @@ class Absorbed(Results):
         That is the noise of the effects at given slopes, for independent errors of one scale.
         """
         design, projection = self.design, self._projection
-        if not self.scale:  # an exact fit has no noise, and its rows may not link all the levels
-            return derivatives @ self._effect_slopes, np.zeros(len(derivatives))
         lengths = np.sqrt(np.abs(np.square(derivatives) @ (1 / projection.totals)))
         influence = projection.solve(derivatives.T, _ROUGH * lengths)
         variances = np.vecdot(derivatives, influence.T)

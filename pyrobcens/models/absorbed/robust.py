@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,7 @@ def _fit(
         _coef=np.asarray(coef, float),
         scale=start.scale * design.typical_root_precision,
         _covariance=_covariance,
-        _effect_weights=trust * _weights(panel),
+        _effect_weights=_with_links(panel, trust * _weights(panel)),
         _details=_details(loss, losses, start, kept),
         _remarks=start.notes,
         objective=objective,
@@ -172,6 +173,19 @@ def _panel_of(design: Any) -> RobustPanel:
     precision = None if root is None else (root / design.typical_root_precision) ** 2
     y = design.y if offset is None else design.y - offset
     return RobustPanel(design.X, y, design.dummies, design.sampling.case_weights, precision)
+
+
+def _with_links(panel: RobustPanel, weights: Floats) -> Floats:
+    """Give the mean weight to rejected rows that alone link some levels.
+
+    Otherwise the equations of the effects say nothing of the error in those rows' predictions.
+    """
+    dummies, kept = panel.dummies, panel.dummies.take(weights > 0)
+    for j, k in combinations(range(len(dummies.sizes)), 2):
+        _, of_j, of_k = kept.components(j, k)
+        is_link = of_j[dummies.codes[j]] != of_k[dummies.codes[k]]
+        weights = np.where(is_link, weights.mean(), weights)
+    return weights
 
 
 def _weights(panel: RobustPanel) -> Floats:
