@@ -16,14 +16,19 @@ TIED = [
 ]
 
 # Sets whose values span so many orders that a scale or a truncated mean loses its digits.
-FAR = ["Ecdat/nkill.byCountryYr", "openintro/gdp_countries", "ggplot2/midwest"]
+FAR = ["Ecdat/nkill.byCountryYr", "openintro/gdp_countries", "ggplot2/midwest", "gt/illness"]
+
+# Sets on which a binary part is separated, or nearly so.
+SEPARATED = ["AER/ShipAccidents", "DAAG/orings", "HSAUR/agefat", "vcdExtra/Burt"]
+
+SLICES = {"tied": TIED, "far": FAR, "separated": SEPARATED, "any": sweep.data_sets(1)[:10]}
 
 
-@pytest.mark.parametrize("names", [TIED, FAR, sweep.data_sets(1)[:20]], ids=["tied", "far", "any"])
+@pytest.mark.parametrize("names", SLICES.values(), ids=list(SLICES))
 def test_no_fault(names):
     outcomes = list(sweep.sweep(names, seed=0, audited=0))
     assert [outcome for outcome in outcomes if outcome.result == sweep.FAULT] == []
-    assert sum(outcome.result == sweep.FITTED for outcome in outcomes) > 12 * len(names)
+    assert sum(outcome.result == sweep.FITTED for outcome in outcomes) > 24 * len(names)
 
 
 @pytest.mark.parametrize("seed", range(3))
