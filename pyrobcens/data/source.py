@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Bools, Floats, Ints
-from pyrobcens.core.messages import one_of
+from pyrobcens.core.messages import one_of, quoted
 from pyrobcens.data.columns import Column, read_column, read_numbers
 from pyrobcens.data.formula.evaluation import Transform, learn
 from pyrobcens.data.formula.parsing import Expression, Formula, parse
@@ -114,7 +115,7 @@ def open_source(
             return [*reserved, *(name for each in formulas for name in each.columns)]
 
         table = from_frame(collected(data, needed))
-        parsed = parse(formula, table.names, reserved, responses)
+        parsed = _parsed(formula, table, reserved, responses)
         if len(parsed.responses) != responses:
             form = "'y ~ x'" if responses == 1 else "'low + high ~ x'"
             raise DataError(f"The formula {formula!r} must have the form {form}.")
@@ -131,6 +132,18 @@ def open_source(
     predictors = tuple(name for name in table.names if name not in reserved)
     named = ((Expression.column(tidy(c.name or name)), c) for name, c in columns.items())
     return Source(table, Formula.of_columns(predictors, intercept), None, tuple(named), reserved)
+
+
+def _parsed(formula: str, table: Table, reserved: tuple[str, ...], responses: int) -> Formula:
+    with suppress(DataError):
+        return parse(formula, table.names, reserved, responses)
+    # This fails in the same way, unless the index has what the columns lack.
+    levels = {tidy(name) for name in table.index.names if name} - set(table.names)
+    needed = parse(formula, (*table.names, *levels), reserved, responses).columns
+    raise DataError(
+        f"The data has {quoted(sorted(levels.intersection(needed)))} in its index, and a formula "
+        "reads only columns. Pass data.reset_index()."
+    )
 
 
 def numbers_per_row(table: Table, option: str, value: PerRow) -> Floats:

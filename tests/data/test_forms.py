@@ -45,6 +45,14 @@ def test_a_unit_is_found_whether_its_number_arrives_as_text_or_not(d):
         assert_array_equal(years.codes_in(from_frame({"year": new})), [1, 2, -1])
 
 
+def test_units_in_the_index_are_pointed_out(d):
+    panel = d.set_index(["firm", "year"])
+    with pytest.raises(rc.DataError, match=r"'firm', 'year' in its index.*reset_index"):
+        design("y ~ x | firm + year", panel)
+    with pytest.raises(rc.DataError, match="no column 'v'"):
+        design("y ~ v", panel)
+
+
 def test_a_row_without_its_unit_is_dropped_and_a_dot_leaves_the_unit_out(d):
     d.loc[3, "firm"] = None
     found = design("y ~ . + (1 | firm)", d)

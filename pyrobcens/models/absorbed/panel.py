@@ -128,8 +128,10 @@ def absorb(
         panel = replace(panel, design=own, instruments=instruments)
     if (instrumented := panel.instruments or panel).df_resid <= 0:
         raise TooFewRowsError(
-            f"The model has {instrumented.X.shape[1]:,} columns and {panel.dummies.rank:,} effects "
+            f"The model has {instrumented.X.shape[1] + panel.dummies.rank:,} columns and effects "
             f"for {sampling.nobs:,} observations, which leaves none to estimate the scale."
+            + f" {np.count_nonzero(reasons):,} more rows are fitted by their effects alone."
+            * bool(reasons.any())
         )
     return panel, kind
 
