@@ -16,6 +16,9 @@ from pyrobcens.errors import PyrobcensError
 # A bound is bracketed in steps that double, so that these reach 1e18 times the first; and is found
 # to this share of the first.
 _MAX_DOUBLINGS, _BOUND_TOLERANCE = 60, 1e-7
+# A profile can level off below its peak, as when a level's own scale grows with its coefficient.
+# It has if, beyond so many steps, a doubling changes the root of its fall by under this share.
+_LEVELLED_STEPS, _LEVELLED_SHARE = 32, 1e-3
 
 
 def with_columns(design: Design, X: Floats) -> Design:
@@ -72,6 +75,13 @@ def one_sided_bound(
         for _ in range(_MAX_DOUBLINGS):
             if (excess(near) < 0) != (excess(far) < 0):
                 return float(start + step * brentq(excess, near, far, xtol=_BOUND_TOLERANCE))
+            change, so_far = excess(far) - excess(near), excess(far) + np.sqrt(-np.log(alpha))
+            if (
+                far >= _LEVELLED_STEPS
+                and so_far > _LEVELLED_SHARE
+                and abs(change) < _LEVELLED_SHARE * so_far
+            ):
+                break
             near, far = far, 2 * far
     except PyrobcensError:
         pass
