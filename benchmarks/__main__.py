@@ -16,7 +16,7 @@ from reference_r.bridge import R
 
 # The modules whose tables take the most rows and the seed, and those that take only the seed.
 _SIZED = (
-    *("scaling", "absorbed", "absorbed_robust", "random_intercept", "instruments", "selection"),
+    *("scaling", "absorbed", "random_intercept", "instruments", "selection"),
     *("glm", "partitions"),
 )
 _FIXED = ("features", "correction", "multivariate", "corners")

@@ -13,7 +13,7 @@ from reference_r.bridge import SUITE_R
 
 HEADER = ["rows", "factors", "estimator", "ours, ms", "fixest", "fixest, ms", "fixest / ours"]
 SIZES = (10_000, 1_000_000)
-ROWS_A_UNIT, ROWS_A_PERIOD = 10, 200
+ROWS_A_UNIT, ROWS_A_PERIOD, OUTLIERS = 10, 200, 0.05
 TERMS = "x1 + x2 + x3 + x4 + x5"
 
 _FIXEST = {
@@ -32,6 +32,7 @@ def simulate(n: int, seed: int) -> pd.DataFrame:
     X = rng.normal(size=(5, n)) + 0.3 * effect
     y = 0.4 * X.sum(axis=0) + effect + 0.3 * rng.normal(size=sizes[1])[period] + rng.normal(size=n)
     columns = {f"x{j + 1}": x for j, x in enumerate(X)}
+    columns["wild"] = y + 10 * (rng.random(n) < OUTLIERS)
     return pd.DataFrame(columns).assign(y=y, above=1.0 * (y > 0), unit=unit, period=period)
 
 
@@ -63,7 +64,8 @@ def _rows(frame: pd.DataFrame, factors: str) -> Iterator[list[str]]:
         "ols, Polars": lambda: rc.ols(model, polars),
         "tobit": lambda: rc.tobit(model, frame, left=0),
         "tobit, Polars": lambda: rc.tobit(model, polars, left=0),
-        "mm": lambda: rc.mm(model, frame),
+        "mm": lambda: rc.mm(f"wild ~ {terms}", frame),
+        "m": lambda: rc.m(f"wild ~ {terms}", frame),
     }
     for name, fit in fits.items():
         ours, table = seconds(lambda fit=fit: fit().tidy())

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.fits import HEADER
 
 
 def digest(rows: Sequence[Sequence[str]]) -> pd.DataFrame:
-    """Our median time over the kinds of data, and the range of R's time over ours."""
+    """Over the kinds of data: our median time, and the geometric mean and range of R's over it."""
     table = pd.DataFrame(rows, columns=HEADER)
     table = table.assign(
         ms=_numbers(table["ours, ms"]),
@@ -16,7 +17,9 @@ def digest(rows: Sequence[Sequence[str]]) -> pd.DataFrame:
         peer=_numbers(table["fastest Python peer / ours"]),
     )
     cells = table.groupby(["estimator", "size"], sort=False).apply(
-        lambda t: f"{_short(t.ms.median())} ms, {_span(t.r)}"
+        lambda t: (
+            f"{_short(t.ms.median())} ms, {_short(np.exp(np.log(t.r).mean()))}x ({_span(t.r)[:-1]})"
+        )
     )
     wide = cells.unstack().loc[table["estimator"].unique(), table["size"].unique()]
     return wide.assign(**{"Python peers": table.groupby("estimator").peer.agg(_span)}).fillna("")
