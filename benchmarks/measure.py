@@ -12,16 +12,17 @@ from reference_r.bridge import R
 RUNS = 25
 BUDGET = 1.0
 
+# The timed code runs among these variables, so their names are none that it would use.
 _R_TIMER = """
-best <- Inf; spent <- 0; invisible(gc())
-for (run in seq_len(runs)) {
-  start <- Sys.time()
-  answer <- suppressWarnings({ %s })
-  took <- as.numeric(Sys.time() - start, units = "secs")
-  best <- min(best, took); spent <- spent + took
-  if (spent > budget) break
+.best <- Inf; .spent <- 0; invisible(gc())
+for (.run in seq_len(runs)) {
+  .start <- Sys.time()
+  .answer <- suppressWarnings({ %s })
+  .took <- as.numeric(Sys.time() - .start, units = "secs")
+  .best <- min(.best, .took); .spent <- .spent + .took
+  if (.spent > budget) break
 }
-list(seconds = best, answer = as.numeric(answer))
+list(seconds = .best, answer = as.numeric(.answer))
 """
 
 
