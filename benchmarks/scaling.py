@@ -19,6 +19,7 @@ def rows(most_rows: int, seed: int) -> Iterator[list[str]]:
         floor = seconds(partial(np.matmul, X.T, X))[0]
         for name in ("tobit", "m", "mm", "lav", "lts"):
             call = partial(CONTESTS[name].run, case)
+            peak = peak_bytes(call)  # first, so that the timed run is not the first to touch memory
             time = seconds(call)[0]
             figures = (1e9 * time / n, time / floor)
             yield [
@@ -26,5 +27,5 @@ def rows(most_rows: int, seed: int) -> Iterator[list[str]]:
                 f"{n:,}",
                 ms(time),
                 *(f"{v:.0f}" for v in figures),
-                f"{peak_bytes(call) / X.nbytes:.1f}",
+                f"{peak / X.nbytes:.1f}",
             ]
