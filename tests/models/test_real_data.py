@@ -21,7 +21,7 @@ FAR = ["Ecdat/nkill.byCountryYr", "openintro/gdp_countries", "ggplot2/midwest", 
 # Sets on which a binary part is separated, or nearly so.
 SEPARATED = ["AER/ShipAccidents", "DAAG/orings", "HSAUR/agefat", "vcdExtra/Burt"]
 
-SLICES = {"tied": TIED, "far": FAR, "separated": SEPARATED, "any": sweep.data_sets(1)[:10]}
+SLICES = {"tied": TIED, "far": FAR, "separated": SEPARATED, "any": sweep.data_sets(1)[:20]}
 
 
 @pytest.mark.parametrize("names", SLICES.values(), ids=list(SLICES))
