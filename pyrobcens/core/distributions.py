@@ -29,6 +29,8 @@ _SMALL_HAZARD, _LARGE_HAZARD = 1e-3, 500
 # A smaller probability is about to underflow.
 _LEAST_PROBABILITY = 1e-290
 
+LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
+
 
 class Derivatives(NamedTuple):
     """A function of z with its first two derivatives."""

@@ -43,6 +43,11 @@ def nearest(name: str, known: Iterable[Any]) -> str:
     return f"The choices are {quoted(by_folded.values())}."
 
 
+def as_list(values: Any) -> list[Any]:
+    """An option that may be None, one value or several."""
+    return [] if values is None else list(values) if pd.api.types.is_list_like(values) else [values]
+
+
 def one_of(option: str, value: T, choices: Iterable[T]) -> T:
     """`value`, if it is among the choices for an option."""
     choices = list(choices)

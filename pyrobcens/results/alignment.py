@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from pyrobcens.core.messages import nearest, quoted
+from pyrobcens.core.messages import as_list, nearest, quoted
 from pyrobcens.data.formula.names import canonical
 from pyrobcens.data.table import from_frame, is_frame
 from pyrobcens.errors import DataError
@@ -186,10 +186,6 @@ class Aligned:
             table.reset_index(drop=True).reindex([place.get(name, -1) for name in shown])
             for table, place in zip(self.tables, places, strict=True)
         ]
-
-
-def as_list(values: Any) -> list[Any]:
-    return [] if values is None else list(values) if pd.api.types.is_list_like(values) else [values]
 
 
 def _variable(stem: str) -> str:

@@ -275,6 +275,14 @@ class Results(Tabular, Margins, PostEstimation):
         """The sum of `term` over this fit on each part of its rows. Rows in memory are one part."""
         return term(self)
 
+    def _with_separated(self, values: Floats, fill: float) -> Floats:
+        """Values of the remaining rows, with `fill` in the place of any separated ones."""
+        if self._separation is None:
+            return values
+        result = np.full(len(self.design.y), fill)
+        result[~self._separation.rows] = values
+        return result
+
     def _facts(self) -> Facts:
         """The summary's lines about this kind of fit."""
         return []

@@ -10,10 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from pyrobcens.core.messages import nearest
+from pyrobcens.core.messages import as_list, nearest
 from pyrobcens.data.design import Design
 from pyrobcens.errors import DataError
-from pyrobcens.results.alignment import as_list
 from pyrobcens.results.base import Results
 from pyrobcens.results.figures import Style
 from pyrobcens.results.rendering import Cell

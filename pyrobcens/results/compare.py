@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from pyrobcens.core.messages import one_of
-from pyrobcens.results.alignment import Aligned, Labels, Source, as_list
+from pyrobcens.core.messages import as_list, one_of
+from pyrobcens.results.alignment import Aligned, Labels, Source
 from pyrobcens.results.base import Results
 from pyrobcens.results.closing_rows import effects_rows, own_rows, statistic_rows
 from pyrobcens.results.figures import BELOW, Style

@@ -18,7 +18,7 @@ import pandas as pd
 from scipy import special
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.messages import one_of
+from pyrobcens.core.messages import as_list, one_of
 from pyrobcens.data.columns import Column
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.encoding import Encoder
@@ -85,7 +85,7 @@ def contrasts(
 
 def _factors(design: Design, typed: Any) -> dict[str, list[tuple[Any, Column]]]:
     """The levels of the factors that are named, alone, in a list or as ``a:b``."""
-    names = list(typed) if pd.api.types.is_list_like(typed) else [] if typed is None else [typed]
+    names = as_list(typed)
     parts = [p for n in names for p in ([n] if n in design.variables else str(n).split(":"))]
     found = {}
     for name in (variable_named(design, part.strip()) for part in parts):

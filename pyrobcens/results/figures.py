@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.messages import between, one_of
+from pyrobcens.core.messages import as_list, between, one_of
 from pyrobcens.errors import DataError
-from pyrobcens.results.alignment import as_list
 from pyrobcens.results.rendering import Cell
 
 BELOW = {

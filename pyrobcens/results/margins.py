@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 import pandas as pd
 
-from pyrobcens.core.messages import one_of, quoted
+from pyrobcens.core.messages import as_list, one_of, quoted
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.formula.variation import Varied
 from pyrobcens.data.table import Frame, PerRow
@@ -184,7 +184,7 @@ def _chosen(fit: Results, variables: str | Sequence[str] | None) -> list[str]:
     used = [name for name in used if name not in hidden]
     if variables is None:
         return used
-    typed = variables if pd.api.types.is_list_like(variables) else [variables]
+    typed = as_list(variables)
     names = list(dict.fromkeys(variable_named(design, name) for name in typed))
     if unused := [name for name in names if name not in used]:
         cause = " The absorbed effects span one of its terms." * bool(hidden & set(unused))

@@ -52,9 +52,9 @@ class Distances:
         cutoff = self.cutoff(_MALLOWS_LEVEL)
         return cutoff / np.maximum(self.squared, cutoff)
 
-    def tapered_weights(self) -> Floats:
+    def tapered_weights(self, cutoff: float | None = None) -> Floats:
         """1 up to the cutoff of the squared distance, falling in a line to 0 at twice that."""
-        return np.clip(2 - self.squared / self.cutoff(), 0, 1)
+        return np.clip(2 - self.squared / (cutoff or self.cutoff()), 0, 1)
 
 
 @one_blas_thread

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import FAR, Distribution
+from pyrobcens.core.distributions import FAR, LOG_ROOT_TWO_PI, Distribution
 from pyrobcens.core.linalg import block_gram, solve_positive
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.data.censoring.response import Status
@@ -34,7 +34,6 @@ ENTRY = "entry"
 #: The conditioned columns w of a scale formula.
 SCALE_COLUMNS = "scale columns"
 
-_LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 # Added to a Gram matrix's diagonal, relatively and absolutely, since it may not have full rank.
 _RIDGE, _TINY = 1e-12, 1e-300
 
@@ -90,7 +89,7 @@ class Squares:
         shift, precision = coef - self.centre, float(np.exp(-2 * log_scale))
         cross = self.cross - self.gram @ shift
         squares = (self.total - shift @ (self.cross + cross)) * precision
-        value = -squares / 2 - self.count * (log_scale + _LOG_ROOT_TWO_PI)
+        value = -squares / 2 - self.count * (log_scale + LOG_ROOT_TWO_PI)
         b = cross * precision
         return _bordered(
             value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares

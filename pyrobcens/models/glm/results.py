@@ -283,11 +283,3 @@ class GLMResults(Results, ABC):
     def _arguments(self) -> tuple[Floats, Floats, Each]:
         """What the family needs of the rows."""
         return self.design.y, self._eta, self._trials
-
-    def _with_separated(self, values: Floats, fill: float) -> Floats:
-        """Values of the remaining rows, with `fill` in the place of any separated ones."""
-        if self._separation is None:
-            return values
-        result = np.full(len(self.design.y), fill)
-        result[~self._separation.rows] = values
-        return result

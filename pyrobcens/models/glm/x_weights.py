@@ -52,7 +52,7 @@ def _tapered(distances: Distances, rows: ArrayRows) -> Floats:
     if rows.total((cutoff < squared) & (squared < 2 * cutoff)) > _LONG_TAIL * rows.count:
         middle, upper = (upper_median(squared, k * rows.count / 2, rows.weights) for k in (0, 1))
         cutoff = min(max(upper**2 / (middle or 1.0), cutoff), _WIDEST * cutoff)
-    return np.clip(2 - squared / cutoff, 0, 1)
+    return distances.tapered_weights(cutoff)
 
 
 def _positions(design: Design) -> Floats:

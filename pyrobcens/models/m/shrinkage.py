@@ -15,8 +15,6 @@ from pyrobcens.models.m.estimate import MEstimate
 _SHRUNK_FROM, _SHRUNK_FULLY = 0.03, 0.2
 # The shrunk curvature along any axis is at least this share of the expected.
 _LEAST_CURVATURE = 0.25
-# If more than this share of a block is wanted, all of it is used, which takes no memory.
-_WORTH_COPYING = 0.1
 
 
 def shrunk_derivatives(

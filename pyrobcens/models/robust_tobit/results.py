@@ -108,12 +108,6 @@ class RobustTobitResults(CensoredResults, OutlierResults):
         fit = self._remainder or self
         return used_share(fit._rows(), fit._solution.estimate, fit.design.sampling)
 
-    def _with_separated(self, remaining: Floats, value: float) -> Floats:
-        assert self._separation is not None
-        values = np.full(len(self.design.y), value)
-        values[~self._separation.rows] = remaining
-        return values
-
     def _standardized(self) -> Floats:
         if self._remainder:
             return self._with_separated(self._remainder._standardized(), 0.0)

@@ -19,12 +19,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import Derivatives, Gaussian
+from pyrobcens.core.distributions import LOG_ROOT_TWO_PI, Derivatives, Gaussian
 from pyrobcens.core.linalg import block_gram
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.censored.likelihood import Evaluation
-
-_LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 
 
 class _Selection(NamedTuple):
@@ -67,7 +65,7 @@ class SelectionLikelihood:
         gradient[k:-1] += rest[1]
         hessian[k:-1, k:-1] += rest[2]
         moment, precision = self._gram @ params[:k], params[k - 1]
-        value += rest[0] + n * (np.log(precision) - _LOG_ROOT_TWO_PI) - params[:k] @ moment / 2
+        value += rest[0] + n * (np.log(precision) - LOG_ROOT_TWO_PI) - params[:k] @ moment / 2
         gradient[:k] -= moment
         gradient[k - 1] += n / precision
         hessian[:k, :k] -= self._gram
