@@ -20,9 +20,12 @@ def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n, size))
 
 
-def take_rows(X: Floats, rows: Ints) -> Floats:
-    """``X[rows]`` in the column-major layout of design matrices."""
-    return X.T.take(rows, axis=1).T
+def take_rows(X: Floats, rows: Ints | slice, out: Floats | None = None) -> Floats:
+    """``X[rows]`` in the column-major layout of design matrices. A slice gives a view."""
+    if isinstance(rows, slice):
+        return X[rows]
+    # With its bounds checked, NumPy would fill a temporary first.
+    return (X.T.take(rows, 1) if out is None else X.T.take(rows, 1, out.T, "clip")).T
 
 
 def positions_of(codes: Ints, chosen: Ints) -> list[Ints]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats
-from pyrobcens.core.conditioning import ROUNDING
+from pyrobcens.core.basis import ROUNDING
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.core.scales import TIE
 

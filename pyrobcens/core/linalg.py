@@ -45,23 +45,10 @@ def block_gram(part: Floats, weights: Floats) -> Floats:
     return product
 
 
-def solve_positive(A: Floats, b: Floats) -> Floats | None:
-    """Solve ``A x = b`` by Cholesky's method, or return None if A is not positive definite."""
-    _, x, info = lapack.dposv(A, b)
-    return None if info else x
-
-
 def inverse(A: Floats) -> Floats | None:
     """The inverse, or None if A is singular."""
     *_, result, singular = lapack.dgesv(A, np.eye(len(A)))
     return None if singular else result
-
-
-def eigenvalues_exceed(A: Floats, least: float) -> bool:
-    """Whether all those of a symmetric matrix do, which a Cholesky factor tells soonest."""
-    shifted = A.copy()
-    shifted.flat[:: len(A) + 1] -= least
-    return not lapack.dpotrf(shifted.T, overwrite_a=True, clean=False)[1]
 
 
 def inverse_root(A: Floats) -> Floats | None:

@@ -6,16 +6,16 @@ No row has two of a factor's dummies. So together they are a vector of codes, th
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
-from pyrobcens.core.arrays import Floats, Ints, take_rows
+from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
 from pyrobcens.core.linalg import gram, inverse, leverages, pivot_rows
+from pyrobcens.core.symmetric import Arrowhead, Solver, Symmetric, interleaved, solver
 
 # Fewer dummies than this are as quick to treat as any other columns.
 _MANY_DUMMIES = 32
@@ -23,11 +23,38 @@ _MANY_DUMMIES = 32
 _GLANCE = 16
 
 
-@dataclass(eq=False)
 class Matrix:
-    """Products with X. Coefficients and values may come in batches, along the first axis."""
+    """Products with X. Coefficients and values may come in batches, along the first axis.
 
-    X: Floats
+    A subclass that holds X in another way makes the array only for a caller that reads it.
+    """
+
+    def __init__(self, X: Floats) -> None:
+        self.X = X
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape[0], self.X.shape[1]
+
+    def take(self, index: Ints | slice) -> Matrix:
+        """Some of the rows, possibly repeated. A slice gives a view."""
+        return Matrix(take_rows(self.X, index))
+
+    def subset(self, index: Ints) -> Matrix:
+        """As `take`, for rows that are read so seldom that they are not worth a copy."""
+        return self.take(index)
+
+    def passing_blocks(self) -> Iterator[Matrix] | None:
+        """Blocks that each last only until the next; None if `take` gives views, which last."""
+        return None
+
+    def scale_rows(self, scales: Floats) -> None:
+        """Multiply the rows, in place."""
+        self.X *= scales[:, None]
+
+    def largest_entries(self) -> Floats:
+        """The largest absolute value in each row."""
+        return np.maximum(self.X.max(axis=1), -self.X.min(axis=1))
 
     def times(self, coef: Floats) -> Floats:
         """``X b``."""
@@ -40,12 +67,16 @@ class Matrix:
     def gram(self, weights: Floats | None = None) -> Floats:
         return gram(self.X, weights)
 
+    def compact_gram(self, weights: Floats | None = None) -> Symmetric:
+        """The same, as an arrowhead if it is one."""
+        return gram(self.X, weights)
+
     def leverages(self, T: Floats) -> Floats:
         return leverages(self.X, T)
 
-    def solver(self, weights: Floats) -> Callable[[Floats], Floats] | None:
+    def solver(self, weights: Floats) -> Solver | None:
         """The function ``(X'WX)^-1 b`` of b, or None unless that matrix is positive definite."""
-        return _solver(self.gram(weights))
+        return solver(self.compact_gram(weights))
 
     def pivot_rows(self, scales: Floats) -> Ints:
         """p independent rows, of which those with the largest `scales` are preferred."""
@@ -58,10 +89,6 @@ class Matrix:
     def sizes(self) -> Matrix:
         """The absolute values."""
         return Matrix(np.abs(self.X))
-
-    def of_rows(self, X: Floats, index: Ints | slice) -> Matrix | None:
-        """The matrix of X, which holds the rows at `index`; None if that has to be found anew."""
-        return None
 
 
 @dataclass(eq=False)
@@ -77,6 +104,28 @@ class DummyMatrix(Matrix):
     codes: Ints
     loadings: Floats
 
+    @cached_property
+    def X(self) -> Floats:  # type: ignore[override]
+        X = np.zeros(self.shape, order="F")
+        X[:, self.other] = self.dense
+        X[np.arange(len(X)), self.dummies[self.codes]] = self.loadings
+        return X
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), len(self.dummies) + len(self.other)
+
+    def take(self, index: Ints | slice) -> DummyMatrix:
+        dense, codes = take_rows(self.dense, index), self.codes[index]
+        return DummyMatrix(self.dummies, self.other, dense, codes, self.loadings[index])
+
+    def scale_rows(self, scales: Floats) -> None:
+        self.dense *= scales[:, None]
+        self.loadings *= scales
+
+    def largest_entries(self) -> Floats:
+        return np.maximum(Matrix(self.dense).largest_entries(), np.abs(self.loadings))
+
     def times(self, coef: Floats) -> Floats:
         fitted = coef.take(self.dummies[self.codes], axis=-1)
         fitted *= self.loadings
@@ -87,13 +136,11 @@ class DummyMatrix(Matrix):
         return self.joined((self._by_level @ values.T).T, values @ self.dense)
 
     def gram(self, weights: Floats | None = None) -> Floats:
-        diagonal, border, corner = self._blocks(
-            np.ones(len(self.X)) if weights is None else weights
-        )
-        G, (d, o) = np.zeros((self.X.shape[1],) * 2), (self.dummies, self.other)
-        G[d, d], G[np.ix_(o, o)] = diagonal, corner
-        G[np.ix_(d, o)], G[np.ix_(o, d)] = border, border.T
-        return G
+        return np.asarray(self.compact_gram(weights))
+
+    def compact_gram(self, weights: Floats | None = None) -> Arrowhead:
+        shaft, border = self.level_blocks(np.ones(len(self.codes)) if weights is None else weights)
+        return Arrowhead(self.dummies, self.other, shaft, border, gram(self.dense, weights))
 
     def leverages(self, T: Floats) -> Floats:
         border, of_levels, own = T[self.dummies] @ T[self.other].T, T[self.dummies], self.loadings
@@ -101,20 +148,6 @@ class DummyMatrix(Matrix):
         of_level = np.vecdot(of_levels, of_levels)[self.codes]
         dense = leverages(self.dense, T[self.other])
         return np.maximum(dense + own * (2 * shared + own * of_level), 0)
-
-    def solver(self, weights: Floats) -> Callable[[Floats], Floats] | None:
-        diagonal, border, corner = self._blocks(weights)
-        if not (diagonal > 0).all():
-            return None
-        means = border / diagonal[:, None]
-        if (rest := _solver(corner - border.T @ means)) is None:
-            return None
-
-        def solve(b: Floats) -> Floats:
-            slopes = rest((b[..., self.other] - b[..., self.dummies] @ means).T).T
-            return self.joined(b[..., self.dummies] / diagonal - slopes @ means.T, slopes)
-
-        return solve
 
     def pivot_rows(self, scales: Floats) -> Ints:
         keys = self.keys(np.arange(len(scales)), scales)
@@ -139,14 +172,7 @@ class DummyMatrix(Matrix):
         return result
 
     def sizes(self) -> Matrix:
-        """The absolute values. Its own X keeps its signs, and is there only for its shape."""
-        dense, loadings = np.abs(self.dense), np.abs(self.loadings)
-        return DummyMatrix(self.X, self.dummies, self.other, dense, self.codes, loadings)
-
-    def of_rows(self, X: Floats, index: Ints | slice) -> Matrix:
-        dense = self.dense[index] if isinstance(index, slice) else take_rows(self.dense, index)
-        codes, loadings = self.codes[index], self.loadings[index]
-        return DummyMatrix(X, self.dummies, self.other, dense, codes, loadings)
+        return replace(self, dense=np.abs(self.dense), loadings=np.abs(self.loadings))
 
     def keys(self, rows: Ints, scales: Floats | float = 1.0) -> Ints:
         """For each level, where among these rows its scaled loading is largest; -1 if nowhere."""
@@ -169,13 +195,8 @@ class DummyMatrix(Matrix):
         sums = sums.reshape(*weights.shape[:-1], len(self.dummies), -1)
         return sums[..., 0], sums[..., 1:]
 
-    def _blocks(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        return *self.level_blocks(weights), gram(self.dense, weights)
-
     def joined(self, of_dummies: Floats, of_others: Floats) -> Floats:
-        result = np.empty((*of_others.shape[:-1], self.X.shape[1]))
-        result[..., self.dummies], result[..., self.other] = of_dummies, of_others
-        return result
+        return interleaved(self.dummies, of_dummies, self.other, of_others)
 
     @cached_property
     def _level_products(self) -> sparse.csc_array:
@@ -193,16 +214,15 @@ class DummyMatrix(Matrix):
         return sparse.csc_array(entries, shape=(len(self.dummies), n))
 
 
-def matrix_of(X: Floats) -> Matrix:
-    """X, with its dummies as codes if it has many. Any columns that share no row will do."""
+def matrix_of(X: Floats, eligible: Callable[[], Bools] | None = None) -> Matrix:
+    """X, with its dummies as codes if it has many. Any `eligible` columns that share no row do."""
     n, p = X.shape
     if p <= _MANY_DUMMIES or np.count_nonzero(X[:_GLANCE]) > min(n, _GLANCE) * (p - _MANY_DUMMIES):
         return Matrix(X)
-    is_filled = np.ascontiguousarray(X.T != 0)
-    rows = [np.flatnonzero(column) for column in is_filled]
-    column_of = np.full(n, -1)
+    rows = [(column != 0).nonzero()[0] for column in X.T]
+    column_of, may_be = np.full(n, -1), eligible() if eligible else np.ones(p, bool)
     for j in np.argsort([len(own) for own in rows], kind="stable")[:-1]:
-        if len(rows[j]) and (column_of[rows[j]] < 0).all():
+        if may_be[j] and len(rows[j]) and (column_of[rows[j]] < 0).all():
             column_of[rows[j]] = j
     dummies = np.unique(column_of[column_of >= 0])
     if len(dummies) < _MANY_DUMMIES:
@@ -212,9 +232,4 @@ def matrix_of(X: Floats) -> Matrix:
         X[np.arange(n), column_of] * (column_of >= 0),
     )
     dense = np.asfortranarray(X[:, other])
-    return DummyMatrix(X, dummies, other, dense, np.searchsorted(dummies, column_of), loadings)
-
-
-def _solver(A: Floats) -> Callable[[Floats], Floats] | None:
-    factor, singular = lapack.dpotrf(A, overwrite_a=True)
-    return None if singular else lambda b: lapack.dpotrs(factor, b)[0]
+    return DummyMatrix(dummies, other, dense, np.searchsorted(dummies, column_of), loadings)

@@ -7,16 +7,15 @@ so that no solver has to ask whether there are any.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks, positions_of, take_rows
-from pyrobcens.core.conditioning import Basis, rounding_error
-from pyrobcens.core.linalg import gram
+from pyrobcens.core.arrays import BLOCK_ROWS, Bools, Floats, Ints, blocks, positions_of
+from pyrobcens.core.basis import Basis, rounding_error
 from pyrobcens.core.matrix import Matrix, matrix_of
 from pyrobcens.core.scales import upper_median
 from pyrobcens.core.subsampling import ROWS_PER_LEVEL, draw_rows
@@ -84,28 +83,29 @@ class ArrayRows:
     ``rows["name"]``, which follow their rows into every block and sample.
     """
 
-    X: Floats
+    predictors: Floats | Matrix
     y: Floats
     weights: Floats | None = None
     constant: Floats | None = None
     basis: Basis | None = None
     factors: tuple[Ints, ...] = ()
     columns: Mapping[str, Any] = field(default_factory=dict)
-    _matrix: Matrix | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        given = self.predictors
+        self.predictors = self.matrix = given if isinstance(given, Matrix) else matrix_of(given)
 
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.X.shape[0], self.X.shape[1]
+        return self.matrix.shape
 
     @property
-    def matrix(self) -> Matrix:
-        """X, for products. Rows that are derived from these keep it for as long as they keep X."""
-        if self._matrix is None or self._matrix.X is not self.X:
-            self._matrix = matrix_of(self.X)
-        return self._matrix
+    def X(self) -> Floats:
+        """The predictors as an array, which `matrix` may spare a caller."""
+        return self.matrix.X
 
     @cached_property
     def count(self) -> float:
@@ -132,7 +132,7 @@ class ArrayRows:
         grams = np.empty((len(chosen), p, p))
         for own, index in zip(grams, positions_of(self[group], chosen), strict=True):
             parts = (index[place] for place in blocks(len(index)))
-            own[:] = sum(gram(take_rows(self.X, at), weights[at]) for at in parts)
+            own[:] = sum(self.matrix.take(at).gram(weights[at]) for at in parts)
         return grams
 
     def max(self, values: RowFunction) -> float:
@@ -148,7 +148,7 @@ class ArrayRows:
         constant = (
             None if self.constant is None else np.linalg.solve(T, self.constant).astype(float)
         )
-        return replace(self, X=(T.T @ self.X.T).T, constant=constant)
+        return replace(self, predictors=(T.T @ self.X.T).T, constant=constant)
 
     def sample(
         self, size: int, rng: np.random.Generator, per_level: int = ROWS_PER_LEVEL
@@ -177,12 +177,12 @@ class ArrayRows:
 
     def each(self, values: RowFunction) -> Any:
         """The `values` of all rows in one array, computed block by block."""
-        first = values(self._blocks[0])
-        if len(first) == len(self.y):
-            return first
-        result = np.empty(len(self.y), first.dtype)
-        for k, (place, block) in enumerate(zip(blocks(len(result)), self._blocks, strict=True)):
-            result[place] = values(block) if k else first
+        if len(self.y) <= BLOCK_ROWS:
+            return values(self)
+        result = None
+        for place, part in zip(blocks(len(self.y)), map(values, self._blocks), strict=True):
+            result = np.empty(len(self.y), part.dtype) if result is None else result
+            result[place] = part
         return result
 
     def with_columns(self, **columns: Any) -> Self:
@@ -192,26 +192,30 @@ class ArrayRows:
 
     def take(self, index: Ints | slice) -> Self:
         """Some of the rows, possibly repeated. A slice gives a view."""
-        X = self.X[index] if isinstance(index, slice) else take_rows(self.X, index)
+        return self.beside(self.matrix.take(index), index)
+
+    def beside(self, matrix: Matrix, index: Ints | slice) -> Self:
+        """The rows at `index`, given their predictors."""
         return type(self)(
-            X,
+            matrix,
             self.y[index],
             None if self.weights is None else self.weights[index],
             self.constant,
             self.basis,
             tuple(codes[index] for codes in self.factors),
             {name: values[index] for name, values in self.columns.items()},
-            self._matrix and self.matrix.of_rows(X, index),
         )
 
     @property
-    def _blocks(self) -> list[Self]:
-        return [self] if len(self.y) <= BLOCK_ROWS else self._views
+    def _blocks(self) -> Iterable[Self]:
+        if len(self.y) <= BLOCK_ROWS:
+            return [self]
+        passing = self.matrix.passing_blocks()
+        return self._views if passing is None else map(self.beside, passing, blocks(len(self.y)))
 
     @cached_property
     def _views(self) -> list[Self]:
-        bare = replace(self, factors=(), _matrix=self.matrix)  # only samples need them
-        return [bare.take(place) for place in blocks(len(self.y))]
+        return [self.take(place) for place in blocks(len(self.y))]
 
 
 def stacked(parts: Sequence[ArrayRows]) -> ArrayRows:
@@ -219,7 +223,7 @@ def stacked(parts: Sequence[ArrayRows]) -> ArrayRows:
     first = parts[0]
     return replace(
         first,
-        X=np.asfortranarray(np.vstack([part.X for part in parts])),
+        predictors=np.asfortranarray(np.vstack([part.X for part in parts])),
         y=np.concatenate([part.y for part in parts]),
         weights=np.concatenate([part.weighted(np.ones(len(part.y))) for part in parts]),
         factors=tuple(map(np.concatenate, zip(*(part.factors for part in parts), strict=True))),

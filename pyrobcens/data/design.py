@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats, Ints, take_rows
-from pyrobcens.core.conditioning import Basis, condition
+from pyrobcens.core.basis import Basis
+from pyrobcens.core.conditioning import condition
 from pyrobcens.core.messages import quoted
 from pyrobcens.core.rows import ArrayRows, Rows, add
 from pyrobcens.core.sampling import Sampling
@@ -201,7 +202,7 @@ class Design(Predictors):
         """The conditioned regression of `y` less the offset, with any case weights."""
         basis = self.basis
         return ArrayRows(
-            basis.columns(self.X),
+            basis.matrix(self.X),
             basis.response(y if self.offset is None else y - self.offset),
             self.sampling.case_weights,
             basis.conditioned_constant,
@@ -226,7 +227,7 @@ class Design(Predictors):
         if root is None:
             return rows
         root /= self.typical_root_precision
-        np.multiply(rows.X, root[:, None], out=rows.X)
+        rows.matrix.scale_rows(root)
         return replace(rows, y=rows.y * root, constant=None)
 
     @cached_property

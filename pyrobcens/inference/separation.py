@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
-from pyrobcens.core.conditioning import Basis
+from pyrobcens.core.basis import Basis
 from pyrobcens.core.linalg import triangular_factor
 from pyrobcens.core.messages import in_rows, listed, quoted
 from pyrobcens.data.design import Design, Predictors

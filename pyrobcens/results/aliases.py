@@ -13,7 +13,7 @@ from itertools import count
 import numpy as np
 
 from pyrobcens.core.arrays import Bools, Floats, blocks
-from pyrobcens.core.conditioning import Basis
+from pyrobcens.core.basis import Basis
 from pyrobcens.core.linalg import triangular_factor
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.encoding import Encoder

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pyrobcens.core.arrays import Floats, blocks
-from pyrobcens.core.conditioning import rounding_error
+from pyrobcens.core.basis import rounding_error
 from pyrobcens.core.messages import one_of, quoted
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.data.design import Design

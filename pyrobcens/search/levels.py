@@ -64,7 +64,7 @@ def level_directions(sample: ArrayRows) -> Floats:
     matrix = sample.matrix
     targets = np.array(indicators) * (1.0 if constant is None else matrix.times(constant)) / lengths
     if isinstance(matrix, DummyMatrix) and (solve := matrix.solver(lengths**-2)):
-        directions = solve(matrix.cross(targets / lengths))
+        directions = solve(matrix.cross(targets / lengths).T).T
     else:
         directions = np.linalg.lstsq(sample.X / lengths[:, None], targets.T)[0].T.astype(float)
     errors = np.abs(matrix.times(directions) / lengths - targets).max(axis=1)

@@ -15,8 +15,9 @@ from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Family, StudentT
 from pyrobcens.core.least_squares import fit_least_squares
-from pyrobcens.core.linalg import solve_positive, weighted
+from pyrobcens.core.linalg import weighted
 from pyrobcens.core.messages import in_rows, quoted
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.errors import ConvergenceError, DataError, DataWarning, NoEstimateError, warn

@@ -17,7 +17,8 @@ from pyrobcens.core import newton
 from pyrobcens.core.absorption import TOLERANCE, Dummies, Projection
 from pyrobcens.core.arrays import BLOCK_ROWS, Floats, Ints, take_rows
 from pyrobcens.core.distributions import Distribution, Gaussian
-from pyrobcens.core.linalg import gram, solve_positive, total, weighted
+from pyrobcens.core.linalg import gram, total, weighted
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.censored.contributions import Span, contributions

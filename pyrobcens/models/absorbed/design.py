@@ -103,7 +103,7 @@ class AbsorbedDesign(Design):
         root = np.ones(len(rows.y)) if root is None else root
         within = Projection(self.dummies, self.sampling.weights).residuals
         X, y = within((rows.X.T / root).T), within(rows.y / root)
-        return replace(rows, X=(X.T * root).T, y=y * root)
+        return replace(rows, predictors=(X.T * root).T, y=y * root)
 
     def effects_in(self, table: Table) -> Floats | None:
         if self.effects is None:

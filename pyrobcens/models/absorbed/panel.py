@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 
 from pyrobcens.core.absorption import Dummies, Projection
 from pyrobcens.core.arrays import Floats, Ints, blocks, take_rows
-from pyrobcens.core.conditioning import ROUNDING, Basis
+from pyrobcens.core.basis import ROUNDING, Basis
 from pyrobcens.core.linalg import gram, triangular_factor
 from pyrobcens.core.messages import listed, quoted
 from pyrobcens.core.rank import find_dependences

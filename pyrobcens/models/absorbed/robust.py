@@ -11,7 +11,7 @@ from scipy import special
 
 from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Bools, Floats
-from pyrobcens.core.conditioning import Basis
+from pyrobcens.core.basis import Basis
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import gram, inverse_root, leverages, weighted
 from pyrobcens.core.losses.families import BoundedLoss, Loss
@@ -132,7 +132,7 @@ def _fit(
     if start.scale:
         kept = ~_bad_leverage_points(panel, X, trust, design.sampling.frequencies)
         weights = panel.weights if kept.all() else panel.case_weights * kept
-        panel = replace(panel, X=basis.columns(X, overwrite=True), y=u, weights=weights)
+        panel = replace(panel, X=basis.columns(X, out=X), y=u, weights=weights)
         root = solve_equations(panel, loss)
         coef, effects = coef + root.coef, effects + root.effects - taken @ (T @ root.coef)
         u = root.residuals

@@ -36,16 +36,16 @@ def row_model(design: Design, family: Family) -> RowModel:
 
 def censored_rows(design: Design, family: Family) -> ArrayRows:
     """All the rows, in their order and with their clusters."""
-    rows = _unconditioned(design, family).with_columns(**design.sampling.columns)
-    return replace(rows, X=design.basis.columns(rows.X), constant=design.basis.conditioned_constant)
+    rows = _rows(design, family).with_columns(**design.sampling.columns)
+    return replace(rows, constant=design.basis.conditioned_constant)
 
 
 def likelihood_of(design: Design, family: Family, stands_for: Floats | None = None) -> Likelihood:
-    """The likelihood, with the rows gathered by status and then conditioned in place.
+    """The likelihood, with the rows gathered by status.
 
     If the rows are a sample, each `stands_for` so many.
     """
-    rows, groups = _unconditioned(design, family), dict[Status, Rows]()
+    rows, model, groups = _rows(design, family), row_model(design, family), dict[Status, Rows]()
     if stands_for is not None:
         rows = rows.with_columns(weights=rows.weighted(stands_for))
     codes, columns = rows[STATUS], {k: v for k, v in rows.columns.items() if k != STATUS}
@@ -53,9 +53,10 @@ def likelihood_of(design: Design, family: Family, stands_for: Floats | None = No
     for status in Status:
         (found,) = (codes == status.value).nonzero()
         if len(found):
-            groups[status] = group = rows.take(found)
-            design.basis.columns(group.X, overwrite=True)
-    return Likelihood(row_model(design, family), groups)
+            is_read_once = status is Status.EXACT and model.has_squares and not model.scale_formula
+            gather = rows.matrix.subset if is_read_once else rows.matrix.take
+            groups[status] = rows.beside(gather(found), found)
+    return Likelihood(model, groups)
 
 
 def conditioned_limits(design: Design, family: Family) -> RowLimits:
@@ -76,8 +77,8 @@ def _conditioned(design: Design, family: Family, values: Floats) -> Floats:
     return design.basis.response(values if design.offset is None else values - design.offset)
 
 
-def _unconditioned(design: Design, family: Family) -> ArrayRows:
-    """The rows with X still in the user's units, which saves a copy of it."""
+def _rows(design: Design, family: Family) -> ArrayRows:
+    """With X deferred: callers gather it, or pass over it only a few times."""
     censoring, conditioned = censoring_of(design).after_entry, partial(_conditioned, design, family)
     lower, upper, status = censoring.lower, censoring.upper, censoring.status
     if censoring.truncated:
@@ -101,5 +102,5 @@ def _unconditioned(design: Design, family: Family) -> ArrayRows:
     y = conditioned(design.y)
     if has_intervals and not censoring.truncated:
         y = np.where(status == Status.INTERVAL.value, columns[END] + columns[WIDTH] / 2, y)
-    weights = design.sampling.case_weights
-    return ArrayRows(design.X, y, weights, basis=design.basis, columns=columns)
+    X, weights = design.basis.matrix(design.X, deferred=True), design.sampling.case_weights
+    return ArrayRows(X, y, weights, basis=design.basis, columns=columns)

@@ -12,9 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from pyrobcens.core.arrays import BLOCK_ROWS
-from pyrobcens.core.distributions import Gaussian
-from pyrobcens.core.linalg import eigenvalues_exceed, solve_positive
 from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.core.symmetric import eigenvalues_exceed, solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.separation import linear_programme, solve_exactly
@@ -37,8 +36,7 @@ def with_clear_maximum(likelihood: Likelihood) -> Likelihood | None:
     The squares that show it for Gaussian rows are kept, and stand in for those rows.
     """
     if exact := likelihood.exact:
-        model = likelihood.model
-        is_gaussian = isinstance(model.distribution, Gaussian) and not model.delayed
+        is_gaussian = likelihood.model.has_squares
         squares = Squares.of(exact if is_gaussian else [_some(rows) for rows in exact])
         if _fit_is_inexact(likelihood, squares):
             return replace(likelihood, squares=squares) if is_gaussian else likelihood
@@ -57,12 +55,9 @@ def _some(rows: Rows) -> Rows:
 
 def _fit_is_inexact(likelihood: Likelihood, squares: Squares, slack: float = 0.0) -> bool:
     """Whether some rows clearly have full rank, and a least sum of squares above `slack`."""
-    length = np.maximum(np.sqrt(squares.gram.diagonal()), _LEAST_ENTRY * np.sqrt(squares.count))
-    cosines, cross = squares.gram / length / length[:, None], squares.cross / length
-    if (
-        not eigenvalues_exceed(cosines, _FULL_RANK)
-        or (step := solve_positive(cosines, cross)) is None
-    ):
+    G, cross = squares.gram, squares.cross
+    sizes = np.maximum(G.diagonal(), _LEAST_ENTRY**2 * squares.count)
+    if not eigenvalues_exceed(G, _FULL_RANK * sizes) or (step := solve_positive(G, cross)) is None:
         return False
     least = squares.total - cross @ step
     rounding = _ROUNDING_ERRORS * likelihood.rounding(squares.centre)

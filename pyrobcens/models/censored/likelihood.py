@@ -10,15 +10,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.distributions import FAR, LOG_ROOT_TWO_PI, Distribution
-from pyrobcens.core.linalg import block_gram, solve_positive
-from pyrobcens.core.rows import ArrayRows, Rows
+from pyrobcens.core.distributions import FAR, LOG_ROOT_TWO_PI, Distribution, Gaussian
+from pyrobcens.core.linalg import block_gram
+from pyrobcens.core.rows import ArrayRows, Rows, add
+from pyrobcens.core.symmetric import Symmetric, bordered, plus_diagonal, solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.models.censored.contributions import Contribution, Span, contributions
 
@@ -36,24 +37,39 @@ SCALE_COLUMNS = "scale columns"
 
 # Added to a Gram matrix's diagonal, relatively and absolutely, since it may not have full rank.
 _RIDGE, _TINY = 1e-12, 1e-300
+# Squares are summed again about their fit if the terms that cancel there are so many times theirs.
+_MOST_CANCELLED = 100
+
+T = TypeVar("T")
 
 
 class Evaluation(NamedTuple):
     value: float
     gradient: Floats
-    hessian: Floats
+    hessian: Symmetric
 
 
-def _bordered(value: Any, b: Floats, d: Any, bb: Floats, bd: Floats, dd: Any) -> Floats:
-    """A log-likelihood with its derivatives in b and d, as one array to add up.
+class Sums(NamedTuple):
+    """A log-likelihood with its derivatives in b and d, in two parts to add up.
 
-    The Hessian's lower blocks are bordered below by the gradient and, in the corner, the value.
+    The `edge` has the Hessian's rows for d, and below them the gradient and then the value.
     """
-    p, k = len(b), len(b) + np.size(d)
-    sums = np.zeros((k + 1, k + 1))
-    sums[:p, :p], sums[p:k, :p], sums[p:k, p:k] = bb, bd, dd
-    sums[k, :p], sums[k, p:k], sums[k, k] = b, d, value
-    return sums
+
+    bb: Symmetric
+    edge: Floats
+
+    @classmethod
+    def of(cls, value: Any, b: Floats, d: Any, bb: Symmetric, bd: Floats, dd: Any) -> Sums:
+        p, q = len(b), np.size(d)
+        edge = np.zeros((q + 1, p + q + 1))
+        edge[:q, :p], edge[:q, p:-1] = bd, dd
+        edge[q, :p], edge[q, p:-1], edge[q, -1] = b, d, value
+        return cls(bb, edge)
+
+    def evaluation(self, k: int) -> Evaluation:
+        """In the first k parameters."""
+        bb, edge = self
+        return Evaluation(edge[-1, -1], edge[-1, :k], bordered(bb, edge[: k - len(bb), :k]))
 
 
 @dataclass(frozen=True)
@@ -65,35 +81,37 @@ class Squares:
     """
 
     count: float
-    gram: Floats
+    gram: Symmetric
     centre: Floats
     cross: Floats  # X'W r at the centre
     total: float  # r'W r at the centre
 
     @classmethod
     def of(cls, groups: Sequence[Rows]) -> Squares:
-        G, moment = _sum_over(groups, lambda block: (block.gram(), block.cross(block.y)))
-        ridged = G.copy()
-        ridged.flat[:: len(G) + 1] = (1 + _RIDGE) * G.diagonal() + _TINY
-        solution = solve_positive(ridged, moment)
-        centre = np.linalg.lstsq(ridged, moment)[0].astype(float) if solution is None else solution
+        def moments(block: ArrayRows) -> tuple[Symmetric, Floats, float]:
+            return block.matrix.compact_gram(block.weights), *about(block, block.y)
 
-        def about_centre(block: ArrayRows) -> tuple[Floats, float]:
-            r = block.residuals(centre)
+        def about(block: ArrayRows, r: Floats) -> tuple[Floats, float]:
             return block.cross(r), float(block.weighted(r) @ r)
 
-        cross, total = _sum_over(groups, about_centre)
+        G, moment, total = _sum_over(groups, moments)
+        diagonal = G.diagonal()
+        ridged = plus_diagonal(G, _RIDGE * diagonal + _TINY)
+        solution = solve_positive(ridged, moment)
+        centre = np.linalg.lstsq(ridged, moment)[0].astype(float) if solution is None else solution
+        cross = moment - G @ centre
+        total -= float(centre @ (moment + cross))
+        if not diagonal @ centre**2 < _MOST_CANCELLED * total:
+            cross, total = _sum_over(groups, lambda block: about(block, block.residuals(centre)))
         return cls(sum(rows.count for rows in groups), G, centre, cross, total)
 
-    def sums(self, coef: Floats, log_scale: float) -> Floats:
+    def sums(self, coef: Floats, log_scale: float) -> Sums:
         shift, precision = coef - self.centre, float(np.exp(-2 * log_scale))
         cross = self.cross - self.gram @ shift
         squares = (self.total - shift @ (self.cross + cross)) * precision
         value = -squares / 2 - self.count * (log_scale + LOG_ROOT_TWO_PI)
         b = cross * precision
-        return _bordered(
-            value, b, squares - self.count, -precision * self.gram, -2 * b, -2 * squares
-        )
+        return Sums.of(value, b, squares - self.count, self.gram * -precision, -2 * b, -2 * squares)
 
 
 @dataclass(frozen=True)
@@ -110,6 +128,11 @@ class RowModel:
     def is_conditional(self) -> bool:
         """Whether a row's likelihood is given that it came into the sample, and so not concave."""
         return self.truncated or self.delayed
+
+    @property
+    def has_squares(self) -> bool:
+        """Whether, with one scale, `Squares` are all that the exact rows contribute."""
+        return isinstance(self.distribution, Gaussian) and not self.delayed
 
     def split(self, params: Floats, p: int) -> tuple[Floats, Floats]:
         """The coefficients, and those of the log scale."""
@@ -143,20 +166,20 @@ class RowModel:
         lasting = contributions(self.distribution, Status.RIGHT, entry)
         return Contribution(*map(np.subtract, terms, lasting))
 
-    def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Floats:
+    def sums(self, status: Status, coef: Floats, scale_coef: Floats, block: ArrayRows) -> Sums:
         log_sigma = self.log_scale(block, scale_coef)
         inverse = np.exp(-log_sigma)
         value, *derivatives = self.terms(status, block, coef, inverse)
         value = block.total(value - log_sigma if status is Status.EXACT else value)
         X, (e, t, ee, et, tt) = block.matrix, map(block.weighted, derivatives)
         if not self.scale_formula:
-            bb = X.gram(-ee) * -(inverse**2)
-            return _bordered(
+            bb = X.compact_gram(-ee) * -(inverse**2)
+            return Sums.of(
                 value, X.cross(e) * inverse, t.sum(), bb, X.cross(et) * inverse, tt.sum()
             )
         W = block[SCALE_COLUMNS]
-        bb, bd = -X.gram(-ee * inverse**2), X.cross(W.T * (et * inverse))
-        return _bordered(value, X.cross(e * inverse), t @ W, bb, bd, block_gram(W.T, tt))
+        bb, bd = -X.compact_gram(-ee * inverse**2), X.cross(W.T * (et * inverse))
+        return Sums.of(value, X.cross(e * inverse), t @ W, bb, bd, block_gram(W.T, tt))
 
 
 @dataclass(frozen=True)
@@ -199,17 +222,15 @@ class Likelihood:
         return replace(self, groups=groups, squares=squares)
 
     def __call__(self, params: Floats) -> Evaluation:
-        p, k = self.shape[1], len(params)
-        coef, scale_coef = self.model.split(params, p)
-        sums: Any = self.squares.sums(coef, scale_coef[0]) if self.squares else 0.0
+        coef, scale_coef = self.model.split(params, self.shape[1])
+        parts = [self.squares.sums(coef, scale_coef[0])] if self.squares else []
         for group, rows in self.groups.items():
             for status, power in self.model.factors(group):
                 if status is not Status.EXACT or not self.squares:
                     part = rows.sum(partial(self.model.sums, status, coef, scale_coef))
-                    sums = sums + part if power > 0 else sums - part
-        sums[:p, p:k] = sums[p:k, :p].T
-        return Evaluation(sums[-1, -1], sums[-1, :k], sums[:k, :k])
+                    parts.append(part if power > 0 else Sums(-part.bb, -part.edge))
+        return reduce(add, parts).evaluation(len(params))
 
 
-def _sum_over(groups: Sequence[Rows], term: Callable[[ArrayRows], tuple[Any, ...]]) -> list[Any]:
-    return [sum(parts) for parts in zip(*(rows.sum(term) for rows in groups), strict=True)]
+def _sum_over(groups: Sequence[Rows], term: Callable[[ArrayRows], T]) -> T:
+    return reduce(add, [rows.sum(term) for rows in groups])

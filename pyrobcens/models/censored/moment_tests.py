@@ -16,9 +16,9 @@ from numpy.polynomial import hermite_e
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Gaussian
-from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.scales import scale_from_log
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import DataError, NoEstimateError
 from pyrobcens.models.censored.likelihood import END, SCALE_COLUMNS, STATUS, TOP

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import EPS, Floats
-from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.newton import TOLERANCE, Step, solve
+from pyrobcens.core.symmetric import Symmetric, add_to_last, is_finite, scaled, solve_positive
 from pyrobcens.models.censored.likelihood import Evaluation, Likelihood
 
 # A scale that is wrong by the whole range of floating point is put right in fewer steps.
@@ -106,7 +106,7 @@ def _iterate(
         max_steps=max_steps,
         tolerance=tolerance,
         dampings=(0, 1),
-        stop=lambda point: stop(point.params) or not np.isfinite(point.at.hessian).all(),
+        stop=lambda point: stop(point.params) or not is_finite(point.at.hessian),
     )
     point, step = solution.point, solution.step
     if step is None:
@@ -154,7 +154,7 @@ class _Point(NamedTuple):
         """Newton's step or, with damping, a substitute for where it fails or is too long."""
         gradient, information = self._derivatives()
         if damping:
-            step = _safe_step(gradient, information, bounded=bool(self.power))
+            step = _safe_step(gradient, np.asarray(information), bounded=bool(self.power))
         elif (newton := solve_positive(information, gradient)) is not None:
             step = newton
             if self.power and step[-1] < -_MOST_SHRINKAGE:
@@ -171,15 +171,14 @@ class _Point(NamedTuple):
         search = partial(self._line_search, step, decrement, slack)
         return Step(self._moved(step), size, search, in_residuals + in_coef / self.weight**0.5)
 
-    def _derivatives(self) -> tuple[Floats, Floats]:
+    def _derivatives(self) -> tuple[Floats, Symmetric]:
         """The gradient, and minus the Hessian, in the parameters of a step."""
         if not self.power:
             return self.at.gradient, -self.at.hessian
         slope = np.empty(len(self.params))
         slope[:-1], slope[-1] = np.exp(self.params[-1]), -1 / self.power
-        gradient, information = self.at.gradient * slope, self.at.hessian * -slope * slope[:, None]
-        information[-1] += gradient
-        information[:-1, -1] = information[-1, :-1]
+        gradient, information = self.at.gradient * slope, -scaled(self.at.hessian, slope)
+        add_to_last(information, gradient)
         return gradient, information
 
     def _moved(self, step: Floats) -> Floats:

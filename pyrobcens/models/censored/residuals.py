@@ -74,7 +74,7 @@ def _factors(
     """For each factor of the likelihood: its rows, status, power, terms and scale."""
     coef, scale_coef = model.split(params, block.shape[1])
     # The linear predictor is all that a row needs of its columns, and is cheaper to gather.
-    block, coef = replace(block, X=(block.X @ coef)[:, None]), np.ones(1)
+    block, coef = replace(block, predictors=(block.X @ coef)[:, None]), np.ones(1)
     for group in Status:
         (rows,) = (block[STATUS] == group.value).nonzero()
         if len(rows):

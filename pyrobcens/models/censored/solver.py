@@ -10,7 +10,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import Extreme, Logistic, StudentT
-from pyrobcens.core.linalg import solve_positive
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.errors import ConvergenceError, NoEstimateError
 from pyrobcens.models.censored.likelihood import SCALE_COLUMNS, Likelihood

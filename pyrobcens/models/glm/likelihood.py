@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import rounding_error
+from pyrobcens.core.basis import rounding_error
 from pyrobcens.core.linalg import total
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design

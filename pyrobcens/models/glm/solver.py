@@ -13,8 +13,8 @@ import numpy as np
 
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.models.glm.equations import OFFSET, TRIALS, GLMEquations, arguments
 from pyrobcens.models.glm.families import Count
 

@@ -16,10 +16,10 @@ import numpy as np
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import EPS, Floats, Ints
 from pyrobcens.core.exact_fit import is_exact_fit
-from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.losses.base import BoundedLoss
 from pyrobcens.core.rows import ArrayRows, Rows
 from pyrobcens.core.scales import solve_scale
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.m.estimate import centred_on
 from pyrobcens.search.batch import ridged

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import Basis, condition
+from pyrobcens.core.basis import Basis
+from pyrobcens.core.conditioning import condition
 from pyrobcens.core.messages import quoted
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.encoding import TermColumns

@@ -18,7 +18,8 @@ import numpy as np
 
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import ROUNDING, condition
+from pyrobcens.core.basis import ROUNDING
+from pyrobcens.core.conditioning import condition
 from pyrobcens.core.losses.families import BoundedLoss, Loss
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.errors import NoEstimateError
@@ -135,7 +136,9 @@ class Inversion:
         constant = sample.constant
         constant = None if constant is None else np.pad(constant, (0, v.shape[1]))
         X = np.concatenate([sample.X.T, v.T]).T
-        estimate, initial = self.method(replace(sample, X=X, constant=constant, basis=None))
+        estimate, initial = self.method(
+            replace(sample, predictors=X, constant=constant, basis=None)
+        )
         return self.selection @ estimate.coef[:p], initial and SFit(initial.coef[:p], initial.scale)
 
     def _root(self, b: Floats, near: SFit | None) -> tuple[Floats, Regression]:

@@ -13,9 +13,10 @@ from scipy.linalg import block_diag
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.distributions import FAMILIES, Family, Gaussian
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import gram, inverse_root, solve_positive
+from pyrobcens.core.linalg import gram, inverse_root
 from pyrobcens.core.messages import quoted
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.data.design import Design, censoring_of
 from pyrobcens.data.formula.names import name_index
 from pyrobcens.errors import ConvergenceError, DataError, NoEstimateError
@@ -236,7 +237,9 @@ def _sandwich(
     rows = tobit.rows
     assert isinstance(rows, ArrayRows)
     influence = likelihood.scores(at, rows.X, tobit.scores(rows)) @ bread.T
-    second = replace(rows, X=(likelihood.P.T @ rows.X.T[: len(likelihood.P)]).T, constant=None)
+    second = replace(
+        rows, predictors=(likelihood.P.T @ rows.X.T[: len(likelihood.P)]).T, constant=None
+    )
     T = whitener(second, tobit.working_weights)
     own_bread = block_diag(T @ T.T, 1.0)
     second = second.with_columns(**{_INFLUENCE: influence @ np.linalg.inv(own_bread)})

@@ -18,7 +18,7 @@ import numpy as np
 
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import ROUNDING
+from pyrobcens.core.basis import ROUNDING
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.losses.families import BoundedLoss, Loss

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.conditioning import ROUNDING
+from pyrobcens.core.basis import ROUNDING
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.models.quantile.lav_solver import fit_lav
 from pyrobcens.models.quantile.small_sample import QuantileSample

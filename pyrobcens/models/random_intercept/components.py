@@ -57,7 +57,9 @@ class Components:
     def quasi_demeaned(self) -> ArrayRows:
         """The rows whose weighted least squares are the generalised least squares of the model."""
         kept = self.means.X.T * np.sqrt(self.unshrunk)
-        return replace(self.rows, X=self.means.within.X + kept.take(self.rows[UNIT], axis=1).T)
+        return replace(
+            self.rows, predictors=self.means.within.X + kept.take(self.rows[UNIT], axis=1).T
+        )
 
     @cached_property
     def axes(self) -> tuple[Floats, Floats]:

@@ -80,11 +80,11 @@ def integrate(units: Units, coef: Floats, t: float, a: float, depth: float) -> I
         mean[own] += integrand.s.value[:, 0] * centre
         variance[own] *= np.vecdot(shares, (v - centre[:, None]) ** 2)
         nodes = max(nodes, v.shape[1])
-    within, gradient = units.within.sums(coef, t), units.weights @ scores
-    gradient[: p + 1] += within[-1, :-1]
-    hessian[: p + 1, : p + 1] += within[:-1, :-1]
+    within, gradient = units.within.sums(coef, t).evaluation(p + 1), units.weights @ scores
+    gradient[: p + 1] += within.gradient
+    hessian[: p + 1, : p + 1] += within.hessian
     hessian = np.tril(hessian) + np.tril(hessian, -1).T
-    total = Evaluation(float(within[-1, -1] + units.weights @ values), gradient, hessian)
+    total = Evaluation(float(within.value + units.weights @ values), gradient, hessian)
     return Integrated(total, scores, sigma * mean, sigma**2 * variance, nodes)
 
 

@@ -78,7 +78,7 @@ def _stacked(first: ArrayRows, second: ArrayRows) -> ArrayRows:
     parts = first, second
     return replace(
         first,
-        X=np.hstack([part.X.T for part in parts]).T,
+        predictors=np.hstack([part.X.T for part in parts]).T,
         y=np.concatenate([part.y for part in parts]),
         weights=np.concatenate([part.weighted(np.ones(len(part.y))) for part in parts]),
         factors=tuple(map(np.append, first.factors, second.factors)),

@@ -13,8 +13,8 @@ from scipy.linalg import block_diag
 
 from pyrobcens.core.arrays import Floats, take_rows
 from pyrobcens.core.least_squares import fit_least_squares
-from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.models.censored.newton import Maximum
@@ -169,7 +169,9 @@ def _likelihood(
     all_rows = ArrayRows(probit.Z, probit.offset, design.sampling.case_weights, factors=codes)
     selected, others = (all_rows.take(np.flatnonzero(design.selected == s)) for s in (True, False))
     M = np.vstack([-rows.X.T, y, selected.X.T]).T
-    selected = replace(selected, X=np.asfortranarray(M), factors=selected.factors + rows.factors)
+    selected = replace(
+        selected, predictors=np.asfortranarray(M), factors=selected.factors + rows.factors
+    )
     return SelectionLikelihood(selected, others, rows.shape[1] + 1)
 
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
-from pyrobcens.core.linalg import solve_positive
 from pyrobcens.core.newton import TOLERANCE
+from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.censored.likelihood import Evaluation
 from pyrobcens.models.censored.newton import Maximum, maximise_function
