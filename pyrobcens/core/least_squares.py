@@ -49,9 +49,12 @@ def fit_least_squares(rows: Rows) -> LeastSquares:
     return LeastSquares(first + T @ step, max(float(squares - step @ step), 0.0), T @ T.T)
 
 
-def whitener(rows: Rows, weights: RowFunction | None = None) -> Floats:
-    """T with ``T' X'WX T = I``. It has fewer columns than X if the weighted rows lose rank."""
-    T = inverse_root(_gram(rows, weights))
+def whitener(rows: Rows, weights: RowFunction | None = None, gram: Floats | None = None) -> Floats:
+    """T with ``T' X'WX T = I``. It has fewer columns than X if the weighted rows lose rank.
+
+    `gram` is that matrix, if the caller has it.
+    """
+    T = inverse_root(_gram(rows, weights) if gram is None else gram)
     if T is not None:
         return T
     R = _qr_factor(rows, weights)

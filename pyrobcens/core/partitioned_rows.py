@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.core.rows import ArrayRows, RowFunction, add, stacked
+from pyrobcens.core.rows import ArrayRows, Later, RowFunction, add, stacked
 from pyrobcens.core.scales import TIE
 from pyrobcens.core.subsampling import ROWS_PER_LEVEL
 
@@ -41,11 +41,18 @@ class PartitionedRows:
     known_count: float | None
     outline: ArrayRows
     sketch: ArrayRows | None
+    known_squares: float | None = None
     steps: tuple[Callable[[ArrayRows], ArrayRows], ...] = ()
+    #: The terms of `later` sums, in a partition's own blocks. Derived rows share them.
+    waiting: dict[Later[Any], Callable[[ArrayRows], Any]] = field(default_factory=dict)
 
     @cached_property
     def count(self) -> float:
         return self.known_count or self._pass(lambda rows: rows.count)
+
+    @cached_property
+    def sum_of_squares(self) -> float:
+        return self.known_squares or self._pass(lambda rows: rows.sum_of_squares)
 
     @property
     def constant(self) -> Floats | None:
@@ -55,7 +62,16 @@ class PartitionedRows:
         return self.outline.rounding(coef)
 
     def sum(self, term: Callable[[ArrayRows], T]) -> T:
-        return self._pass(lambda rows: rows.sum(term))
+        return self.later(term)()
+
+    def later(self, term: Callable[[ArrayRows], T]) -> Callable[[], T]:
+        def compute() -> T:
+            self._sum_all(self.waiting | {total: derived})
+            return total.found[0]
+
+        total, derived = Later(compute), self._derived(term)
+        self.waiting[total] = derived
+        return total
 
     def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
         return self._pass(lambda rows: rows.sum_by(group, groups, values))
@@ -89,7 +105,7 @@ class PartitionedRows:
 
     def transformed(self, T: Floats) -> Self:
         rows = self._then(lambda rows: rows.transformed(T))
-        return replace(rows, outline=self.outline.transformed(T))
+        return replace(rows, outline=self.outline.transformed(T), known_squares=None)
 
     def sample(
         self, size: int, rng: np.random.Generator, per_level: int = ROWS_PER_LEVEL
@@ -105,13 +121,24 @@ class PartitionedRows:
 
     def __getstate__(self) -> dict[str, Any]:
         """A function that is sent to the workers may mention these rows, but not bring them."""
-        return vars(self) | {"fold": None, "sketch": None, "steps": ()}
+        return vars(self) | {"fold": None, "sketch": None, "steps": (), "waiting": {}}
 
     def _then(self, step: Callable[[ArrayRows], ArrayRows]) -> Self:
         sketch = None if self.sketch is None else step(self.sketch)
         return replace(self, sketch=sketch, steps=(*self.steps, step))
 
+    def _sum_all(self, waiting: dict[Later[Any], Callable[[ArrayRows], Any]]) -> None:
+        """Each block is derived on its own, so that no step needs room for a whole partition."""
+        totals, terms = zip(*waiting.items(), strict=True)
+        self.waiting.clear()
+        sums = self.fold(lambda rows: rows.sum(lambda b: tuple(term(b) for term in terms)), add)
+        for total, value in zip(totals, sums, strict=True):
+            total.found.append(value)
+
     def _pass(self, term: Callable[[ArrayRows], T], combine: Callable[[T, T], T] = add) -> T:
+        return self.fold(self._derived(term), combine)
+
+    def _derived(self, term: Callable[[ArrayRows], T]) -> Callable[[ArrayRows], T]:
         steps = self.steps
 
         def derived(rows: ArrayRows) -> T:
@@ -119,7 +146,7 @@ class PartitionedRows:
                 rows = step(rows)
             return term(rows)
 
-        return self.fold(derived, combine)
+        return derived
 
     def _first_window(self, values: RowFunction, share: float) -> tuple[float, float]:
         if self.sketch is None or self.shape[0] <= _MOST_VALUES:

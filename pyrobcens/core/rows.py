@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from typing import Any, Protocol, Self, TypeVar
+from functools import cached_property, partial, reduce
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Rows(Protocol):
         """The number of observations: the sum of the case weights."""
 
     @property
+    def sum_of_squares(self) -> float:
+        """Of the entries of X, without weights."""
+
+    @property
     def constant(self) -> Floats | None:
         """The combination of the columns that equals one, if there is any."""
 
@@ -49,6 +53,9 @@ class Rows(Protocol):
 
     def sum(self, term: Callable[[ArrayRows], T]) -> T:
         """The sum of `term` over the blocks. Tuples are added entry by entry."""
+
+    def later(self, term: Callable[[ArrayRows], T]) -> Callable[[], T]:
+        """What gives that `sum` on demand. Where a pass is dear, it shares the next sum's."""
 
     def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
         """The weighted sums of a block's (rows, k) `values` for each code of the column `group`."""
@@ -111,11 +118,18 @@ class ArrayRows:
     def count(self) -> float:
         return len(self.y) if self.weights is None else float(self.weights.sum())
 
+    @property
+    def sum_of_squares(self) -> float:
+        return self.sum(lambda block: float(np.vecdot(block.X.T, block.X.T).sum()))
+
     def rounding(self, coef: Floats) -> float:
         return rounding_error(coef) if self.basis is None else self.basis.rounding(coef)
 
     def sum(self, term: Callable[[ArrayRows], T]) -> T:
         return reduce(add, map(term, self._blocks))
+
+    def later(self, term: Callable[[ArrayRows], T]) -> Callable[[], T]:
+        return Later(partial(self.sum, term))
 
     def sum_by(self, group: str, groups: int, values: RowFunction) -> Floats:
         totals = None
@@ -216,6 +230,19 @@ class ArrayRows:
     @cached_property
     def _views(self) -> list[Self]:
         return [self.take(place) for place in blocks(len(self.y))]
+
+
+class Later(Generic[T]):
+    """A value that is computed when it is first called for, unless it has been `found` by then."""
+
+    def __init__(self, compute: Callable[[], T]) -> None:
+        self._compute = compute
+        self.found: list[T] = []
+
+    def __call__(self) -> T:
+        if not self.found:
+            self.found.append(self._compute())
+        return self.found[0]
 
 
 def stacked(parts: Sequence[ArrayRows]) -> ArrayRows:

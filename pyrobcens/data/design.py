@@ -27,6 +27,8 @@ from pyrobcens.errors import NoEstimateError, TooFewRowsError
 
 # So many rows show at no cost that an ordinary variable is not all 0 and 1.
 _GLANCE = 16
+# A conditioned copy of more cells than this is beyond the cache, and costs as much as it saves.
+_MOST_COPIED = 2**21
 
 T = TypeVar("T")
 
@@ -202,7 +204,7 @@ class Design(Predictors):
         """The conditioned regression of `y` less the offset, with any case weights."""
         basis = self.basis
         return ArrayRows(
-            basis.matrix(self.X),
+            basis.matrix(self.X, deferred=self.X.size > _MOST_COPIED),
             basis.response(y if self.offset is None else y - self.offset),
             self.sampling.case_weights,
             basis.conditioned_constant,
@@ -222,6 +224,10 @@ class Design(Predictors):
                 f"The model has {p:,} columns and only {nobs:,} observations, which leaves none "
                 "to estimate the scale."
             )
+        return self.weighted_rows()
+
+    def weighted_rows(self) -> ArrayRows:
+        """The `rows`, however few they are."""
         rows = self.rows_of(self.y)
         root = self.root_precision
         if root is None:

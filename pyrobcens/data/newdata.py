@@ -187,7 +187,7 @@ def table_for(design: Design, new: Any) -> Table:
 
 def _read_like(fitted: Column, cells: pd.Series, name: str) -> Column:
     """A column of new rows, with the levels and the time zone that it had in the fit."""
-    if not cells.count():
+    if not (cells.iloc[:1].count() or cells.count()):
         return replace(
             fitted, values=np.full(len(cells), -1 if fitted.kind == "factor" else np.nan)
         )

@@ -43,8 +43,8 @@ class EstimatingEquations:
         Whether the asymptotic covariance carries the factor m / (m - p).
     working_weights : callable
         A block's weights d in the information ``sum d x x'``, from which its leverages follow.
-    information : Information, optional
-        That information, if the bread has needed it already.
+    known : Leverages, optional
+        Those leverages, if the bread has needed them already.
     """
 
     rows: Rows
@@ -53,7 +53,7 @@ class EstimatingEquations:
     observations: float = np.inf
     hc1: bool = False
     working_weights: RowFunction = _unit_weights
-    information: Information | None = None
+    known: Leverages | None = None
 
     def __sub__(self, other: EstimatingEquations) -> EstimatingEquations:
         """The stacked equations of two estimates from the same rows, for their difference."""
@@ -64,8 +64,10 @@ class EstimatingEquations:
         )
 
     def leverages(self, sampling: Sampling) -> Leverages:
-        own = Information(self.rows, self.working_weights, sampling.is_sampled)
-        return Leverages(self.information or own, self.scores)
+        if (known := self.known) is None:
+            own = Information(self.rows, self.working_weights, sampling.is_sampled)
+            return Leverages(own, self.scores)
+        return known if known.scores is self.scores else Leverages(known.information, self.scores)
 
     def meat(self, sampling: Sampling) -> Floats:
         """The asymptotic variance of the summed scores.

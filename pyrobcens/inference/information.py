@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +14,6 @@ from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 WORKING, DISTANCE = "working weight", "distance"
 
 
-@dataclass(frozen=True)
 class Information:
     """Each part costs a pass over the rows, which is made on first use.
 
@@ -23,22 +21,26 @@ class Information:
     and leverage, and not frequencies, which repeat it.
     """
 
-    rows: Rows
-    working_weights: RowFunction
-    sampled: bool
+    def __init__(self, rows: Rows, working_weights: RowFunction, sampled: bool) -> None:
+        self.rows, self.sampled = rows, sampled
+        self.with_weights = rows.assign(**{WORKING: working_weights})
+        self._moments = self.with_weights.later(lambda b: (b.gram(b[WORKING]), b.cross(b[WORKING])))
 
-    @cached_property
-    def with_weights(self) -> Rows:
-        return self.rows.assign(**{WORKING: self.working_weights})
+    @property
+    def mean(self) -> Floats:
+        """``sum d x``."""
+        return self._moments()[1]
 
     @cached_property
     def whitener(self) -> Floats:
-        return whitener(self.with_weights, lambda block: block[WORKING])
+        return whitener(self.with_weights, lambda block: block[WORKING], self._moments()[0])
 
     @cached_property
     def with_distances(self) -> Rows:
+        T, scaled = self.whitener, self.scaled
+
         def distances(block: ArrayRows) -> Floats:
-            return self.scaled(block, block.matrix.leverages(self.whitener))
+            return scaled(block, block.matrix.leverages(T))
 
         return self.with_weights.assign(**{DISTANCE: distances})
 

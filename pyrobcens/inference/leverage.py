@@ -54,12 +54,20 @@ class Leverages:
 
     def row_meat(self) -> Meat:
         """``sum score score' / (1 - h)``."""
-        information, T = self.information, self.information.whitener
+        meat, found, units, scaled_trace = self.row_sums()
+        h, repeats, scaling = (table := np.vstack(found))[:, :3].T
+        axes, starts = table[:, 3:], np.arange(len(h))
+        return self._finish(meat.copy(), axes, h, starts, repeats, scaling, units, scaled_trace)
 
-        def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float, Floats]:
+    @cached_property
+    def row_sums(self) -> Callable[[], tuple[Floats, list[Floats], float, float]]:
+        """For `Rows.later`: the meat, the influential rows, the units, and the summed leverage."""
+        information, T, scores = self.information, self.information.whitener, self.scores
+
+        def sums(block: ArrayRows) -> tuple[Floats, list[Floats], float, float]:
             h = leverage(block)
             inflation = information.scaled(block, _inflation(h, saturated=0.0))
-            meat = matrix_of(self.scores(block)).gram(block.weighted(inflation))
+            meat = matrix_of(scores(block)).gram(block.weighted(inflation))
             found = np.zeros((0, 3 + T.shape[1]))
             if (at := np.flatnonzero(h > _INFLUENTIAL_ROW)).size:
                 own, ones = block.take(at), np.ones(len(at))
@@ -68,12 +76,9 @@ class Leverages:
                 found = np.column_stack([h[at], own.weighted(ones) / scaling, scaling, axes])
             counted = h > _NEGLIGIBLE_ROW / information.rows.count
             units = counted.sum() if information.sampled else block.total(counted)
-            return meat, [found], float(units), float(block.total(h)), block.cross(block[WORKING])
+            return meat, [found], float(units), float(block.total(h))
 
-        meat, found, units, scaled_trace, mean = information.with_distances.sum(sums)
-        h, repeats, scaling = (table := np.vstack(found))[:, :3].T
-        axes, starts = table[:, 3:], np.arange(len(h))
-        return self._finish(meat, axes, h, starts, repeats, scaling, units, scaled_trace, mean)
+        return information.with_distances.later(sums)
 
     def cluster_meat(self, column: str, clusters: int) -> Meat:
         """The sum over the clusters of the outer products of their corrected scores.
@@ -119,7 +124,6 @@ class Leverages:
             np.repeat(scaled_traces[influential] / traces[influential], sizes),
             clusters,
             scaled_traces.sum(),
-            information.with_weights.sum(lambda block: block.cross(block[WORKING])),
         )
 
     @cached_property
@@ -151,7 +155,6 @@ class Leverages:
         scaling: Floats,
         units: float,
         scaled_trace: float,
-        mean: Floats,
     ) -> Meat:
         """Give saturated directions the variance of the others, and pool the remaining units."""
         p, rank = (T := self.information.whitener).shape
@@ -174,7 +177,7 @@ class Leverages:
                 repeats,
                 pooled,
                 max(pooled_units - min(left, _INFLUENTIAL_CLUSTER * pooled_units), 1.0),
-                mean,
+                self.information.mean,
             ),
         )
 

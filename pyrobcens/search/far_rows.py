@@ -23,7 +23,7 @@ def far_axes(rows: Rows) -> Floats | None:
     elimination on the far rows, longest first.
     """
     n, p = rows.shape
-    if rows.sum(lambda b: np.vecdot(b.X.T, b.X.T).sum()) < _FAR**2 + _ORDINARY * n * p:
+    if rows.sum_of_squares < _FAR**2 + _ORDINARY * n * p:
         return None
     far = rows.assign(weights=lambda b: (size := row_lengths(b.X)) * (size > _FAR))
     X = far.sample(_ROWS_PER_COLUMN * p, np.random.default_rng(0), per_level=0).X

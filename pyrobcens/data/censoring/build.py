@@ -141,7 +141,7 @@ def build_interval_design(
     one_end = np.where(lower == -np.inf, upper, lower)
     values = np.where(np.isfinite(upper - lower), lower / 2 + upper / 2, one_end)
     left, right = (inferred_limit(side, lower, upper) for side in (Status.LEFT, Status.RIGHT))
-    censoring = Censoring(lower, upper, left, right)
+    censoring = Censoring.between(lower, upper, left, right)
     if entries:
         censoring = entries.added_to(censoring, sample, name, source.response(1))
     # A huge end that stands for an open one must not set the centre of the response.
@@ -198,7 +198,7 @@ def build_truncated_design(
             )
     require_finite(values, name, sample.index)
     ends = Limit(left.values, left.column), Limit(right.values, right.column)
-    censoring = Censoring(values, values, *ends, truncated=True)
+    censoring = Censoring.between(values, values, *ends, truncated=True)
     return _finish(source, sample, name, values, censoring, log, scale)
 
 

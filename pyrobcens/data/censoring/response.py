@@ -1,4 +1,4 @@
-"""A censored response as one (lower, upper) pair for each row, and the limits behind it."""
+"""A censored response as a status and a pair of ends for each row, and the limits behind it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Limit:
     values: float | Floats | None
     column: str | None = None
 
-    def take(self, rows: Ints) -> Limit:
+    def take(self, rows: Ints | slice) -> Limit:
         per_row = isinstance(self.values, np.ndarray)
         return replace(self, values=np.asarray(self.values)[rows]) if per_row else self
 
@@ -37,25 +37,38 @@ class Limit:
 class Censoring:
     """Each row's latent response lies in [lower, upper], on the response's own scale.
 
-    An open end is infinite, and an exact row has equal ends. If `truncated`, rows beyond the
-    limits are absent rather than censored. With an `entry`, a row is in the sample only because
-    it exceeds that, which is minus infinity for a row that would have been there in any case.
+    An open end is infinite, and an exact row has equal ends. The two `ends` hold them wherever the
+    row's `Status` leaves them finite, so without intervals both can be the response itself.
+
+    If `truncated`, rows beyond the limits are absent rather than censored. With an `entry`, a row
+    is in the sample only because it exceeds that, which is minus infinity for a row that would have
+    been there in any case.
     """
 
-    lower: Floats
-    upper: Floats
+    status: NDArray[np.int8]
+    ends: tuple[Floats, Floats]
     left: Limit
     right: Limit
     truncated: bool = False
     entry: Floats | None = None
 
     def __post_init__(self) -> None:
-        self.lower.flags.writeable = self.upper.flags.writeable = False
+        for values in (self.status, *self.ends):
+            values.flags.writeable = False
 
-    @cached_property
-    def status(self) -> NDArray[np.int8]:
-        """Each row's `Status`."""
-        return status_of(self.lower, self.upper)
+    @classmethod
+    def between(
+        cls, lower: Floats, upper: Floats, left: Limit, right: Limit, *, truncated: bool = False
+    ) -> Censoring:
+        return cls(status_of(lower, upper), (lower, upper), left, right, truncated)
+
+    @property
+    def lower(self) -> Floats:
+        return np.where(self.status == Status.LEFT.value, -np.inf, self.ends[0])
+
+    @property
+    def upper(self) -> Floats:
+        return np.where(self.status == Status.RIGHT.value, np.inf, self.ends[1])
 
     @property
     def sides(self) -> NDArray[np.int8]:
@@ -72,7 +85,8 @@ class Censoring:
         """The same rows, with each lower end raised to the row's entry."""
         if self.entry is None:
             return self
-        return replace(self, lower=np.maximum(self.lower, self.entry))
+        ends = np.maximum(self.lower, self.entry), self.upper
+        return replace(self, status=status_of(*ends), ends=ends)
 
     @property
     def truncation(self) -> tuple[float | Floats, float | Floats] | None:
@@ -86,17 +100,18 @@ class Censoring:
     def brackets(self) -> list[tuple[float, float]] | None:
         """The intervals, if all rows share a few that do not overlap, as on a questionnaire."""
         rows = self.status == Status.INTERVAL.value
-        pairs = np.unique(self.lower[rows] + 1j * self.upper[rows])
+        pairs = np.unique(self.ends[0][rows] + 1j * self.ends[1][rows])
         if len(pairs) > _MOST_BRACKETS or (pairs.imag[:-1] > pairs.real[1:]).any():
             return None
-        exact = self.lower[self.status == Status.EXACT.value]
+        exact = self.ends[0][self.status == Status.EXACT.value]
         brackets = [(pair.real, pair.imag) for pair in pairs.tolist()]
         return None if any(((a < exact) & (exact < b)).any() for a, b in brackets) else brackets
 
-    def take(self, rows: Ints) -> Censoring:
+    def take(self, rows: Ints | slice) -> Censoring:
         left, right = self.left.take(rows), self.right.take(rows)
         entry = None if self.entry is None else self.entry[rows]
-        return Censoring(self.lower[rows], self.upper[rows], left, right, self.truncated, entry)
+        ends = self.ends[0][rows], self.ends[1][rows]
+        return Censoring(self.status[rows], ends, left, right, self.truncated, entry)
 
 
 def status_of(lower: Floats, upper: Floats) -> NDArray[np.int8]:

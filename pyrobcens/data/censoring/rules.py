@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.messages import in_rows
 from pyrobcens.data.build import Sample
 from pyrobcens.data.censoring.recorded import Recorded
-from pyrobcens.data.censoring.response import Censoring
+from pyrobcens.data.censoring.response import Censoring, Limit
 from pyrobcens.data.censoring.sides import Side, check_order, check_supplied
 from pyrobcens.data.censoring.ties import FEWEST_TIES, check_near_miss, check_no_pile, reaches
 from pyrobcens.data.censoring.transforms import check_scale
@@ -40,7 +42,7 @@ def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Float
             own = (m.words for m in recorded.marks if m.side == side.status)
             words = {word: sample.of(where) for named in own for word, where in named.items()}
             check_supplied(side, at_limit, words, name, index)
-        np.copyto(values, side.values, where=at_limit)
+        np.copyto(values, side.values, where=at_limit & (values != side.values))
         censored.append(rows)
     below, above = censored
     if (both := below & above).any():
@@ -48,9 +50,14 @@ def censor(recorded: Recorded, sides: list[Side], sample: Sample) -> tuple[Float
     _require_defined(values, name, index)
     if sample.is_whole:
         _check_unused(values, recorded, sides, [bool(rows.any()) for rows in censored])
-    lower, upper = np.where(below, -np.inf, values), np.where(above, np.inf, values)
-    limits = left.for_prediction(lower, upper), right.for_prediction(lower, upper)
-    return values, Censoring(lower, upper, *limits)
+    status = above.view(np.int8) - below.view(np.int8)
+    given = Limit(left.values, left.column), Limit(right.values, right.column)
+    found = Censoring(status, (values, values), *given)
+    if left.marked is not None:
+        found = replace(found, left=left.for_prediction(found.lower, found.upper))
+    if right.marked is not None:
+        found = replace(found, right=right.for_prediction(found.lower, found.upper))
+    return values, found
 
 
 def sides_on(

@@ -90,9 +90,8 @@ class Side:
         return self.marked, self.marked & (beyond | np.isnan(y))
 
     def for_prediction(self, lower: Floats, upper: Floats) -> Limit:
-        """The limit given, if it accounts for every row; otherwise what the censored rows show."""
-        if self.marked is None:
-            return Limit(self.values, self.column)
+        """Beside marks: the limit given, if it accounts for every row, or else what they show."""
+        assert self.marked is not None
         own = upper if self.status == Status.LEFT else lower
         if self.limit is None or ((own != self.limit) & self.marked).any():
             return inferred_limit(self.status, lower, upper)

@@ -37,7 +37,6 @@ from pyrobcens.data.partitioned.passes import Partitions
 from pyrobcens.data.partitioned.plan import Plan, check_learnt, unsupported
 from pyrobcens.data.partitioned.reader import Part, Reader, SubsetReader, by_position, ends_of
 from pyrobcens.data.partitioned.sketch import Sketch
-from pyrobcens.data.table import from_frame
 from pyrobcens.errors import DataError, PyrobcensError, muted
 
 # So many of the sample's responses join the witnesses beside which a partition's are read. They
@@ -109,7 +108,7 @@ class _Recipe:
     def _sample_design(self, sketch: Sketch) -> Design:
         try:
             with muted():
-                sample = by_position(self.build, from_frame(sketch.rows))
+                sample = by_position(self.build, sketch.rows, is_whole=True)
         except PyrobcensError as error:
             if sketch.share < 1:
                 error.add_note(f"Its counts are of {len(sketch.rows):,} of the Dask frame's rows.")
@@ -128,7 +127,7 @@ class _Recipe:
             levels={factor.name: factor.levels for factor in sample.factors},
             root_precision_unit=sample.typical_root_precision,
         )
-        context, ends = cells[chosen], ends_of(sample)[:, chosen]
+        context, ends = cells[chosen], ends_of(sample, np.flatnonzero(chosen))
         return Reader(outline, self.build_response, context, ends, self.plan.ways)
 
     def _design(self, reader: Reader, census: Census, sketch: Sketch) -> PartitionedDesign:
@@ -155,6 +154,7 @@ class _Recipe:
             **own,
             partitions=self.partitions,
             parts=parts,
+            squares=census.squares,
             sketched=self._sketched(parts, sketch),
         )
 
@@ -213,7 +213,7 @@ def _censoring(sample: Censoring, census: Census) -> PartitionedCensoring:
     names = [status.name.lower() for status in Status]
     return PartitionedCensoring(
         ELSEWHERE,
-        ELSEWHERE,
+        (ELSEWHERE, ELSEWHERE),
         limits[0],
         limits[1],
         tally={name: census.statuses[name] for name in names},

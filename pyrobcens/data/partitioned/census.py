@@ -28,11 +28,15 @@ _OBEYED = 1e-9
 
 @dataclass(frozen=True)
 class Census:
-    """`limits` has each side with the `kind_of` limit that each partition found there."""
+    """`limits` has each side with the `kind_of` limit that each partition found there.
+
+    For a robust design it sums the `squares` of the conditioned columns, which a search asks first.
+    """
 
     seen: int
     used: int = 0
     weight: float = 0.0
+    squares: float = 0.0
     statuses: Counter[str] = field(default_factory=Counter)
     status_weights: Counter[str] = field(default_factory=Counter)
     limits: frozenset[tuple[str, object]] = frozenset()
@@ -52,6 +56,8 @@ class Census:
             return cls(len(frame))
         part, labels = read.part, labels_of(read.clusters).unique() if read.clusters else None
         found = cls(len(frame), len(part.y), part.sampling.total_weight, clusters=labels)
+        if part.robust:
+            found = replace(found, squares=part.weighted_rows().sum_of_squares)
         if breaks:
             found = replace(found, lacking=some_of(frame.iloc[read.rows][breaks(part)]))
         if (censoring := part.censoring) is None:
@@ -73,6 +79,7 @@ class Census:
             self.seen + other.seen,
             self.used + other.used,
             self.weight + other.weight,
+            self.squares + other.squares,
             self.statuses + other.statuses,
             self.status_weights + other.status_weights,
             self.limits | other.limits,

@@ -166,6 +166,7 @@ class PartitionedDesign(Design):
 
     partitions: Partitions
     parts: Parts
+    squares: float  # see `Census`
     sketched: Sketched | None
 
     def sum(self, term: Callable[[Design], T], combine: Callable[[T, T], T] = add) -> T:
@@ -184,7 +185,7 @@ class PartitionedDesign(Design):
         return PartitionedRows(fold, (sampling.rows, p), sampling.nobs, outline, sketch)
 
     def rows(self) -> Any:
-        return self.rows_by(Design.rows)
+        return replace(self.rows_by(Design.rows), known_squares=self.squares)
 
     @property
     def detached(self) -> PartitionedDesign:

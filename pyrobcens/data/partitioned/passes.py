@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from pyrobcens.core.arrays import BLOCK_ROWS
 from pyrobcens.core.progress import advance_passes
 from pyrobcens.core.threads import one_blas_thread
 from pyrobcens.errors import muted
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 # So many results are combined by one task, so that no task holds those of all the partitions.
 _BRANCHES = 8
+# The room for a task's temporaries, in vectors of one block's length.
+_ROOM = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +64,21 @@ class _Job:
     @one_blas_thread
     def of_part(self, part: pd.DataFrame, number: int) -> list[Any]:
         # Whatever there is to warn of, the sketch has shown the caller once.
-        with muted(), np.errstate(**self.floating_errors):
+        with muted(), _room_for_temporaries(), np.errstate(**self.floating_errors):
             return [self.term(part, number) if len(part) else None]
 
     def of_results(self, *results: list[Any]) -> list[Any]:
         found = [result for (result,) in results if result is not None]
         with np.errstate(**self.floating_errors):
             return [reduce(self.combine, found) if found else None]
+
+
+@contextmanager
+def _room_for_temporaries() -> Iterator[object]:
+    """Hold the top of the heap, above a gap that temporaries then use again and again.
+
+    Dask makes its workers give whatever is free at the top back to the system at once. Each block
+    would then fault in fresh pages, which costs several times its arithmetic.
+    """
+    top = [np.empty(BLOCK_ROWS) for _ in range(_ROOM)].pop()
+    yield top

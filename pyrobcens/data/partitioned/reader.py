@@ -12,7 +12,6 @@ import pandas as pd
 
 from pyrobcens.core.arrays import Bools, Floats, Ints
 from pyrobcens.core.sampling import Sampling
-from pyrobcens.data.censoring.response import Censoring, Limit
 from pyrobcens.data.columns import Column, any_of
 from pyrobcens.data.design import Design, Factor, grouping
 from pyrobcens.data.formula.factors import with_levels
@@ -87,15 +86,18 @@ class Reader:
         outline, table = self.outline, from_frame(frame)
         evaluated, clusters = Evaluated.of(outline, table), read_labels(table, self.ways)
         gaps = any_of([evaluated.gaps, *(labels.missing() for labels in clusters)])
-        complete = np.arange(len(frame)) if gaps is None else np.flatnonzero(~gaps)
-        cells = frame[self.context.columns]
-        found = self._response(cells if gaps is None else cells.iloc[complete])
+        complete, cells = (
+            None if gaps is None else np.flatnonzero(~gaps),
+            frame[self.context.columns],
+        )
+        found = self._response(cells if complete is None else cells.iloc[complete])
         own = slice(len(self.context), None)
         if not (n := len(found.y[own])):
             return None
         rows: Ints | slice = slice(None)
         if n < len(frame):
-            rows = complete[found.index[own] - len(self.context)]
+            kept = found.index[own].to_numpy() - len(self.context)
+            rows = kept if complete is None else complete[kept]
             evaluated, clusters = evaluated.take(rows), [labels.take(rows) for labels in clusters]
         index = frame.index[rows]
         values = evaluated.checked(outline, index)["location"]
@@ -112,14 +114,13 @@ class Reader:
             variables={k: _like(outline.variables[k], v) for k, v in evaluated.variables.items()},
             groups={e: group for e in outline.groups if (group := grouping(values[e]))},
             sampling=Sampling(n, weights, outline.sampling.weight_type),
-            censoring=found.censoring and _sliced(found.censoring, own),
+            censoring=found.censoring and found.censoring.take(own),
         )
         return Read(part, rows, clusters)
 
     def _response(self, cells: pd.DataFrame) -> Design:
-        table = replace(from_frame(pd.concat([self.context, cells])), is_whole=False)
-        found = by_position(self.build_response, table)
-        if not np.array_equal(ends_of(found)[:, : len(self.context)], self.ends):
+        found = by_position(self.build_response, self.context, cells, is_whole=False)
+        if not np.array_equal(ends_of(found, slice(len(self.context))), self.ends):
             raise DataError(
                 f"The rows from {cells.index[0]!r} change what the limits of {found.response!r} "
                 "mean for other partitions' rows. Give each censored row its limit as its value, "
@@ -143,13 +144,18 @@ class SubsetReader(Reader):
         return read and read._replace(rows=rows)
 
 
-def by_position(build: Callable[[Table], Design], table: Table) -> Design:
-    """A design whose index holds its rows' positions. An error names them by their labels."""
+def by_position(build: Callable[[Table], Design], *frames: pd.DataFrame, is_whole: bool) -> Design:
+    """The design of the frames together. Its index holds positions, but errors name labels."""
+
+    def built(*, labelled: bool) -> Design:
+        table = from_frame(pd.concat(frames, ignore_index=not labelled))
+        return build(replace(table, is_whole=is_whole))
+
     try:
-        return build(replace(table, index=pd.RangeIndex(len(table.index))))
+        return built(labelled=False)
     except PyrobcensError as error:
         unlabelled = error
-    build(table)
+    built(labelled=True)
     raise unlabelled
 
 
@@ -161,20 +167,14 @@ def labels_of(ways: list[Column]) -> pd.Index:
     return labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels)
 
 
-def ends_of(design: Design) -> Floats:
-    censoring = design.censoring
-    return design.y[None] if censoring is None else np.array([censoring.lower, censoring.upper])
+def ends_of(design: Design, rows: Ints | slice) -> Floats:
+    censoring = design.censoring and design.censoring.take(rows)
+    return (
+        design.y[None, rows] if censoring is None else np.array([censoring.lower, censoring.upper])
+    )
 
 
 def _like(fitted: Column, column: Column) -> Column:
     """Text with the whole's levels, where it has no others."""
     is_level = column.kind == "factor" and set(column.as_factor().levels) <= set(fitted.levels)
     return with_levels(column, fitted.levels) if is_level else column
-
-
-def _sliced(censoring: Censoring, rows: slice) -> Censoring:
-    left, right = (
-        Limit(limit.values[rows], limit.column) if isinstance(limit.values, np.ndarray) else limit
-        for limit in (censoring.left, censoring.right)
-    )
-    return Censoring(censoring.lower[rows], censoring.upper[rows], left, right)

@@ -80,7 +80,7 @@ def _conditioned(design: Design, family: Family, values: Floats) -> Floats:
 def _rows(design: Design, family: Family) -> ArrayRows:
     """With X deferred: callers gather it, or pass over it only a few times."""
     censoring, conditioned = censoring_of(design).after_entry, partial(_conditioned, design, family)
-    lower, upper, status = censoring.lower, censoring.upper, censoring.status
+    (lower, upper), status = censoring.ends, censoring.status
     if censoring.truncated:
         limits = (censoring.left.values, censoring.right.values)
         lower, upper = (np.broadcast_to(np.asarray(limit), len(design.y)) for limit in limits)

@@ -6,7 +6,6 @@ Throughout, ``u = r / s``, ``w = psi(u) / u``, and means and sums carry the case
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from pyrobcens.errors import NoEstimateError
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.information import Information
+from pyrobcens.inference.leverage import Leverages
 from pyrobcens.models.m.estimate import MALLOWS, MEstimate
 from pyrobcens.models.m.scale_score import scale_score
 from pyrobcens.models.m.shrinkage import shrunk_derivatives
@@ -47,36 +47,36 @@ def influence(estimate: MEstimate, sampling: Sampling) -> EstimatingEquations:
     a median that is updated. Other scales count as known.
     """
     rows, s, p = estimate.rows, estimate.scale, len(estimate.coef)
-    information = Information(rows, estimate.working_weights, sampling.is_sampled)
-    equations = partial(EstimatingEquations, rows, observations=rows.count, information=information)
+    scale = scale_score(estimate, sampling.small_sample)
 
-    def inverted(hessian: Floats, drift: Floats) -> tuple[Floats, Floats]:
-        shrunk = sampling.small_sample and shrunk_derivatives(estimate, hessian, drift, information)
-        return shrunk or (_inverse_hessian(estimate, hessian), drift)
-
-    def psi(block: ArrayRows) -> Floats:
-        return estimate.with_mallows(block, estimate.loss.psi(estimate.standardized(block)))
-
-    if (scale := scale_score(estimate, sampling.small_sample)) is None:
-        inverse, _ = inverted(rows.sum(lambda b: b.gram(estimate.slopes(b))), np.zeros(p))
-        return equations(s * inverse, lambda b: (b.X.T * psi(b)).T)
+    def scores(block: ArrayRows) -> Floats:
+        result = np.empty((p + (scale is not None), len(block.y)))
+        psi = estimate.with_mallows(block, estimate.loss.psi(estimate.standardized(block)))
+        np.multiply(block.X.T, psi, out=result[:p])
+        if scale:
+            result[p] = scale.values(block)
+        return result.T
 
     def derivatives(block: ArrayRows) -> tuple[Floats, Floats, float, Floats | float]:
         slope = estimate.slopes(block)
+        if scale is None:
+            return block.gram(slope), np.zeros(p), 0.0, 0.0
         return block.gram(slope), block.cross(slope * block.y) / s, *scale.derivatives(block)
 
-    def scores(block: ArrayRows) -> Floats:
-        result = np.empty((p + 1, len(block.y)))
-        np.multiply(block.X.T, psi(block), out=result[:-1])
-        result[-1] = scale.values(block)
-        return result.T
-
+    known = Leverages(Information(rows, estimate.working_weights, sampling.is_sampled), scores)
     hessian, drift, growth, tilt = rows.sum(derivatives)
-    inverse, drift = inverted(hessian, drift)
-    # With no row on the slope of chi, the scale does not respond to any one of them.
-    a, tilt = inverse @ drift / (growth or np.inf), np.broadcast_to(tilt, p)
-    a /= max(1 - float(a @ tilt), _LEAST_DAMPING)
-    return equations(s * np.column_stack([inverse + np.outer(a, tilt @ inverse), -a]), scores)
+    if sampling.small_sample and not sampling.n_clusters:
+        _ = known.row_sums  # to share the pass that looks for influential rows
+    shrunk = sampling.small_sample and shrunk_derivatives(
+        estimate, hessian, drift, known.information
+    )
+    bread, drift = shrunk or (_inverse_hessian(estimate, hessian), drift)
+    if scale:
+        # With no row on the slope of chi, the scale does not respond to any one of them.
+        a, tilt = bread @ drift / (growth or np.inf), np.broadcast_to(tilt, p)
+        a /= max(1 - float(a @ tilt), _LEAST_DAMPING)
+        bread = np.column_stack([bread + np.outer(a, tilt @ bread), -a])
+    return EstimatingEquations(rows, s * bread, scores, rows.count, known=known)
 
 
 def asymptotic_covariance(estimate: MEstimate, sampling: Sampling) -> Covariance:

@@ -76,10 +76,10 @@ class MEstimate:
 
     def objective(self) -> float:
         """``sum v rho(u)``."""
-        rho = self.loss.rho
-        return float(
-            self.rows.sum(lambda b: b.total(self.with_mallows(b, rho(self.standardized(b)))))
-        )
+        return self.rows.sum(self.total_loss)
+
+    def total_loss(self, block: ArrayRows) -> float:
+        return float(block.total(self.with_mallows(block, self.loss.rho(self.standardized(block)))))
 
     def with_mallows(self, block: ArrayRows, values: Floats) -> Floats:
         """A block's `values` times its Mallows weights, if there are any."""

@@ -54,8 +54,9 @@ def fitted(
     if estimate.scale == 0:
         covariance = report_exact_fit_at(design, estimate.coef)
     else:
+        total_loss = estimate.rows.later(estimate.total_loss)
         covariance = covariance_of(estimate, design, cov, classical, sampling)
-        objective = estimate.objective()
+        objective = total_loss()
         remarks = check_levels_by(design, partial(_residuals, estimate), estimate.scale)
     return Fitted(
         design=design,

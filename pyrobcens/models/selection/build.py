@@ -129,15 +129,15 @@ def build_hurdle_design(
     design = _joined("participation", source, options, first, all_rows, outcome)
     recorded_y = np.where(design.selected, design.y, np.asarray(limit.values))
     lower = np.where(design.selected, design.y, -np.inf)
-    censoring = Censoring(lower, recorded_y, limit, Limit(np.inf))
+    censoring = Censoring.between(lower, recorded_y, limit, Limit(np.inf))
     return replace(design, y=recorded_y, censoring=censoring)
 
 
 def _truncated(y: Floats, left: Side, log: bool) -> Censoring:
     """The participants, of whom a limit of zero leaves out none on the log scale."""
     if log and not np.any(left.values):
-        return Censoring(y, y, Limit(-np.inf), Limit(np.inf))
-    return Censoring(y, y, Limit(left.values, left.column), Limit(np.inf), truncated=True)
+        return Censoring.between(y, y, Limit(-np.inf), Limit(np.inf))
+    return Censoring.between(y, y, Limit(left.values, left.column), Limit(np.inf), truncated=True)
 
 
 def _probit_source(source: Source, option: str, text: str) -> Source:

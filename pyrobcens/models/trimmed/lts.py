@@ -20,6 +20,7 @@ from pyrobcens.data.table import Frame, PerRow
 from pyrobcens.inference.covariance import Covariance
 from pyrobcens.inference.equations import EstimatingEquations
 from pyrobcens.inference.information import Information
+from pyrobcens.inference.leverage import Leverages
 from pyrobcens.models.m.anchor import anchored_covariance, is_ample
 from pyrobcens.models.m.covariance import UndeterminedError
 from pyrobcens.models.trimmed.corrections import (
@@ -195,13 +196,10 @@ def _reweighted(raw: TrimmedResults, rows: ArrayRows) -> TrimmedResults:
         inherited = inherited_influence(cut, squares / (count - p), h / count)
         scored = rows.with_columns(kept=kept, score=(kept + inherited * closest) * residuals)
         sampling = design.sampling
+        information = Information(scored, lambda b: b["kept"].astype(float), sampling.is_sampled)
+        known = Leverages(information, lambda b: (b.X.T * b["score"]).T)
         equations = EstimatingEquations(
-            scored,
-            root @ root.T,
-            lambda b: (b.X.T * b["score"]).T,
-            count,
-            hc1=True,
-            information=Information(scored, lambda b: b["kept"].astype(float), sampling.is_sampled),
+            scored, root @ root.T, known.scores, count, hc1=True, known=known
         )
         if sampling.small_sample and not is_ample(equations, sampling):
             covariance = _anchored_covariance(raw, rows, coef)
