@@ -93,10 +93,12 @@ class Basis:
     @cached_property
     def jacobian(self) -> Floats:
         """The derivative of the user's coefficients in the conditioned ones."""
-        T = np.diag(self.y_unit / self.spread)
-        if self.rotation is not None:
-            T = T.diagonal()[:, None] * self.rotation
-        return T if self.constant is None else T - np.outer(self.constant, self.centre @ T)
+        units = self.y_unit / self.spread
+        T = np.diag(units) if self.rotation is None else units[:, None] * self.rotation
+        if self.constant is not None:
+            (own,) = self.constant.nonzero()
+            T[own] -= self.constant[own, None] * (self.centre @ T)
+        return T
 
     @cached_property
     def conditioned_constant(self) -> Floats | None:

@@ -21,9 +21,16 @@ def exact_rows(rows: Rows, coef: Floats) -> RowFunction:
     has a huge coefficient, which says nothing about the rounding of the other rows.
     """
     stride = rows.shape[0] // _SPACED_ROWS | 1
-    common = rows.sum(lambda b: ((b.X[::stride] != 0) - _COMMON_SHARE).sum(axis=0)) > 0
+    common = (
+        rows.sum(
+            lambda b: ((b.matrix.take(slice(None, None, stride)).X != 0) - _COMMON_SHARE).sum(
+                axis=0
+            )
+        )
+        > 0
+    )
     shared, own = rows.rounding(coef * common), ROUNDING * np.abs(coef)
-    return lambda b: np.abs(b.residuals(coef)) <= shared + np.abs(b.X) @ own
+    return lambda b: np.abs(b.residuals(coef)) <= shared + b.matrix.sizes().times(own)
 
 
 def is_exact_fit(rows: Rows, coef: Floats, breakdown: float, scale: float = 0.0) -> bool:

@@ -48,6 +48,12 @@ class Matrix:
         """Blocks that each last only until the next; None if `take` gives views, which last."""
         return None
 
+    def with_totals(self, index: Ints, values: Floats) -> Matrix:
+        """The rows at `index`, and under them a few whose sum is ``X' v``."""
+        X = np.empty((len(index) + 1, self.shape[1]), order="F")
+        X[:-1], X[-1] = self.take(index).X, self.cross(values)
+        return Matrix(X)
+
     def scale_rows(self, scales: Floats) -> None:
         """Multiply the rows, in place."""
         self.X *= scales[:, None]
@@ -55,6 +61,9 @@ class Matrix:
     def largest_entries(self) -> Floats:
         """The largest absolute value in each row."""
         return np.maximum(self.X.max(axis=1), -self.X.min(axis=1))
+
+    def sum_of_squares(self) -> float:
+        return float(np.vecdot(self.X.T, self.X.T).sum())
 
     def times(self, coef: Floats) -> Floats:
         """``X b``."""
@@ -119,12 +128,27 @@ class DummyMatrix(Matrix):
         dense, codes = take_rows(self.dense, index), self.codes[index]
         return DummyMatrix(self.dummies, self.other, dense, codes, self.loadings[index])
 
+    def with_totals(self, index: Ints, values: Floats) -> DummyMatrix:
+        """One for each level, so that no row has two dummies."""
+        own, levels = self.take(index), np.arange(len(self.dummies))
+        loadings, *dense = (
+            np.append(kept, np.bincount(self.codes, column * values, len(levels)))
+            for kept, column in zip(
+                (own.loadings, *own.dense.T), (self.loadings, *self.dense.T), strict=True
+            )
+        )
+        codes = np.append(own.codes, levels)
+        return replace(self, dense=np.array(dense).T, codes=codes, loadings=loadings)
+
     def scale_rows(self, scales: Floats) -> None:
         self.dense *= scales[:, None]
         self.loadings *= scales
 
     def largest_entries(self) -> Floats:
         return np.maximum(Matrix(self.dense).largest_entries(), np.abs(self.loadings))
+
+    def sum_of_squares(self) -> float:
+        return Matrix(self.dense).sum_of_squares() + float(self.loadings @ self.loadings)
 
     def times(self, coef: Floats) -> Floats:
         fitted = coef.take(self.dummies[self.codes], axis=-1)

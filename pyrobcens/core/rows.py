@@ -120,7 +120,7 @@ class ArrayRows:
 
     @property
     def sum_of_squares(self) -> float:
-        return self.sum(lambda block: float(np.vecdot(block.X.T, block.X.T).sum()))
+        return self.sum(lambda block: block.matrix.sum_of_squares())
 
     def rounding(self, coef: Floats) -> float:
         return rounding_error(coef) if self.basis is None else self.basis.rounding(coef)

@@ -1,4 +1,6 @@
-"""The one way to draw a sample of rows: in proportion to weight, and keeping rare levels."""
+"""Samples of rows: by their own chances, or in proportion to weight and keeping rare levels."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 
@@ -44,6 +46,12 @@ def draw_rows(
     index, stands_for = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(index)
     return index[order], stands_for[order]
+
+
+def draw_by_chance(chances: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Each row with its own chance, or for certain if that exceeds one; and what it stands for."""
+    index = np.flatnonzero(rng.random(len(chances), np.float32) < chances)
+    return index, np.maximum(1 / chances[index], 1.0)
 
 
 def _rare_levels(weights: Floats | None, factors: Sequence[Ints], share: float) -> list[Ints]:

@@ -27,8 +27,10 @@ from pyrobcens.errors import NoEstimateError, TooFewRowsError
 
 # So many rows show at no cost that an ordinary variable is not all 0 and 1.
 _GLANCE = 16
-# A conditioned copy of more cells than this is beyond the cache, and costs as much as it saves.
-_MOST_COPIED = 2**21
+# A fit should need at most so many times the memory of X, unless X has no more cells than this.
+_MOST_COPIES, _FEW_CELLS = 2.5, 2**19
+# Any robust fit holds so many values for each row, such as y and its residual.
+_FIT_VECTORS = 5
 
 T = TypeVar("T")
 
@@ -204,7 +206,7 @@ class Design(Predictors):
         """The conditioned regression of `y` less the offset, with any case weights."""
         basis = self.basis
         return ArrayRows(
-            basis.matrix(self.X, deferred=self.X.size > _MOST_COPIED),
+            basis.matrix(self.X, deferred=not self._has_room_for_copy),
             basis.response(y if self.offset is None else y - self.offset),
             self.sampling.case_weights,
             basis.conditioned_constant,
@@ -213,10 +215,18 @@ class Design(Predictors):
             self.sampling.columns,
         )
 
+    @property
+    def _has_room_for_copy(self) -> bool:
+        """Whether to store the conditioned X, which saves each pass about a tenth of its time."""
+        sampling, p = self.sampling, len(self.names)
+        further = (sampling.weights is not None) + sampling.is_sampled + len(sampling.columns)
+        further += (self.offset is not None) + (not isinstance(self.index, pd.RangeIndex))
+        return self.X.size <= _FEW_CELLS or 2 * p + _FIT_VECTORS + further <= _MOST_COPIES * p
+
     def rows(self) -> ArrayRows:
         """The conditioned regression of y less the offset, with any weights applied.
 
-        It is a fresh copy of the design matrix, so build it once and let it go.
+        It may be a fresh copy of the design matrix, so build it once and let it go.
         """
         nobs, p = self.sampling.nobs, len(self.names)
         if nobs <= p:

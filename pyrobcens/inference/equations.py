@@ -13,6 +13,7 @@ import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.linalg import gram
+from pyrobcens.core.matrix import matrix_of
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.core.sampling import CELL, CLUSTER, CROSSED, Sampling
 from pyrobcens.inference.covariance import Covariance, residual_df
@@ -87,7 +88,9 @@ class EstimatingEquations:
             return meats[CLUSTER]
         squared = sampling.is_sampled
         return self.rows.sum(
-            lambda b: gram(self.scores(b), b.weighted(b.weights) if squared else b.weights)
+            lambda b: matrix_of(self.scores(b)).gram(
+                b.weighted(b.weights) if squared else b.weights
+            )
         )
 
     def corrected_meat(self, sampling: Sampling) -> tuple[Floats, tuple[Satterthwaite, ...]]:

@@ -184,7 +184,9 @@ class Leverages:
 
 def _inflation(h: Floats, saturated: float) -> Floats:
     """``1 / (1 - h)``, or the given value where h is all but one."""
-    return np.divide(1, 1 - h, out=np.full(len(h), saturated), where=h <= _SATURATED)
+    inflation = 1 / (1 - h.clip(max=_SATURATED))
+    inflation[h > _SATURATED] = saturated
+    return inflation
 
 
 def _root_information(block: ArrayRows, case_weights: Floats) -> Floats:

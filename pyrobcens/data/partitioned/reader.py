@@ -40,6 +40,11 @@ class Part(Design):
     def typical_root_precision(self) -> float:
         return self.root_precision_unit
 
+    @property
+    def _has_room_for_copy(self) -> bool:
+        """A part is read afresh for each pass, so that a copy would never be used again."""
+        return False
+
     def _recoded(self, name: str, own: Factor | None) -> Factor:
         """A number that the sketch took for a dummy, and is none here, has one level."""
         levels = self.levels[name]

@@ -104,7 +104,7 @@ class PowellObjective:
         q, off_left, off_right = just_below(self.quantile, w), ~self.at_left, ~self.at_right
         shift = (1 - q) * beyond_right - q * beyond_left
         return Programme(
-            rows.X, rows.y, w * (q * off_left + shift), w * ((1 - q) * off_right - shift)
+            rows.matrix, rows.y, w * (q * off_left + shift), w * ((1 - q) * off_right - shift)
         )
 
     def kinks(self) -> Kinks:

@@ -13,12 +13,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyrobcens.core.arrays import Floats, blocks
-from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import leverages
+from pyrobcens.core.subsampling import draw_by_chance
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.quantile.clad_objective import PowellObjective
 from pyrobcens.models.quantile.kinks import Kinks
-from pyrobcens.models.quantile.lav_solver import fit_lav, sample_by_chance, solve
+from pyrobcens.models.quantile.lav_solver import fit_lav, rough_leverages, solve
 from pyrobcens.models.quantile.programme import median_nonzero
 
 # The global search sees a sample with about this many uncensored rows, unless that is over half of
@@ -59,8 +58,10 @@ def fit_clad(objective: PowellObjective, seed: int) -> Floats:
     uncensored = np.count_nonzero(~objective.at_left & ~objective.at_right)
     if uncensored < 2 * wanted:
         return _global_search(objective, rng)
-    hats = leverages(rows.X, whitener(replace(rows, weights=None)))
-    sample = sample_by_chance(rows, np.maximum(wanted / uncensored, _ROWS_PER_LEVEL * hats), rng)
+    hats = rough_leverages(replace(rows, weights=None))
+    index, each = draw_by_chance(np.maximum(wanted / uncensored, _ROWS_PER_LEVEL * hats), rng)
+    drawn = rows.take(index)
+    sample = drawn.with_columns(weights=drawn.weighted(each))
     start = _global_search(replace(objective, rows=sample), rng)
     return _local_search(objective, _local_minimum(objective, start), rng)
 

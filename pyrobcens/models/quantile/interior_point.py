@@ -8,10 +8,9 @@ the constants here affect only the time.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
 
 from pyrobcens.core.arrays import Floats, Ints
-from pyrobcens.core.linalg import gram, inverse_root
+from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.matrix import Matrix
 from pyrobcens.models.quantile.programme import ZERO, Programme, median_nonzero
 
@@ -46,9 +45,9 @@ def _reweighting_step(lp: Programme, residuals: Floats) -> Floats:
     """The residuals after a step of reweighted least squares, with an exact line search."""
     size = np.abs(residuals)
     weights = lp.weights / np.maximum(size, median_nonzero(size) / 2)
-    if (solve := lp.matrix.solver(weights)) is None:
+    if (solve := lp.X.solver(weights)) is None:
         return residuals
-    change = lp.matrix.times(solve(lp.matrix.cross(weights * residuals + lp.above - lp.below)))
+    change = lp.X.times(solve(lp.X.cross(weights * residuals + lp.above - lp.below)))
     with np.errstate(all="ignore"):  # a row that does not move adds no slope, wherever it is put
         lengths = residuals / change
     order = np.argsort(lengths)
@@ -66,14 +65,14 @@ def _basis_among_nearest(lp: Programme, residuals: Floats) -> Ints | None:
     nearest = np.argpartition(sizes, count)[:count]
     furthest = sizes[nearest].max()
     reduced = lp.globbed(nearest, residuals[nearest], lp.slopes(residuals), _RADIUS * furthest)
-    if furthest < _TIED or inverse_root(gram(reduced.X[:-1])) is None:
+    if furthest < _TIED or inverse_root(reduced.X.take(slice(count)).gram()) is None:
         return None
     basis = _interior_basis(reduced, reduced.y)
-    *_, step, singular = lapack.dgesv(reduced.X[basis], reduced.y[basis])
-    wrong_sign = (lp.X @ step) * np.sign(residuals) > sizes
+    if basis.max() >= count or (inverse := reduced.X.inverse(basis)) is None:
+        return None
+    wrong_sign = lp.X.times(inverse @ reduced.y[basis]) * np.sign(residuals) > sizes
     wrong_sign[nearest] = False
-    failed = singular or basis.max() == count or wrong_sign.sum() > _FEW_WRONG_SIGNS
-    return None if failed else nearest[basis]
+    return None if wrong_sign.sum() > _FEW_WRONG_SIGNS else nearest[basis]
 
 
 def _interior_basis(lp: Programme, residuals: Floats) -> Ints:
@@ -82,7 +81,7 @@ def _interior_basis(lp: Programme, residuals: Floats) -> Ints:
         closeness = np.sqrt(_follow_central_path(lp, residuals))
     if not np.isfinite(closeness).all():
         closeness = 1 / (np.abs(residuals) + ZERO)
-    return lp.matrix.pivot_rows(np.maximum(closeness, _LEAST_CLOSENESS * closeness.max()))
+    return lp.X.pivot_rows(np.maximum(closeness, _LEAST_CLOSENESS * closeness.max()))
 
 
 def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
@@ -92,7 +91,7 @@ def _follow_central_path(lp: Programme, residuals: Floats) -> Floats:
     the dual values from their upper and lower bounds; each product of the two is driven to zero.
     The start is well centred rather than feasible, so an outlier's size costs no extra steps.
     """
-    X, total = lp.matrix, lp.weights.sum()
+    X, total = lp.X, lp.weights.sum()
     share = lp.weights / total
     typical = median_nonzero(np.abs(residuals))
     parts = np.maximum(-_SIGN * residuals, 0) + _START_MARGIN * typical

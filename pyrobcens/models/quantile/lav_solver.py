@@ -13,8 +13,9 @@ import numpy as np
 
 from pyrobcens.core.arrays import EPS, Floats
 from pyrobcens.core.least_squares import whitener
-from pyrobcens.core.linalg import leverages
+from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.core.subsampling import draw_by_chance
 from pyrobcens.models.quantile.interior_point import likely_basis
 from pyrobcens.models.quantile.programme import (
     ZERO,
@@ -38,6 +39,8 @@ _RADIUS = 1e6
 _MANY_WRONG_SIGNS = 0.2
 # As a share of the median residual: far above rounding, and far below the gaps in a discrete y.
 _JITTER = 1e-5
+# So many rows for each column stand for all, if none of them has more than this leverage.
+_SPACED_PER_COLUMN, _SLIGHT_LEVERAGE = 200, 0.1
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def fit_lav(rows: ArrayRows, quantile: float = 0.5) -> LavFit:
     """Minimise the check loss. Of equally good fits, return the lowest."""
     weights = rows.weighted(np.ones(len(rows.y)))
     q = just_below(quantile, weights)
-    best = solve(Programme(rows.X, rows.y, q * weights, (1 - q) * weights))
+    best = solve(Programme(rows.matrix, rows.y, q * weights, (1 - q) * weights))
     residuals = rows.residuals(best.coef)
     residuals[best.basis] = 0.0
     objective = float(rows.total(check_loss(residuals, quantile)))
@@ -74,8 +77,7 @@ def solve(lp: Programme, guess: Floats | None = None) -> Vertex:
     """The optimal vertex. A `guess` at the coefficients saves steps on small programmes."""
     if not _is_large(lp):
         return _solve_directly(lp, guess)
-    # A row of zeros has no leverage, but distances are divided by it.
-    hats = leverages(lp.X, whitener(ArrayRows(lp.X, lp.y))) + EPS**2
+    hats = rough_leverages(ArrayRows(lp.X, lp.y))
     try:
         return _solve_by_preprocessing(lp, hats, jittered=False)
     except _DegenerateError as ties:
@@ -88,7 +90,7 @@ def _is_large(lp: Programme) -> bool:
 
 
 def _solve_directly(lp: Programme, guess: Floats | None = None) -> Vertex:
-    residuals = lp.y if guess is None else lp.y - lp.X @ guess
+    residuals = lp.y if guess is None else lp.y - lp.X.times(guess)
     return Simplex(lp, likely_basis(lp, residuals)).minimise()
 
 
@@ -97,7 +99,7 @@ def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vert
     n, p = lp.X.shape
     share = min((n * p) ** (2 / 3) / n, _PILOT_SHARE)  # balances the pilot's cost and the band's
     pilot = _pilot(lp, hats, share, jittered)
-    residuals = lp.y - lp.X @ pilot.coef
+    residuals = lp.y - lp.X.times(pilot.coef)
     slopes, distance = lp.slopes(residuals), np.abs(residuals)
     size, zero = int(_BAND * np.sqrt(n * p / share)), ZERO * (1 + np.abs(pilot.coef).sum())
     if not jittered and np.count_nonzero(distance <= zero) > size / 2:
@@ -109,12 +111,12 @@ def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vert
         band = np.flatnonzero(distance <= np.partition(distance, size)[size])
         radius = _RADIUS * np.abs(residuals[band]).max() + 2 * np.abs(pilot.coef).max()
         best = _solve_directly(lp.globbed(band, lp.y[band], slopes, radius), pilot.coef)
-        margin = (lp.y - lp.X @ best.coef) * np.sign(residuals)
+        margin = (lp.y - lp.X.times(best.coef)) * np.sign(residuals)
         margin[band] = np.inf
         wrong_signs = np.flatnonzero(margin <= zero)
         below_glob = np.abs(best.coef).max() < radius and best.basis.max() < len(band)
         if below_glob and not len(wrong_signs):
-            slopes[band] = best.dual[:-1]
+            slopes[band] = best.dual[: len(band)]
             return replace(best, basis=band[best.basis], dual=slopes)
         if 0 < len(wrong_signs) < _MANY_WRONG_SIGNS * n:
             distance[wrong_signs] = 0.0
@@ -128,29 +130,30 @@ def _solve_by_jittering(lp: Programme, hats: Floats, jitter: float) -> Vertex:
     """Break the ties with noise, then finish on the true response with its ties in that order."""
     y = lp.y + jitter * np.random.default_rng(0).uniform(-1, 1, len(lp.y))
     near = _solve_by_preprocessing(replace(lp, y=y), hats, jittered=True)
-    return Simplex(lp, near.basis, ties=(y - lp.X @ near.coef) / jitter).minimise()
+    return Simplex(lp, near.basis, ties=(y - lp.X.times(near.coef)) / jitter).minimise()
 
 
 def _pilot(lp: Programme, hats: Floats, share: float, jittered: bool) -> Vertex:
     """The fit to a sample drawn by influence, which keeps heavy rows, rare levels and cells."""
     influence = lp.weights * np.sqrt(hats)
     chances = np.maximum(influence * (share / influence.mean()), _PILOT_PER_LEVEL * hats)
-    drawn = sample_by_chance(ArrayRows(lp.X, lp.y), chances, np.random.default_rng(len(hats)))
-    index = drawn["drawn"]
+    index, each = draw_by_chance(chances, np.random.default_rng(len(hats)))
     sample = Programme(
-        drawn.X, drawn.y, drawn.weighted(lp.above[index]), drawn.weighted(lp.below[index])
+        lp.X.take(index), lp.y[index], each * lp.above[index], each * lp.below[index]
     )
     if _is_large(sample):
-        best = _solve_by_preprocessing(sample, np.minimum(drawn.weighted(hats[index]), 1), jittered)
+        best = _solve_by_preprocessing(sample, np.minimum(each * hats[index], 1), jittered)
     else:
         best = _solve_directly(sample)
     return replace(best, basis=index[best.basis])
 
 
-def sample_by_chance(rows: ArrayRows, chances: Floats, rng: np.random.Generator) -> ArrayRows:
-    """Rows drawn with these `chances`, weighted to stand for all. ``["drawn"]`` indexes them."""
-    pool = replace(rows, weights=chances, factors=()).with_columns(drawn=np.arange(len(chances)))
-    sample = pool.sample(int(np.minimum(chances, 1).sum()), rng)
-    index = sample["drawn"]
-    own = 1.0 if rows.weights is None else rows.weights[index]
-    return replace(sample, weights=sample.weighted(own / chances[index]))
+def rough_leverages(rows: ArrayRows) -> Floats:
+    """The leverages of unweighted rows, well enough to tell which are influential."""
+    n, p = rows.shape
+    spaced = rows.take(slice(None, None, n // (_SPACED_PER_COLUMN * p) | 1))
+    T = inverse_root(spaced.gram() * (n / spaced.count))
+    if T is None or spaced.matrix.leverages(T).max() * n > _SLIGHT_LEVERAGE * spaced.count:
+        T = whitener(rows)
+    # A row of zeros has no leverage, but distances are divided by it.
+    return rows.each(lambda block: block.matrix.leverages(T) + EPS**2)

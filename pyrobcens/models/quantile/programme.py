@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pyrobcens.core.arrays import Floats, Ints, take_rows
-from pyrobcens.core.matrix import Matrix, matrix_of
+from pyrobcens.core.arrays import Floats, Ints
+from pyrobcens.core.matrix import Matrix
 
 # The response is conditioned to a spread of one, so a smaller residual is rounding error.
 ZERO = 1e-13
@@ -24,14 +24,10 @@ class Programme:
     optimal when some such d equals `above` wherever r > 0 and ``-below`` wherever r < 0.
     """
 
-    X: Floats
+    X: Matrix
     y: Floats
     above: Floats
     below: Floats
-
-    @cached_property
-    def matrix(self) -> Matrix:
-        return matrix_of(self.X)
 
     @cached_property
     def weights(self) -> Floats:
@@ -46,20 +42,20 @@ class Programme:
         return (residuals > 0) * self.weights - self.below
 
     def globbed(self, kept: Ints, y: Floats, slopes: Floats, radius: float) -> Programme:
-        """The `kept` rows with the response `y`, and all others summed into one last row.
+        """The `kept` rows with the response `y`, and all others summed into a few last rows.
 
         That "glob" (Portnoy and Koenker 1997) is the linear term that they add to the objective
         while they keep their `slopes`. It lies above every fit with coefficients within `radius`.
         """
         slopes = slopes.copy()
         slopes[kept] = 0.0
-        X = np.empty((len(kept) + 1, self.X.shape[1]), order="F")
-        X[:-1], X[-1] = take_rows(self.X, kept), self.matrix.cross(slopes)
+        X = self.X.with_totals(kept, slopes)
+        reach = 1 + X.take(slice(len(kept), None)).sizes().times(np.ones(X.shape[1]))
         return Programme(
             X,
-            np.append(y, radius * (1 + np.abs(X[-1]).sum())),
-            np.append(self.above[kept], 1.0),
-            np.append(self.below[kept], 0.0),
+            np.append(y, radius * reach),
+            np.append(self.above[kept], np.ones(len(reach))),
+            np.append(self.below[kept], np.zeros(len(reach))),
         )
 
 

@@ -10,6 +10,7 @@ from enum import Enum, auto
 import numpy as np
 
 from pyrobcens.core.arrays import EPS, Floats, Ints
+from pyrobcens.core.matrix import DummyMatrix
 from pyrobcens.errors import ConvergenceError
 from pyrobcens.models.quantile.programme import Programme, Vertex
 
@@ -43,7 +44,7 @@ class Simplex:
 
     def __init__(self, lp: Programme, basis: Ints, ties: Floats | None = None) -> None:
         self.lp, self.basis = lp, basis.copy()
-        self._sizes = lp.matrix.sizes()
+        self._sizes = lp.X.sizes()
         self._column_sizes = self._sizes.cross(lp.weights)
         self._max_pivots = _MAX_PIVOTS + _MAX_PIVOTS_PER_COLUMN * len(basis)
         self._compute_vertex(ties)
@@ -58,7 +59,7 @@ class Simplex:
 
     def _compute_vertex(self, ties: Floats | None = None) -> None:
         """Solve for the vertex afresh, so that no error builds up, and perturb its ties."""
-        X, y, basis = self.lp.matrix, self.lp.y, self.basis
+        X, y, basis = self.lp.X, self.lp.y, self.basis
         self._invert()
         self.coef = self.inverse @ y[basis]
         self.coef += self.inverse @ (y - X.times(self.coef))[basis]
@@ -77,25 +78,50 @@ class Simplex:
         """The dual values of this vertex: ``X'd = 0``, with only the basis free to break bounds."""
         dual = self.lp.slopes(self.residuals)
         dual[self.basis] = 0.0
-        dual[self.basis] = -self.lp.matrix.cross(dual) @ self.inverse
+        dual[self.basis] = -self.lp.X.cross(dual) @ self.inverse
         return dual
 
     def _pivot(self, dual: Floats) -> _Pivot:
         """Take the steepest edge, given the `dual` values of the basis."""
-        X, basis = self.lp.matrix, self.basis
+        X, basis = self.lp.X, self.basis
         over, under = dual - self.lp.above[basis], -dual - self.lp.below[basis]
         descent = np.maximum(over, under) - self._dual_error()
         if descent.max() <= 0:
             return _Pivot.OPTIMAL
+        signs = np.where(over > under, -1.0, 1.0)
+        if isinstance(X, DummyMatrix) and (outcome := self._pivot_levels(X, descent, signs)):
+            return outcome
         leaving = int(
             np.argmax(descent / np.sqrt(np.einsum("ij,ij->j", self.inverse, self.inverse)))
         )
-        edge = self.inverse[:, leaving] * (-1.0 if over[leaving] > under[leaving] else 1.0)
-        entering = self._line_search(X.times(edge), descent[leaving])
-        if entering is None:
+        change = X.times(self.inverse[:, leaving] * signs[leaving])
+        ahead, rise = self._rows_ahead(change)
+        place = np.searchsorted(rise, descent[leaving] * (1 - _LEVEL))
+        if place == len(ahead):
             return _Pivot.MOVED  # only a tilted edge falls for ever
+        return self._exchange(leaving, ahead[place])
+
+    def _pivot_levels(self, X: DummyMatrix, descent: Floats, signs: Floats) -> _Pivot | None:
+        """Take at once every descending edge that moves one level of a wide factor alone.
+
+        Those are the edges of rows that are their levels' only ones in the basis.
+        """
+        codes, loadings = X.codes[self.basis], X.loadings[self.basis]
+        is_alone = (loadings != 0) & (np.bincount(codes, loadings != 0)[codes] == 1)
+        (leaving,) = (is_alone & (descent > 0)).nonzero()
+        moves, levels = np.zeros(len(X.dummies)), codes[leaving]
+        moves[levels] = signs[leaving] / loadings[leaving]
+        ahead, rise = self._rows_ahead(moves[X.codes] * X.loadings, X.codes)
+        first, end = np.searchsorted(X.codes[ahead], [levels, levels + 1])
+        wanted = np.append(0, rise)[first] + descent[leaving] * (1 - _LEVEL)
+        places = np.maximum(np.searchsorted(rise, wanted), first)
+        ends = places < end
+        return self._exchange(leaving[ends], ahead[places[ends]]) if ends.any() else None
+
+    def _exchange(self, leaving: int | Ints, entering: Ints) -> _Pivot:
+        X, basis = self.lp.X, self.basis
         basis[leaving] = entering
-        if abs(self.residuals[entering]) > _LEAST_TRUE_RESIDUAL:
+        if np.abs(self.residuals[entering]).max() > _LEAST_TRUE_RESIDUAL:
             self._compute_vertex()
             return _Pivot.MOVED
         self._invert()
@@ -103,19 +129,19 @@ class Simplex:
         self.residuals[basis] = 0.0
         return _Pivot.DEGENERATE
 
-    def _line_search(self, change: Floats, descent: float) -> int | None:
-        """The row at which the objective turns upward as fitted values move along `change`.
+    def _rows_ahead(self, change: Floats, groups: Ints | None = None) -> tuple[Ints, Floats]:
+        """The rows that fitted values pass as they move along `change`, and the slope's rise.
 
-        Each row that is passed adds to the slope, so this is a weighted quantile of the steps.
+        They come in the order of the `groups`, and within each in that in which they are passed.
+        The objective turns upward where the rise has made up for the edge's descent.
         """
         # A residual of exactly zero counts as negative, as it does in the slopes.
         is_ahead = np.where(self.residuals > 0, change > 0, change < 0)
         is_ahead[self.basis] = False
         ahead = np.flatnonzero(is_ahead)
-        ahead = ahead[np.argsort(self.residuals[ahead] / change[ahead])]
-        rise = np.cumsum(self.lp.weights[ahead] * np.abs(change[ahead]))
-        place = np.searchsorted(rise, descent * (1 - _LEVEL))
-        return int(ahead[place]) if place < len(ahead) else None
+        steps = self.residuals[ahead] / change[ahead]
+        ahead = ahead[np.argsort(steps) if groups is None else np.lexsort((steps, groups[ahead]))]
+        return ahead, np.cumsum(self.lp.weights[ahead] * np.abs(change[ahead]))
 
     def _is_unique(self, dual: Floats) -> bool:
         """Whether the optimum stays put when every flat edge is tilted slightly downhill.
@@ -128,7 +154,7 @@ class Simplex:
         upper, lower = dual > self.lp.above[basis] - margin, dual < margin - self.lp.below[basis]
         if not (upper | lower).any():
             return True
-        tilt = (2 * margin * (1.0 * upper - lower)) @ self.lp.X[basis]
+        tilt = self.lp.X.take(basis).cross(2 * margin * (1.0 * upper - lower))
         for _ in range(self._max_pivots):
             outcome = self._pivot(self._dual()[self.basis] + tilt @ self.inverse)
             if outcome is not _Pivot.DEGENERATE:
@@ -139,7 +165,7 @@ class Simplex:
         return _DUAL_ROUNDING * (self._column_sizes @ self._inverse_sizes)
 
     def _invert(self) -> None:
-        if (inverse := self.lp.matrix.inverse(self.basis)) is None:
+        if (inverse := self.lp.X.inverse(self.basis)) is None:
             raise _stalled()
         self.inverse, self._inverse_sizes = inverse, np.abs(inverse)
 
