@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -149,16 +149,41 @@ class DeferredMatrix(Matrix):
         return super().take(index) if "X" in vars(self) else Matrix(self._conditioned(index))
 
     def subset(self, index: Ints) -> Matrix:
+        if len(index) <= BLOCK_ROWS:
+            return self.take(index)
         return replace(self, positions=index if self.positions is None else self.positions[index])
 
-    def passing_blocks(self) -> Iterator[Matrix] | None:
-        if "X" in vars(self):
-            return None
-        (n, p), room = self.shape, np.empty(BLOCK_ROWS * self.shape[1])
-        return (
-            Matrix(self._conditioned(rows, room[: (n - rows.start) * p].reshape(p, -1).T))
-            for rows in blocks(n)
+    def times(self, coef: Floats) -> Floats:
+        result = np.empty((*coef.shape[:-1], self.shape[0]))
+        for rows, block in self._placed_blocks():
+            result[..., rows] = block.times(coef)
+        return result
+
+    def cross(self, values: Floats) -> Floats:
+        return reduce(np.add, (b.cross(values[..., rows]) for rows, b in self._placed_blocks()))
+
+    def compact_gram(self, weights: Floats | None = None) -> Floats:
+        parts = (
+            b.gram(None if weights is None else weights[at]) for at, b in self._placed_blocks()
         )
+        return reduce(np.add, parts)
+
+    def leverages(self, T: Floats) -> Floats:
+        return np.concatenate([block.leverages(T) for _, block in self._placed_blocks()])
+
+    def passing_blocks(self) -> Iterator[Matrix] | None:
+        return None if "X" in vars(self) else (block for _, block in self._placed_blocks())
+
+    def _placed_blocks(self) -> Iterator[tuple[slice, Matrix]]:
+        if "X" in vars(self):
+            yield slice(None), Matrix(self.X)
+            return
+        (n, p), room = self.shape, np.empty(BLOCK_ROWS * self.shape[1])
+        for rows in blocks(n):
+            yield (
+                rows,
+                Matrix(self._conditioned(rows, room[: (n - rows.start) * p].reshape(p, -1).T)),
+            )
 
     def _conditioned(self, index: Ints | slice, out: Floats | None = None) -> Floats:
         rows = index if self.positions is None else self.positions[index]

@@ -74,7 +74,7 @@ class Matrix:
         return values @ self.X
 
     def gram(self, weights: Floats | None = None) -> Floats:
-        return gram(self.X, weights)
+        return np.asarray(self.compact_gram(weights))
 
     def compact_gram(self, weights: Floats | None = None) -> Symmetric:
         """The same, as an arrowhead if it is one."""
@@ -158,9 +158,6 @@ class DummyMatrix(Matrix):
 
     def cross(self, values: Floats) -> Floats:
         return self.joined((self._by_level @ values.T).T, values @ self.dense)
-
-    def gram(self, weights: Floats | None = None) -> Floats:
-        return np.asarray(self.compact_gram(weights))
 
     def compact_gram(self, weights: Floats | None = None) -> Arrowhead:
         shaft, border = self.level_blocks(np.ones(len(self.codes)) if weights is None else weights)

@@ -171,7 +171,8 @@ class ArrayRows:
         return replace(self.take(index), weights=weights)
 
     def residuals(self, coef: Floats) -> Floats:
-        return self.y - self.matrix.times(coef)
+        fitted = self.matrix.times(coef)
+        return np.subtract(self.y, fitted, out=fitted)
 
     def weighted(self, values: Any) -> Any:
         """Values for each row, along the last axis, times the case weights."""

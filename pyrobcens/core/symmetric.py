@@ -120,8 +120,9 @@ def eigenvalues_exceed(A: Symmetric, least: float | Floats) -> bool:
 
 
 def is_finite(A: Symmetric) -> bool:
-    parts = (A.shaft, A.border, A.corner) if isinstance(A, Arrowhead) else (A,)
-    return all(np.isfinite(part).all() for part in parts)
+    if isinstance(A, Arrowhead):
+        return all(map(is_finite, (A.shaft, A.border, A.corner)))
+    return bool(np.isfinite(A).all())
 
 
 def plus_diagonal(A: Symmetric, values: float | Floats) -> Symmetric:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,8 +21,8 @@ _HOLDER = threading.Lock()
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def one_blas_thread(function: Callable[P, T]) -> Callable[P, T]:
@@ -32,10 +32,14 @@ def one_blas_thread(function: Callable[P, T]) -> Callable[P, T]:
     def limited(*arguments: P.args, **options: P.kwargs) -> T:
         if not _HOLDER.acquire(blocking=False):
             return function(*arguments, **options)
+        own = [(blas, count) for blas in _blas() if (count := blas.num_threads) != 1]
         try:
-            with _blas().limit(limits=1):
-                return function(*arguments, **options)
+            for blas, _ in own:
+                blas.set_num_threads(1)
+            return function(*arguments, **options)
         finally:
+            for blas, count in own:
+                blas.set_num_threads(count)
             _HOLDER.release()
 
     return limited

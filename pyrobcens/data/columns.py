@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -59,12 +59,21 @@ class Column:
         """The rows without a value, or None if there are none."""
         if self.kind == "factor":
             return self.values < 0 if self.values.min(initial=0) < 0 else None
-        flat = self.values.ravel("K")
-        # A sum of squares is the quickest pass that a NaN shows in.
-        if not math.isnan(np.vdot(flat, flat)):
+        if not math.isnan(self._squares):
             return None
         missing: Bools = np.isnan(self.values)
         return missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
+
+    @property
+    def is_moderate(self) -> bool:
+        """Whether it is plain that `require_finite` would accept these numbers."""
+        return self._squares <= LARGEST**2
+
+    @cached_property
+    def _squares(self) -> float:
+        """Their sum is the quickest pass in which a NaN or an infinity shows."""
+        flat = self.values.ravel("K")
+        return float(np.vdot(flat, flat))
 
     @property
     def is_empty(self) -> bool:

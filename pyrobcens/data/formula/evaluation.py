@@ -128,7 +128,8 @@ def learn(
 
 def require_defined(column: Column, label: str, index: pd.Index) -> None:
     if column.kind != "factor":
-        require_finite(column.values, label, index)
+        if not column.is_moderate:
+            require_finite(column.values, label, index)
     elif (missing := column.missing()) is not None:
         raise DataError(
             f"{label!r} is undefined in {in_rows(index, missing)}, whose values fall in none of "

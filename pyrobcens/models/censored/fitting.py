@@ -87,7 +87,8 @@ def fit_likelihood(
         return fit_separated(design, fit, partial(fit_likelihood, **options), advice)
 
     covariance = (classical if cov == "classical" else robust)(design, family, fit)
-    model, (coef, scale_coef) = design.scale_model, np.split(fit.params, [len(design.names)])
+    model, p = design.scale_model, len(design.names)
+    coef, scale_coef = fit.params[:p], fit.params[p:]
     log_scale = scale_coef
     if model is not None:
         log_scale = mean_scale_columns(design, design.sampling.weights) @ scale_coef

@@ -52,8 +52,8 @@ def corrected_bandwidth(sample: QuantileSample) -> float:
 def from_spacings(rows: ArrayRows, quantile: float, h: float, guard: float) -> Floats:
     """``2h`` over the distance between the fits at ``quantile +- h``; 0 where they cross."""
     low, high = fit_lav(rows, quantile - h).coef, fit_lav(rows, quantile + h).coef
-    spacing = rows.X @ (high - low) - guard
-    terms = np.abs(rows.X) @ (np.abs(high) + np.abs(low))
+    spacing = rows.matrix.times(high - low) - guard
+    terms = rows.each(lambda block: block.matrix.sizes().times(np.abs(high) + np.abs(low)))
     apart = spacing > _MEETING * (rows.rounding(high) + ROUNDING * terms)
     return np.divide(2 * h, spacing, out=np.zeros(len(spacing)), where=apart)
 
@@ -84,7 +84,9 @@ def from_shrunken_spacings(sample: QuantileSample, h: float, pooled: float) -> F
     rows, room = sample.rows, sample.rows.columns.get(ROOM, np.inf)
     clear = rows.take(np.flatnonzero(room > pooled)) if np.ndim(room) else rows
     low, high = (fit_lav(clear, sample.quantile + step).coef for step in (-h, h))
-    spacing = np.abs(rows.X @ (high - low))  # fits that cross far apart show a wide spread too
+    spacing = np.abs(
+        rows.matrix.times(high - low)
+    )  # fits that cross far apart show a wide spread too
     per_row = sample.leverages * (rows.count / (2 * h * sample.size))  # 1 / m
     spacing = np.maximum(spacing, pooled + (spacing - pooled) / (1 + _POOLED_ROWS * per_row))
     spacing[spacing == 0] = pooled  # a row of zeros

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyrobcens.core.arrays import EPS, Floats
+from pyrobcens.core.arrays import EPS, Bools, Floats, Ints
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import inverse_root
 from pyrobcens.core.rows import ArrayRows
@@ -64,9 +64,10 @@ class _DegenerateError(Exception):
 
 def fit_lav(rows: ArrayRows, quantile: float = 0.5) -> LavFit:
     """Minimise the check loss. Of equally good fits, return the lowest."""
-    weights = rows.weighted(np.ones(len(rows.y)))
-    q = just_below(quantile, weights)
-    best = solve(Programme(rows.matrix, rows.y, q * weights, (1 - q) * weights))
+    n = len(rows.y)
+    q = just_below(quantile, rows.weighted(np.ones(n)))
+    above, below = (np.broadcast_to(rows.weighted(slope), n) for slope in (q, 1 - q))
+    best = solve(Programme(rows.matrix, rows.y, above, below))
     residuals = rows.residuals(best.coef)
     residuals[best.basis] = 0.0
     objective = float(rows.total(check_loss(residuals, quantile)))
@@ -90,7 +91,7 @@ def _is_large(lp: Programme) -> bool:
 
 
 def _solve_directly(lp: Programme, guess: Floats | None = None) -> Vertex:
-    residuals = lp.y if guess is None else lp.y - lp.X.times(guess)
+    residuals = lp.y if guess is None else lp.residuals(guess)
     return Simplex(lp, likely_basis(lp, residuals)).minimise()
 
 
@@ -99,8 +100,9 @@ def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vert
     n, p = lp.X.shape
     share = min((n * p) ** (2 / 3) / n, _PILOT_SHARE)  # balances the pilot's cost and the band's
     pilot = _pilot(lp, hats, share, jittered)
-    residuals = lp.y - lp.X.times(pilot.coef)
-    slopes, distance = lp.slopes(residuals), np.abs(residuals)
+    residuals = lp.residuals(pilot.coef)
+    slopes, distance, is_above = lp.slopes(residuals), np.abs(residuals), residuals > 0
+    del residuals  # they count towards the peak memory
     size, zero = int(_BAND * np.sqrt(n * p / share)), ZERO * (1 + np.abs(pilot.coef).sum())
     if not jittered and np.count_nonzero(distance <= zero) > size / 2:
         raise _DegenerateError(median_nonzero(distance, zero / _JITTER))
@@ -109,11 +111,10 @@ def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vert
 
     while size < n / 2:
         band = np.flatnonzero(distance <= np.partition(distance, size)[size])
-        radius = _RADIUS * np.abs(residuals[band]).max() + 2 * np.abs(pilot.coef).max()
+        furthest = (distance[band] * np.sqrt(hats[band])).max()
+        radius = _RADIUS * furthest + 2 * np.abs(pilot.coef).max()
         best = _solve_directly(lp.globbed(band, lp.y[band], slopes, radius), pilot.coef)
-        margin = (lp.y - lp.X.times(best.coef)) * np.sign(residuals)
-        margin[band] = np.inf
-        wrong_signs = np.flatnonzero(margin <= zero)
+        wrong_signs = _wrong_signs(lp.residuals(best.coef), is_above, band, zero)
         below_glob = np.abs(best.coef).max() < radius and best.basis.max() < len(band)
         if below_glob and not len(wrong_signs):
             slopes[band] = best.dual[: len(band)]
@@ -126,6 +127,13 @@ def _solve_by_preprocessing(lp: Programme, hats: Floats, jittered: bool) -> Vert
     return _solve_directly(lp, pilot.coef)
 
 
+def _wrong_signs(residuals: Floats, was_above: Bools, band: Ints, zero: float) -> Ints:
+    """The globbed rows that are not clearly on the side on which they were."""
+    is_right = (was_above & (residuals > zero)) | (~was_above & (residuals < -zero))
+    is_right[band] = True
+    return np.flatnonzero(~is_right)
+
+
 def _solve_by_jittering(lp: Programme, hats: Floats, jitter: float) -> Vertex:
     """Break the ties with noise, then finish on the true response with its ties in that order."""
     y = lp.y + jitter * np.random.default_rng(0).uniform(-1, 1, len(lp.y))
@@ -135,9 +143,7 @@ def _solve_by_jittering(lp: Programme, hats: Floats, jitter: float) -> Vertex:
 
 def _pilot(lp: Programme, hats: Floats, share: float, jittered: bool) -> Vertex:
     """The fit to a sample drawn by influence, which keeps heavy rows, rare levels and cells."""
-    influence = lp.weights * np.sqrt(hats)
-    chances = np.maximum(influence * (share / influence.mean()), _PILOT_PER_LEVEL * hats)
-    index, each = draw_by_chance(chances, np.random.default_rng(len(hats)))
+    index, each = draw_by_chance(_chances(lp, hats, share), np.random.default_rng(len(hats)))
     sample = Programme(
         lp.X.take(index), lp.y[index], each * lp.above[index], each * lp.below[index]
     )
@@ -146,6 +152,13 @@ def _pilot(lp: Programme, hats: Floats, share: float, jittered: bool) -> Vertex:
     else:
         best = _solve_directly(sample)
     return replace(best, basis=index[best.basis])
+
+
+def _chances(lp: Programme, hats: Floats, share: float) -> Floats:
+    chances = np.sqrt(hats)
+    chances *= lp.weights
+    chances *= share / chances.mean()
+    return np.maximum(chances, _PILOT_PER_LEVEL * hats, out=chances)
 
 
 def rough_leverages(rows: ArrayRows) -> Floats:

@@ -34,6 +34,10 @@ class Programme:
         """The change in the objective's slope as a residual changes sign."""
         return self.above + self.below
 
+    def residuals(self, coef: Floats) -> Floats:
+        fitted = self.X.times(coef)
+        return np.subtract(self.y, fitted, out=fitted)
+
     def objective(self, residuals: Floats) -> float:
         return float(self.slopes(residuals) @ residuals)
 
