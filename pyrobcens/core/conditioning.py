@@ -75,7 +75,7 @@ def condition(X: Floats, *, robust: bool = False) -> Conditioning:
         G = matrix.compact_gram(shrink**2) if shrink.min() < 1 else G
         rotation, mixed = _whitener(G, len(X)), G.other if isinstance(G, Arrowhead) else kept
     else:
-        R = triangular_factor(matrix.X, shrink)
+        R = matrix.root(shrink)
         dependences = find_dependences(R, noise * np.sqrt(len(X)), first=uncentred)
         kept = np.setdiff1d(kept, [d.column for d in dependences if d.exact])
         if 0 < len(kept) < len(centre):

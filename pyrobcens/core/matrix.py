@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
-from pyrobcens.core.linalg import gram, inverse, leverages, pivot_rows
+from pyrobcens.core.linalg import gram, inverse, leverages, pivot_rows, triangular_factor
 from pyrobcens.core.symmetric import Arrowhead, Solver, Symmetric, interleaved, solver
 
 # Fewer dummies than this are as quick to treat as any other columns.
@@ -62,6 +62,9 @@ class Matrix:
         """The largest absolute value in each row."""
         return np.maximum(self.X.max(axis=1), -self.X.min(axis=1))
 
+    def row_lengths(self) -> Floats:
+        return np.sqrt(np.einsum("ij,ij->i", self.X, self.X))
+
     def sum_of_squares(self) -> float:
         return float(np.vecdot(self.X.T, self.X.T).sum())
 
@@ -86,6 +89,15 @@ class Matrix:
     def solver(self, weights: Floats) -> Solver | None:
         """The function ``(X'WX)^-1 b`` of b, or None unless that matrix is positive definite."""
         return solver(self.compact_gram(weights))
+
+    def root(self, scales: Floats) -> Floats:
+        """A square matrix with the Gram matrix of the scaled rows, and without its rounding."""
+        return triangular_factor(self.X, scales)
+
+    def null_space(self, scales: Floats, least: float) -> Floats:
+        """Orthonormal axes of the scaled rows whose singular values are at most this share."""
+        _, sizes, axes = np.linalg.svd(self.root(scales))
+        return np.asarray(axes[sizes <= least * sizes[0]].T, float)
 
     def pivot_rows(self, scales: Floats) -> Ints:
         """p independent rows, of which those with the largest `scales` are preferred."""
@@ -147,6 +159,9 @@ class DummyMatrix(Matrix):
     def largest_entries(self) -> Floats:
         return np.maximum(Matrix(self.dense).largest_entries(), np.abs(self.loadings))
 
+    def row_lengths(self) -> Floats:
+        return np.hypot(Matrix(self.dense).row_lengths(), self.loadings)
+
     def sum_of_squares(self) -> float:
         return Matrix(self.dense).sum_of_squares() + float(self.loadings @ self.loadings)
 
@@ -169,6 +184,29 @@ class DummyMatrix(Matrix):
         of_level = np.vecdot(of_levels, of_levels)[self.codes]
         dense = leverages(self.dense, T[self.other])
         return np.maximum(dense + own * (2 * shared + own * of_level), 0)
+
+    def root(self, scales: Floats) -> Floats:
+        shaft, means, R = self._factor_within(scales)
+        root, lengths = np.zeros((self.shape[1],) * 2), np.sqrt(shaft)
+        root[self.dummies, self.dummies] = lengths
+        root[:, self.other] = self.joined(means.T * lengths, R.T).T
+        return root
+
+    def null_space(self, scales: Floats, least: float) -> Floats:
+        """The levels without rows, and whatever is constant within each of the others."""
+        shaft, means, R = self._factor_within(scales)
+        _, sizes, axes = np.linalg.svd(R)
+        largest = max(shaft.max(), gram(self.dense, scales**2).diagonal().max()) ** 0.5
+        axes = axes[sizes <= least * largest]
+        empty = np.arange(self.shape[1])[:, None] == self.dummies[shaft == 0]
+        return np.hstack([empty, np.linalg.qr(self.joined(-axes @ means.T, axes).T)[0]])
+
+    def _factor_within(self, scales: Floats) -> tuple[Floats, Floats, Floats]:
+        """The dummies' squares, the other columns' fit on them, and the R of its residuals."""
+        shaft, border = self.level_blocks(scales**2)
+        means = border / np.where(shaft > 0, shaft, 1.0)[:, None]
+        within = self.dense - means[self.codes] * self.loadings[:, None]
+        return shaft, means, triangular_factor(within, scales)
 
     def pivot_rows(self, scales: Floats) -> Ints:
         keys = self.keys(np.arange(len(scales)), scales)

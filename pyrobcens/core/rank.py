@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from pyrobcens.core.arrays import Bools, Floats
 
@@ -42,10 +42,19 @@ def find_dependences(R: Floats, noise: Floats, first: Bools) -> tuple[Dependence
     """
     p = R.shape[1]
     length = np.linalg.norm(R, axis=0)
-    Q, U = np.zeros((p, len(R))), np.zeros((p, p))
-    kept: list[int] = []
+    order = np.argsort(~first, kind="stable")
+    # In these coordinates, the leading columns are orthogonalised already.
+    filled = order[length[order] > 0]
+    leading, R = np.asarray(np.linalg.qr(R[:, filled], mode="r")), np.zeros((p, p))
+    R[: len(leading), filled] = leading
+    clear = _clearly_independent(leading, length[filled], noise[filled])
+    Q, U, kept = np.eye(p), np.zeros((p, p)), filled[:clear].tolist()
+    U[:clear, :clear] = leading[:clear, :clear]
     found = []
-    for j in np.argsort(~first, kind="stable").tolist():
+    for j in order[~np.isin(order, kept)].tolist():
+        if not length[j]:
+            found.append(Dependence(j, (), True, False))
+            continue
         k, rest = len(kept), R[:, j].copy()
         U[:, k] = 0
         for _ in range(2):  # the second pass removes the rounding error of the first
@@ -63,3 +72,13 @@ def find_dependences(R: Floats, noise: Floats, first: Bools) -> tuple[Dependence
             Q[k], U[k, k] = rest / left, left
             kept.append(j)
     return tuple(found)
+
+
+def _clearly_independent(U: Floats, length: Floats, noise: Floats) -> int:
+    """How many leading columns of a triangular factor are far from any dependence."""
+    left = np.abs(U.diagonal())
+    count = int(np.append(left > _NEAR_PAIR * length[: len(left)], False).argmin())
+    if not count:
+        return 0
+    rounding_share = noise[:count] @ np.abs(lapack.dtrtri(U[:count, :count])[0])
+    return int(np.append(2 * _WITHIN_ROUNDING * rounding_share < 1, False).argmin())

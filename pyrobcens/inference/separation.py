@@ -22,6 +22,7 @@ import numpy as np
 from pyrobcens.core.arrays import Bools, Floats, Ints, take_rows
 from pyrobcens.core.basis import Basis
 from pyrobcens.core.linalg import triangular_factor
+from pyrobcens.core.matrix import Matrix, matrix_of
 from pyrobcens.core.messages import in_rows, listed, quoted
 from pyrobcens.data.design import Design, Predictors
 from pyrobcens.errors import ConvergenceError, NoEstimateError
@@ -100,16 +101,16 @@ def find_separation(design: Design, sides: Any, ignored: Bools | None = None) ->
     `sides` is -1 for a row whose likelihood keeps rising as its linear predictor falls, 1 for one
     whose likelihood keeps rising with it, and 0 for the others.
     """
-    Z = design.basis.columns(design.X)
-    heeded = Z if ignored is None else Z * ~ignored[:, None]
+    Z = design.basis.matrix(design.X)
+    heeded = Z if ignored is None else matrix_of(Z.X * ~ignored[:, None])
     direction, progress = _separating_direction(heeded, sides)
     separated = left_out = progress > 0
     if not separated.any():
         return None
     if ignored is not None:  # those that the other rows cannot place go with the separated ones
-        free = solve_exactly(heeded[~separated], np.zeros(np.count_nonzero(~separated)))[1]
-        unplaced = ignored & (np.abs(Z @ free).sum(axis=1) > _ZERO * np.linalg.norm(Z, axis=1))
-        left_out, ignored = separated | unplaced, unplaced & (sides * (Z @ direction) <= 0)
+        moves = np.abs(Z.times(_null_space(heeded, ~separated).T)).sum(axis=0)
+        unplaced = ignored & (moves > _ZERO * Z.row_lengths())
+        left_out, ignored = separated | unplaced, unplaced & (sides * Z.times(direction) <= 0)
     remaining = np.flatnonzero(~left_out)
     if not design.X[remaining].any():
         raise _nothing_left(design, direction, left_out, ignored)
@@ -164,12 +165,17 @@ def linear_programme(cost: Floats, A: Floats, room: Floats, bound: float | None)
         active[worst] = True
 
 
-def _separating_direction(Z: Floats, sides: Any) -> tuple[Floats, Floats]:
+def _null_space(Z: Matrix, rows: Bools) -> Floats:
+    """Orthonormal directions that move none of these rows, of which no far one hides the others."""
+    own = Z.take(np.flatnonzero(rows))
+    return own.null_space(1 / (1 + own.largest_entries()), _RANK)
+
+
+def _separating_direction(Z: Matrix, sides: Any) -> tuple[Floats, Floats]:
     """A direction that separates as many rows as any can, and how far outwards it moves each."""
-    pinned = Z[sides == 0]
-    free = solve_exactly(pinned, np.zeros(len(pinned)))[1]
-    moves = (Z @ free) * sides[:, None]
-    moves[np.abs(moves) < _ZERO * np.linalg.norm(Z, axis=1, keepdims=True)] = 0
+    free = _null_space(Z, sides == 0)
+    moves = (Z.times(free.T) * sides).T
+    moves[np.abs(moves) < _ZERO * Z.row_lengths()[:, None]] = 0
     (movable,) = moves.any(axis=1).nonzero()
     A, direction = _unit_rows(moves[movable]), np.zeros(free.shape[1])
     still = np.ones(len(A), bool)
@@ -179,7 +185,7 @@ def _separating_direction(Z: Floats, sides: Any) -> tuple[Floats, Floats]:
         if gain[still].max() < _CLEAR:
             break
         direction, still = direction + u, still & (gain < _ZERO)
-    progress = np.zeros(len(Z))
+    progress = np.zeros(len(sides))
     progress[movable[~still]] = moves[movable[~still]] @ direction
     return free @ direction, progress
 
