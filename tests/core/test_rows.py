@@ -49,6 +49,16 @@ def test_weights_count_as_repeated_rows_in_every_operation(rows):
     assert_allclose(rows.sum_by("cluster", 40, lambda b: b.y[:, None])[:, 0], np.bincount(codes, y))
 
 
+def test_a_later_sum_shares_the_next_pass(rows):
+    whole, passes = partitioned(rows), []
+    whole = replace(whole, fold=lambda *job, fold=whole.fold: passes.append(1) or fold(*job))
+    doubled = whole.assign(y=lambda b: 2 * b.y).later(lambda b: b.total(b.y))
+    assert not passes
+    assert 2 * whole.sum(lambda b: b.total(b.y)) == pytest.approx(doubled())
+    assert doubled() == pytest.approx(2 * rows.total(rows.y))
+    assert len(passes) == 1
+
+
 def test_a_sample_keeps_a_rare_level_and_stands_for_all_rows(rows):
     level = (np.arange(N) % 4000 == 7).astype(int)
     sample = replace(rows, factors=(level,)).sample(500, np.random.default_rng(0))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from string import ascii_uppercase
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pyrobcens as rc
@@ -54,6 +55,22 @@ def test_too_wide_an_array_is_refused_before_it_is_copied():
 @pytest.mark.parametrize("name", CALLS)
 def test_peak_memory_is_under_three_design_matrices(name, interface):
     assert extra_memory(name, interface, rows=500_000) < 3
+
+
+@pytest.mark.parametrize("name", [*CALLS, "lav"])
+@pytest.mark.parametrize(
+    "options",
+    [{"weights": "w", "weight_type": "sampling"}, {"cluster": "site"}, {"offset": "gap"}],
+    ids=["weights", "clusters", "a dropped row"],
+)
+def test_further_values_for_each_row_leave_it_under_two_and_a_half(name, options):
+    rows = np.arange(n := 300_000)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 10)), columns=[*"abcdefghiy"])
+    frame = frame.assign(w=1.0 + rows % 3, site=rows // 100, gap=np.where(rows, 0, np.nan))
+    with at_most(2.5 * n * 10 * 8 / 1e6):
+        getattr(rc, name)(
+            f"y ~ {' + '.join('abcdefghi')}", frame, **CALLS.get(name, {}), **options
+        ).tidy()
 
 
 def test_a_design_too_big_for_the_memory_is_refused_before_allocating(monkeypatch):

@@ -170,6 +170,17 @@ def test_bad_leverage_points_in_one_partition_are_rejected(d):
     assert there._outlier_fact() == here._outlier_fact()
 
 
+@pytest.mark.parametrize(("name", "most"), [("tobit", 6), ("mm", 12), ("ols", 4)])
+def test_long_partitions_take_few_passes(name, most, monkeypatch):
+    rng, counted = np.random.default_rng(0), []
+    d = pd.DataFrame(rng.normal(size=(60_000, 3)), columns=["x", "z", "y"])
+    d["clipped"] = d.y.clip(0)
+    monkeypatch.setattr(sketch, "_SAMPLE_ROWS", 20_000)
+    monkeypatch.setattr(passes, "advance_passes", lambda: counted.append(1))
+    both(name, "x + z", d)
+    assert len(counted) <= most
+
+
 @every_estimator
 def test_results_are_lazy_and_hold_no_rows(d, name, tmp_path):
     sizes = []

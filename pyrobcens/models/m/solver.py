@@ -9,7 +9,7 @@ stays in the basin that reweighting would stay in.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, sqrt
 from typing import Any, NamedTuple
@@ -51,6 +51,9 @@ _OVERSHOOT = 0.5
 _SHRINK, _RECOVER = 0.5, 1.1
 # Reweighting that has taken more steps than this is crawling.
 _CRAWL = 20
+# The damping then follows Marquardt's rule: it falls by the first factor at a success, and rises by
+# the second at a failure, within these bounds.
+_EASING, _STIFFENING, _LEAST_DAMPING, _MOST_DAMPING = 2, 8, 1e-9, 0.5
 # Reweighting can cycle when the scale is a median. Its steps are shortened after so many.
 _FULL_STEPS = 200
 # Residuals are computed afresh when the scale has shrunk by this factor, so that the rounding which
@@ -122,7 +125,7 @@ class _Iteration:
             self.trust = min(self.trust, rows.shape[0] / rows.shape[1] / needed)
         # A weight falls most of the way from 1 to 0 within half of `tuning` scales.
         self.radius = self.trust * loss.tuning / 2
-        self.reweightings = 0
+        self.reweightings, self.damping = 0, _DAMPINGS[1]
         self.slope = 0.0  # the last secant slope of the median scale in the scale that was assumed
 
     @property
@@ -132,6 +135,11 @@ class _Iteration:
         That happens near breakdown, as the scale vanishes or a level leaves a distant start.
         """
         return not self.redescends and self.reweightings > _CRAWL
+
+    def adapt(self, *, succeeded: bool) -> None:
+        """A nearly flat loss needs long steps, and a kink just ahead short ones."""
+        damping = self.damping / _EASING if succeeded else self.damping * _STIFFENING
+        self.damping = min(max(damping, _LEAST_DAMPING), _MOST_DAMPING)
 
     def weights(self, block: ArrayRows, coef: Floats, scale: float) -> Floats:
         return self.loss.weight(block.residuals(coef) * (1 / scale))
@@ -165,7 +173,22 @@ class _Point:
         iteration = self.iteration
         if damping == 1:
             return self._reweighting_step()
-        radius = inf if damping and iteration.crawls else iteration.radius
+        if not (damping and iteration.crawls):
+            return self._newton_step(damping, iteration.radius)
+        step = self._newton_step(iteration.damping, inf)
+        if step is None:
+            iteration.adapt(succeeded=False)
+            return None
+
+        def take() -> _Point | None:
+            moved = step.take()
+            iteration.adapt(succeeded=moved is not None)
+            return moved
+
+        return replace(step, take=take)
+
+    def _newton_step(self, damping: float, radius: float) -> newton.Step[_Point] | None:
+        iteration = self.iteration
         # Newton's step is the longer, since psi' <= w.
         if self.reweighting and iteration.length(self._least_squares[1]) > radius:
             return None
