@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
 from pyrobcens.core.linalg import gram
-from pyrobcens.core.matrix import matrix_of
+from pyrobcens.core.matrix import Matrix, matrix_of
 from pyrobcens.core.rows import ArrayRows, RowFunction, Rows
 from pyrobcens.core.sampling import CELL, CLUSTER, CROSSED, Sampling
 from pyrobcens.inference.covariance import Covariance, residual_df
@@ -23,6 +24,9 @@ from pyrobcens.inference.satterthwaite import Satterthwaite
 
 # Of two meats together, a direction with less than this share of the largest variance has none.
 _NO_VARIANCE = 1e-13
+# A column's scores may be only rounding error, as in a level whose responses are all alike. So none
+# is scaled up as if it were less than this share of those of a column of ones.
+_LEAST_SIZE = 1e-4
 
 
 def _unit_weights(block: ArrayRows) -> Floats:
@@ -83,7 +87,7 @@ class EstimatingEquations:
             meats[way] = G / (G - 1) * (totals.T @ totals)
         if CROSSED in meats:
             both = meats[CLUSTER] + meats[CROSSED]
-            return _positive_part(both - meats[CELL], both + meats[CELL])
+            return _positive_part(both - meats[CELL], both + meats[CELL], self._least_sizes)
         if meats:
             return meats[CLUSTER]
         squared = sampling.is_sampled
@@ -105,7 +109,10 @@ class EstimatingEquations:
             meat = meats.get(CLUSTER) or leverages.row_meat()
             return meat.matrix, (meat.satterthwaite,)
         cells, ways = meats[CELL].matrix, (meats[CLUSTER], meats[CROSSED])
-        added = (_positive_part(way.matrix - cells, way.matrix + cells) for way in ways)
+        added = (
+            _positive_part(way.matrix - cells, way.matrix + cells, self._least_sizes)
+            for way in ways
+        )
         return sum(added, cells), tuple(way.satterthwaite for way in ways)
 
     def covariance(self, sampling: Sampling) -> Covariance:
@@ -124,10 +131,22 @@ class EstimatingEquations:
         description = f"cluster ({sampling.describe_clusters()}, {method})"
         return Covariance("cluster", description, matrix, df, satterthwaite)
 
+    @cached_property
+    def _least_sizes(self) -> Floats:
+        """For each score. The first p are multiples of conditioned columns, so of like size."""
+        p, scores = self.rows.shape[1], self.scores
 
-def _positive_part(A: Floats, metric: Floats) -> Floats:
+        def squares(block: ArrayRows) -> float:
+            own, lengths = Matrix(scores(block)[:, :p]).row_lengths(), block.matrix.row_lengths()
+            return float(block.total(np.square(own / np.where(lengths, lengths, 1.0))))
+
+        least = _LEAST_SIZE * np.sqrt(self.rows.sum(squares))
+        return least * (np.arange(self.bread.shape[1]) < p)
+
+
+def _positive_part(A: Floats, metric: Floats, least_sizes: Floats) -> Floats:
     """A without its negative eigenvalues, taken relative to `metric` so that units play no part."""
-    size = np.sqrt(metric.diagonal())
+    size = np.maximum(np.sqrt(metric.diagonal()), least_sizes)
     size[size == 0] = 1.0
     values, vectors = np.linalg.eigh(metric / size / size[:, None])
     kept = values > _NO_VARIANCE * values[-1]

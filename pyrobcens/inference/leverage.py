@@ -34,6 +34,8 @@ _INFLUENTIAL_ROW, _INFLUENTIAL_CLUSTER = 0.00997, 0.02993
 _NEGLIGIBLE_ROW = 1e-6
 # So few clusters are cheap to treat one by one, whatever their leverage.
 _FEW_CLUSTERS = 100
+# A smaller trace of the pooled units is the rounding error of a difference.
+_NOTHING_POOLED = 1e-9
 # An eigenvalue below this share of the largest is zero.
 _ZERO = 1e-14
 
@@ -165,7 +167,7 @@ class Leverages:
             meat[:p, :p] += variance * gram(axes[saturated] @ self._root, each[saturated])
         pooled, pooled_units = np.eye(rank) - gram(axes, each), units - repeats.sum()
         left = np.trace(pooled)
-        if left > _INFLUENTIAL_ROW**2:
+        if left > _NOTHING_POOLED:
             pooled *= (scaled_trace - (each * scaling) @ values) / left
         return Meat(
             meat,

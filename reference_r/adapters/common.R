@@ -49,9 +49,11 @@ ways_of <- function(d) {
   list(cluster = d$cluster, crossed = d$crossed, cell = d$cluster + (max(d$cluster) + 1) * d$crossed)
 }
 
-# A without its negative eigenvalues, which are taken relative to `metric`.
-positive_part <- function(A, metric) {
-  size <- sqrt(diag(metric)) + (diag(metric) == 0)
+# A without its negative eigenvalues, which are taken relative to `metric`. No score is scaled up
+# as if it were smaller than its `least`.
+positive_part <- function(A, metric, least = 0) {
+  size <- pmax(sqrt(diag(metric)), least)
+  size <- size + (size == 0)
   parts <- eigen(metric / outer(size, size), symmetric = TRUE)
   kept <- parts$values > 1e-13 * parts$values[1]
   power <- function(k) t(t(parts$vectors[, kept, drop = FALSE]) * parts$values[kept]^k)
@@ -60,13 +62,22 @@ positive_part <- function(A, metric) {
   axes %*% (pmax(inner$values, 0) * t(axes))
 }
 
+# Scores that are multiples of the columns of X may be only rounding error in some of them.
+least_sizes <- function(scores, X) {
+  if (is.null(X)) return(0)
+  unit <- apply(abs(X), 2, function(x) median(x[x > 0]))
+  squares <- function(A) colSums((t(A) / unit)^2)
+  multiples <- squares(scores[, seq_along(unit), drop = FALSE]) / squares(X)
+  c(1e-4 * unit * sqrt(sum(multiples, na.rm = TRUE)), rep(0, ncol(scores) - ncol(X)))
+}
+
 # Sum of the outer products of row scores, each already weighted. A frequency weight stands for
 # that many independent rows; any other weight multiplies one row's score.
-meat_of <- function(scores, d, o) {
+meat_of <- function(scores, d, o, X = NULL) {
   if (!is.null(d$cluster)) {
     meats <- lapply(ways_of(d), function(way) crossprod(rowsum(scores, way)) / (1 - 1 / length(unique(way))))
     if (is.null(d$crossed)) return(meats$cluster)
-    return(with(meats, positive_part(cluster + crossed - cell, cluster + crossed + cell)))
+    return(with(meats, positive_part(cluster + crossed - cell, cluster + crossed + cell, least_sizes(scores, X))))
   }
   crossprod(if (isTRUE(o$frequency)) scores / sqrt(weights_of(d)) else scores)
 }

@@ -177,7 +177,7 @@ restart_likelihood <- function(d, o, ours) {
       answer$doubt <- "The information is too nearly singular to invert to eight digits."
   }
   if (o$small_sample) answer$corrected <- corrected_likelihood(d, o, answer, cov)
-  if (o$robust) cov <- cov %*% meat_of(here$scores, d, o) %*% cov
+  if (o$robust) cov <- cov %*% meat_of(here$scores, d, o, d$X) %*% cov
   with_scale(d, o, c(answer, list(
     cov = cov, loglik = -objective(here$theta), converged = here$converged,
     call = "Newton's method on the log-likelihood")))

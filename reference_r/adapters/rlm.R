@@ -99,7 +99,7 @@ finish_m <- function(d, o, answer, cov = NULL) {
   slope <- psi(u, deriv = 1)
   if (o$robust) {
     bread <- answer$scale * inverse_hessian(d$X, v * slope, v * psi(u))
-    cov <- bread %*% meat_of(v * u * psi(u) * d$X, d, o) %*% bread
+    cov <- bread %*% meat_of(v * u * psi(u) * d$X, d, o, d$X) %*% bread
   } else if (is.null(cov)) {
     m <- sum(w * slope) / n
     K <- 1 + p / (n - 1) * sum(w * (slope - m)^2) / n / m^2

@@ -119,7 +119,7 @@ bell_mccaffrey <- function(units, gradient) {
   others <- replace(units$repeats, at, 0)
   leverage <- sum(others * units$leverage)
   pooled <- sum(gradient * (gradient - summed_shares(units, identity) %*% gradient))
-  if (leverage > influential_row^2) pooled <- pooled * weighted.mean(units$weight, others * units$leverage)
+  if (leverage > 1e-9) pooled <- pooled * weighted.mean(units$weight, others * units$leverage)
   pooled_df <- max(sum(others) - min(leverage, influential_cluster * sum(others)), 1)
   max((sum(repeats * S) + pooled)^2 / (squares + pooled^2 / pooled_df), 1)
 }

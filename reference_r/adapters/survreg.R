@@ -53,7 +53,7 @@ call_survreg <- function(name, response, d, o, ...) {
     cov <- cov * groups / (groups - 1)
   } else if (o$robust && !own_sandwich) {
     scores <- likelihood_derivatives(d, o, answer$coef, scales_of(d, o, answer))$scores
-    cov <- cov %*% meat_of(scores, d, o) %*% cov
+    cov <- cov %*% meat_of(scores, d, o, d$X) %*% cov
   }
   with_scale(d, o, c(answer, list(cov = cov)))
 }

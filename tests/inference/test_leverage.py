@@ -108,3 +108,20 @@ def test_one_covariance_drives_the_table_and_the_tests(estimator, cluster):
     assert asymptotic.params.equals(fit.params)
     assert "Small sample" in str(fit.summary())
     assert "Small sample" not in str(asymptotic.summary())
+
+
+@pytest.mark.parametrize("small_sample", [True, False])
+def test_two_ways_ignore_the_rounding_error_of_levels_without_variance(small_sample):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({name: rng.integers(0, k, 120) for name, k in [("g", 5), ("a", 8), ("b", 9)]})
+    d["y"] = np.where(d.g > 1, d.g / 7, rng.normal(size=120))
+    first, *others = (
+        rc.ols(
+            "y ~ C(g)",
+            d.sample(frac=1, random_state=seed),
+            cluster=["a", "b"],
+            small_sample=small_sample,
+        ).bse
+        for seed in range(4)
+    )
+    assert_allclose(others, [first] * 3, rtol=1e-8)
