@@ -110,7 +110,7 @@ def _instruments(model: Model, limit: dict[str, Any]) -> Iterator[Call]:
 def _two_parts(model: Model) -> Iterator[Call]:
     """A hurdle at a quantile of the response, and selection on another column, if there is one."""
     left = float(model.y.quantile(model.rng.uniform(0.2, 0.6), "nearest"))
-    above = replace(model, frame=model.frame.assign(**{model.response: model.y - left}))
+    above = _with_response(model, model.y - left)
     yield from (_call(above, "hurdle", dist=dist) for dist in ("gaussian", "lognormal"))
     if spare := model.rng.permutation(model.measurements(model.spare)).tolist():
         chooser = model.frame[spare[0]]
@@ -124,7 +124,7 @@ def _glms(model: Model) -> Iterator[Call]:
     """Whether the response is high, and the response itself if it is a count or positive."""
     y, rng = model.y.dropna(), model.rng
     is_high = (y > y.quantile(rng.uniform(0.3, 0.8))).astype(float)
-    binary = replace(model, frame=model.frame.assign(**{model.response: is_high}))
+    binary = _with_response(model, is_high)
     link = str(rng.choice(["logit", "probit", "cloglog"]))
     families = ["poisson", "negative_binomial"] * bool(y.min() >= 0 and (y % 1 == 0).all())
     for estimator in ("glm", "robust_glm"):
@@ -151,6 +151,12 @@ def _banded(model: Model) -> Call:
 def _call(model: Model, estimator: str, form: str = "", **options: Any) -> Call:
     formula = f"`{model.response}` ~ {_sum(model.predictors)}"
     return Call(estimator, formula, model.frame, options, form)
+
+
+def _with_response(model: Model, y: pd.Series) -> Model:
+    frame = model.frame.copy()
+    frame[model.response] = y
+    return replace(model, frame=frame)
 
 
 def _sum(columns: Sequence[str]) -> str:
