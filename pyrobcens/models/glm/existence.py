@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from pyrobcens.core.linalg import inverse_root
@@ -20,6 +22,8 @@ from pyrobcens.models.glm.solver import Root, solve_glm
 _FLAT = 1e4
 # A curvature below this share of the largest is rounding error.
 _LEVEL = 1e-13
+# Separated rows keep an iteration going for ever, so they are sought once it has taken so long.
+_ORDINARY_STEPS = 15
 
 
 def check_estimable(design: Design, family: GLMFamily) -> None:
@@ -67,10 +71,11 @@ def maximum(design: Design, rows: ArrayRows, family: GLMFamily) -> Root | Separa
     A Gamma's coefficients do not depend on its dispersion, which is left as it was given.
     """
     is_free = family.is_free and not isinstance(family, Gamma)
-    root = solve_glm(rows, GLMEquations(family), free_dispersion=is_free)
+    solve = partial(solve_glm, rows, GLMEquations(family), free_dispersion=is_free)
+    root = solve(max_steps=_ORDINARY_STEPS)
     if not is_clear(root, rows) and (found := find_separation(design, row_sides(design, family))):
         return found
-    if not root.converged:
+    if not root.converged and not (root := solve()).converged:
         check_curvature(design, root)
         raise ConvergenceError(
             "The likelihood did not converge to a maximum. Check the data for wild values, and "

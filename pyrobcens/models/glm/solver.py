@@ -13,6 +13,7 @@ import numpy as np
 
 from pyrobcens.core import newton
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.basis import ROUNDING
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.models.glm.equations import OFFSET, TRIALS, GLMEquations, arguments
@@ -54,6 +55,8 @@ class _Problem:
     rows: ArrayRows
     equations: GLMEquations
     resolution: Floats  # the change in each coefficient that moves the furthest row by one
+    max_steps: int
+    noise: float = 0.0  # the size that rounding gives a step in the dispersion
 
     def at(self, coef: Floats, reach: float = _FIRST_REACH) -> _Point:
         def sums(block: ArrayRows) -> tuple[Floats, Floats]:
@@ -63,7 +66,7 @@ class _Problem:
         return _Point(self, coef, *self.rows.sum(sums), reach)
 
     def with_dispersion(self, dispersion: float) -> _Problem:
-        return _Problem(self.rows, self.equations.with_dispersion(dispersion), self.resolution)
+        return replace(self, equations=self.equations.with_dispersion(dispersion))
 
     def size(self, change: Floats, coef: Floats) -> float:
         """The largest relative change, so that a far row's steps do not pass for negligible."""
@@ -140,7 +143,7 @@ class _JointPoint:
         elif abs(shift) > _MOST_SHARE * (high - low):
             shift = (low + high) / 2 - here
         end = np.append(self.coef + own - following * shift, self.dispersion * np.exp(shift))
-        return newton.Step(end, size, lambda: self._move(end, (low, high)))
+        return newton.Step(end, size, lambda: self._move(end, (low, high)), self.problem.noise)
 
     def _move(self, end: Floats, bracket: tuple[float, float]) -> _JointPoint:
         problem, coef = self.problem.with_dispersion(float(end[-1])), end[:-1]
@@ -149,12 +152,14 @@ class _JointPoint:
         return _joint_point(problem, coef, bracket)
 
 
-def solve_glm(rows: ArrayRows, equations: GLMEquations, *, free_dispersion: bool) -> Root:
+def solve_glm(
+    rows: ArrayRows, equations: GLMEquations, *, free_dispersion: bool, max_steps: int = _MOST_STEPS
+) -> Root:
     """Solve the equations. The caller says why, if there is no root."""
     furthest = np.maximum(rows.X.max(axis=0), -rows.X.min(axis=0))
     # Trial steps may overflow. They are cut back, and the result is checked.
     with np.errstate(all="ignore"):
-        problem, coef = _Problem(rows, equations, 1 / furthest), _start(rows, equations)
+        problem, coef = _Problem(rows, equations, 1 / furthest, max_steps), _start(rows, equations)
         if free_dispersion:
             return _solve_jointly(problem.with_dispersion(_first_dispersion(rows, coef)), coef)
         return _solve_coefficients(problem, coef)
@@ -203,7 +208,7 @@ def _first_dispersion(rows: ArrayRows, coef: Floats) -> float:
 def _solve_coefficients(
     problem: _Problem, coef: Floats, tolerance: float = newton.TOLERANCE
 ) -> Root:
-    found = newton.solve(problem.at(coef), max_steps=_MOST_STEPS, tolerance=tolerance)
+    found = newton.solve(problem.at(coef), max_steps=problem.max_steps, tolerance=tolerance)
     point, step = found.point, found.step
     return Root(problem.equations, step.end if step else point.coef, point.derivative, bool(step))
 
@@ -220,10 +225,13 @@ def _solve_jointly(problem: _Problem, coef: Floats) -> Root:
     if not rough.converged:
         return rough
     is_count = isinstance(problem.equations.family, Count)
-    least = _POISSON_EXCESS / rows.median(lambda b: b.y + 1) if is_count else _LEAST_PHI
+    least = _LEAST_PHI
+    if is_count:  # the logarithm of a count's probability is a difference of terms of its size
+        typical = rows.median(lambda b: b.y + 1)
+        least, problem = _POISSON_EXCESS / typical, replace(problem, noise=ROUNDING * typical)
     found = newton.solve(
         _joint_point(problem, rough.coef),
-        max_steps=_MOST_STEPS,
+        max_steps=problem.max_steps,
         dampings=(0.0,),
         stop=lambda point: point.dispersion <= least,
     )

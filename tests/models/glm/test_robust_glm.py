@@ -209,3 +209,12 @@ def test_margins_leave_out_a_miscoded_row():
     assert_allclose(fit.marginal_effects(), fit.marginal_effects(at=kept))
     assert fit.average_predictions().estimate.item() == pytest.approx(fit.predict(kept).mean())
     assert_allclose(rc.bootstrap(fit, draws=40).bse, fit.bse, rtol=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_in_the_billions_settle_within_their_rounding_error(seed):
+    rng = np.random.default_rng(seed)
+    d = pd.DataFrame({"x": rng.normal(size=500)})
+    d["y"] = np.round(np.exp(21 + d.x) * rng.gamma(2, 0.5, 500))
+    fit = rc.robust_glm("y ~ x", d, family="negative_binomial")
+    assert abs(fit.params["x"] - 1) < 3 * fit.bse["x"] < 0.15
