@@ -132,7 +132,8 @@ class Inversion:
         n, p = self.rows.shape
         size = _START_ROWS + _START_ROWS_PER_COLUMN * p
         sample = self.rows.sample(size, np.random.default_rng(0)) if n > size else self.rows
-        v = sample[V][:, condition(sample[V], robust=True).kept]
+        found = condition(sample[V], robust=True)
+        v = sample[V][:, found.kept] / found.basis.spread  # a first stage may be all but exact
         constant = sample.constant
         constant = None if constant is None else np.pad(constant, (0, v.shape[1]))
         X = np.concatenate([sample.X.T, v.T]).T
