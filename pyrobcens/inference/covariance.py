@@ -192,7 +192,8 @@ class Covariance:
         """The gradients, with NaN for each that has a part along an unknown direction."""
         if self._unknown is None:
             return gradients
-        along = np.abs(gradients @ self._unknown[: gradients.shape[1]]).max(axis=1)
+        k = min(gradients.shape[1], len(self._unknown))
+        along = np.abs(gradients[:, :k] @ self._unknown[:k]).max(axis=1)
         is_unknown = along > _ORTHOGONAL * np.linalg.norm(gradients, axis=1)
         return np.where(is_unknown[:, None], np.nan, gradients)
 

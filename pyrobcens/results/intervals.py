@@ -26,7 +26,10 @@ def to_link(values: Floats, link: Link) -> tuple[Floats, Floats]:
 
 
 def from_link(values: Floats, link: Link) -> Floats:
-    return special.expit(values) if link == "logit" else np.exp(values) if link == "log" else values
+    if link == "log":
+        with np.errstate(over="ignore"):  # such a limit is infinite
+            return np.exp(values)
+    return special.expit(values) if link == "logit" else values
 
 
 def symmetric_limits(estimates: Floats, reach: Floats, link: Link) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from scipy import special
 
 from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Bools, Floats
-from pyrobcens.core.basis import Basis
+from pyrobcens.core.basis import ROUNDING, Basis
 from pyrobcens.core.least_squares import whitener
 from pyrobcens.core.linalg import gram, inverse_root, leverages, weighted
 from pyrobcens.core.losses.families import BoundedLoss, Loss
@@ -124,7 +124,8 @@ def _fit(
     X = panel.dummies.expand(taken)
     np.subtract(panel.X, X, out=X)
     T = whitener(ArrayRows(X, u, projection.weights)) * np.sqrt(len(u))
-    if T.shape[1] < len(T):
+    left, raw = (np.einsum("ij,ij,i->j", A, A, trust) for A in (X, panel.X))
+    if T.shape[1] < len(T) or (left <= ROUNDING**2 * raw).any():
         raise rejected_every_row()
     basis = Basis(np.zeros(len(T)), np.ones(len(T)), T, None, 0.0, unit)
     coef, effects = np.linalg.solve(basis.jacobian, start.coef), start.effects / unit

@@ -24,7 +24,7 @@ from pyrobcens.results.separated import fit_separated
 # As the estimate runs off to infinity, the rows that contradict it fall far below this weight.
 _LOST_WEIGHT = 1e-3
 # A Gamma's iteration that stops short with a smaller dispersion than this was on its way to zero.
-_COLLAPSED = 1e-8
+_COLLAPSED = 1e-5
 
 
 def fit_robust_glm(

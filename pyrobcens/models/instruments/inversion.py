@@ -143,8 +143,9 @@ class Inversion:
         return self.selection @ estimate.coef[:p], initial and SFit(initial.coef[:p], initial.scale)
 
     def _root(self, b: Floats, near: SFit | None) -> tuple[Floats, Regression]:
-        start = _Point(self, b, self.at(b, near), np.eye(len(b)))
-        reach = _RUN_OFF * max(start.fit.estimate.scale, 1.0)
+        fit = self.at(b, near)
+        reach = _RUN_OFF * max(fit.estimate.scale, 1.0)
+        start = _Point(self, b, fit, np.eye(len(b)), reach)
 
         def has_run_off(point: _Point) -> bool:
             return bool(np.abs(point.b - b).max() > reach)
@@ -174,6 +175,7 @@ class _Point(NamedTuple):
     b: Floats
     fit: Regression
     slope: Floats
+    reach: float  # a longer step has run off, to where a fit may have no digits left
 
     @property
     def gap(self) -> Floats:
@@ -192,6 +194,8 @@ class _Point(NamedTuple):
         if not np.linalg.det(slope) > 0:
             return None
         move = np.linalg.solve(slope, self.gap)
+        if np.abs(move).max() > 2 * self.reach:
+            return None
 
         def take() -> _Point | None:
             b = self.b + move

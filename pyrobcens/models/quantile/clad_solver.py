@@ -63,7 +63,11 @@ def fit_clad(objective: PowellObjective, seed: int) -> Floats:
     drawn = rows.take(index)
     sample = drawn.with_columns(weights=drawn.weighted(each))
     start = _global_search(replace(objective, rows=sample), rng)
-    return _local_search(objective, _local_minimum(objective, start), rng)
+    # A sample may rank two distant minima wrongly, so all the rows offer theirs too.
+    sampled, own = _local_minimum(objective, start), _first_minimum(objective)
+    if not objective.rests_on_few(own) and objective(own) < objective(sampled):
+        sampled = own
+    return _local_search(objective, sampled, rng)
 
 
 def refit_clad(objective: PowellObjective, start: Floats) -> Floats:
@@ -77,7 +81,7 @@ def refit_clad(objective: PowellObjective, start: Floats) -> Floats:
 
 def _global_search(objective: PowellObjective, rng: np.random.Generator) -> Floats:
     """Begin at the fit that ignores the limits, and restart from around the best fit so far."""
-    first = _local_minimum(objective, fit_lav(objective.rows, objective.quantile).coef)
+    first = _first_minimum(objective)
     winsorised = objective.winsorised(first)
     kinks = winsorised.kinks()
 
@@ -85,6 +89,11 @@ def _global_search(objective: PowellObjective, rng: np.random.Generator) -> Floa
         return kinks.descend(_perturbed(kinks, best, _starts_per_round(kinks), rng), rng)
 
     return _local_minimum(objective, _improve(winsorised, first, one_round))
+
+
+def _first_minimum(objective: PowellObjective) -> Floats:
+    """The one that the fit which ignores the limits leads to."""
+    return _local_minimum(objective, fit_lav(objective.rows, objective.quantile).coef)
 
 
 def _local_search(objective: PowellObjective, start: Floats, rng: np.random.Generator) -> Floats:

@@ -34,6 +34,8 @@ _MAX_STEPS = 100
 _MOST_REFUSALS = 5
 # The values of a at which the starts are sought.
 _RATIOS = np.append(0, np.geomspace(0.03, 1e5, 110))
+# Without a peak there, they are where the effects are so many times a unit's mean error.
+_TRIED = np.array([1.0, 4.0])
 # A smaller a is zero: its square is beyond the accuracy of the solution. A larger one is infinite.
 _LEAST_RATIO, _MOST_RATIO = 1e-6, 1e7
 # A likelihood that leaves log a with a larger standard error has levelled off rather than peaked.
@@ -136,7 +138,7 @@ def _starts(units: Units, imputed: Floats, fixed_scale: bool) -> Iterator[Floats
     rises = np.diff(profile, append=-np.inf) > 0
     peaks = np.flatnonzero(rises[:-1] & ~rises[1:]) + 1
     # Imputing hides some of the likeness of a unit's rows, so a peak at zero is not yet certain.
-    for j in peaks if len(peaks) else [np.searchsorted(_RATIOS, 1 / np.sqrt(sizes.mean()))]:
+    for j in peaks if len(peaks) else np.searchsorted(_RATIOS, _TRIED / np.sqrt(sizes.mean())):
         log_sigma = [np.log(variances[j] / variances[0]) / 2][: not fixed_scale]
         yield np.concatenate([coefs[j], log_sigma, [np.arcsinh(_RATIOS[j])]])
 
