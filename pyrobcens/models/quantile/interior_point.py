@@ -15,7 +15,7 @@ from pyrobcens.core.matrix import Matrix
 from pyrobcens.models.quantile.programme import ZERO, Programme, median_nonzero
 
 # A few steps of reweighted least squares cost far less than the interior steps that they save.
-_REWEIGHTING_STEPS = 3
+_REWEIGHTING_STEPS = 2
 # After them, few rows change sign outside the nearest quarter, if that has enough for each column.
 _NEAREST_SHARE, _NEAREST_PER_COLUMN = 0.25, 30
 # A pivot or two mends so many wrong signs, which is quicker than starting again on all rows.
