@@ -13,7 +13,7 @@ from benchmarks.data import simulate
 from benchmarks.measure import ms, peak_bytes, seconds
 
 HEADER = ["work", "ms", "beside", "ratio"]
-_LEVELS = {"mm": (150, 600), "lav": (250, 1000), "tobit": (475, 1900)}
+_LEVELS = {"mm": (150, 600), "lav": (250, 500, 1000), "tobit": (475, 950, 1900)}
 _ROWS_A_LEVEL, _MEMORY_ROWS, _CLAD_ROWS = 10, 400_000, 100_000
 
 
@@ -44,15 +44,17 @@ def _wide(seed: int) -> Iterator[list[str]]:
                 censored=np.maximum(frame.latent + 1 + effects, 0),
                 contaminated=frame.contaminated + effects,
             )
-            wide, plain = (
-                seconds(_fit(name, t, frame))[0] for t in (f"{case.terms} + C(unit)", case.terms)
-            )
+            terms = f"{case.terms} + C(unit)"
+            wide, plain = (seconds(_fit(name, t, frame))[0] for t in (terms, case.terms))
             yield [
                 f"{name}, {levels:,} levels, {n:,} rows",
                 ms(wide),
                 "no factor",
                 f"{wide / plain:,.0f}",
             ]
+            if name == "lav":  # whose errors wait for their first use
+                alone = seconds(partial(rc.lav, f"contaminated ~ {terms}", frame))[0]
+                yield ["its coefficients alone", ms(alone), "with errors", f"{alone / wide:.2f}"]
 
 
 def _memory(seed: int) -> Iterator[list[str]]:
@@ -60,12 +62,13 @@ def _memory(seed: int) -> Iterator[list[str]]:
     rows = np.arange(_MEMORY_ROWS)
     frame = case.frame.assign(w=1.0 + rows % 3, site=rows // 100)
     variants: dict[str, tuple[pd.DataFrame, dict[str, Any]]] = {
+        "nothing further": (frame, {}),
         "a dropped row": (frame.assign(x1=frame.x1.where(rows > 0)), {}),
         "frequency weights": (frame, {"weights": "w", "weight_type": "frequency"}),
         "sampling weights": (frame, {"weights": "w", "weight_type": "sampling"}),
         "clusters": (frame, {"cluster": "site"}),
     }
-    for name in ("tobit", "mm"):
+    for name in ("tobit", "mm", "m", "lav"):
         for what, (data, options) in variants.items():
             peak = peak_bytes(_fit(name, case.terms, data, **options)) / (8 * 10 * _MEMORY_ROWS)
             yield [f"{name}'s peak memory with {what}", "", "the design", f"{peak:.1f}"]

@@ -18,8 +18,6 @@ from pyrobcens.core.matrix import DummyMatrix, Matrix, matrix_of
 
 # Centres and spreads need only be roughly right, so a sample of about this many rows gives them.
 _SAMPLE_ROWS = 128
-
-
 #: A bound, with room to spare, on the relative rounding error of the terms of a residual.
 ROUNDING = 32 * EPS
 
@@ -136,6 +134,7 @@ class DeferredMatrix(Matrix):
     raw: Floats
     basis: Basis
     positions: Ints | None = None
+    scales: Floats | None = None  # of the rows of `raw`
 
     @cached_property
     def X(self) -> Floats:  # type: ignore[override]
@@ -149,9 +148,15 @@ class DeferredMatrix(Matrix):
         return super().take(index) if "X" in vars(self) else Matrix(self._conditioned(index))
 
     def subset(self, index: Ints) -> Matrix:
-        if len(index) <= BLOCK_ROWS:
+        if len(index) <= BLOCK_ROWS or "X" in vars(self):
             return self.take(index)
         return replace(self, positions=index if self.positions is None else self.positions[index])
+
+    def scale_rows(self, scales: Floats) -> None:
+        if self.positions is None and self.scales is None and "X" not in vars(self):
+            self.scales = scales
+        else:
+            super().scale_rows(scales)
 
     def times(self, coef: Floats) -> Floats:
         result = np.empty((*coef.shape[:-1], self.shape[0]))
@@ -180,16 +185,16 @@ class DeferredMatrix(Matrix):
             return
         (n, p), room = self.shape, np.empty(BLOCK_ROWS * self.shape[1])
         for rows in blocks(n):
-            yield (
-                rows,
-                Matrix(self._conditioned(rows, room[: (n - rows.start) * p].reshape(p, -1).T)),
-            )
+            out = room[: (n - rows.start) * p].reshape(p, -1).T
+            yield rows, Matrix(self._conditioned(rows, out))
 
     def _conditioned(self, index: Ints | slice, out: Floats | None = None) -> Floats:
         rows = index if self.positions is None else self.positions[index]
         if isinstance(rows, slice):
-            return self.basis.columns(self.raw[rows], out)
-        return self.basis.columns(own := take_rows(self.raw, rows, out), own)
+            Z = self.basis.columns(self.raw[rows], out)
+        else:
+            Z = self.basis.columns(own := take_rows(self.raw, rows, out), own)
+        return Z if self.scales is None else np.multiply(Z, self.scales[rows, None], out=Z)
 
 
 def rounding_error(coef: Floats, size_before_centring: float = 0.0) -> float:

@@ -8,11 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from pyrobcens.core.arrays import EPS, Floats, Ints
-from pyrobcens.core.basis import (
-    Basis,
-    centres_and_spreads,
-    spaced_rows,
-)
+from pyrobcens.core.basis import Basis, centres_and_spreads, spaced_rows
 from pyrobcens.core.linalg import triangular_factor
 from pyrobcens.core.rank import Dependence, find_dependences
 from pyrobcens.core.symmetric import Arrowhead, Symmetric, eigenvalues_exceed

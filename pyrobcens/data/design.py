@@ -206,7 +206,7 @@ class Design(Predictors):
         """The conditioned regression of `y` less the offset, with any case weights."""
         basis = self.basis
         return ArrayRows(
-            basis.matrix(self.X, deferred=not self._has_room_for_copy),
+            basis.matrix(self.X, deferred=not self.has_room_for_copy),
             basis.response(y if self.offset is None else y - self.offset),
             self.sampling.case_weights,
             basis.conditioned_constant,
@@ -216,7 +216,7 @@ class Design(Predictors):
         )
 
     @property
-    def _has_room_for_copy(self) -> bool:
+    def has_room_for_copy(self) -> bool:
         """Whether to store the conditioned X, which saves each pass about a tenth of its time."""
         sampling, p = self.sampling, len(self.names)
         further = (sampling.weights is not None) + sampling.is_sampled + len(sampling.columns)

@@ -13,6 +13,7 @@ from pyrobcens.core.basis import DeferredMatrix
 from pyrobcens.core.conditioning import condition
 from pyrobcens.core.matrix import DummyMatrix, Matrix, matrix_of
 from pyrobcens.core.rows import ArrayRows
+from pyrobcens.data import design
 from pyrobcens.search import starts
 from pyrobcens.search.candidates import Effort
 
@@ -85,6 +86,20 @@ def test_deferred_rows_are_the_stored_ones():
         deferred = basis.matrix(X, deferred=True).subset(index)
         assert isinstance(deferred, DeferredMatrix)
         assert_allclose(use(deferred), use(basis.matrix(X).take(index)), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["ols", "m", "mm", "lav", "lts", "tobit"])
+def test_fits_do_not_depend_on_the_room_for_a_copy(name, monkeypatch):
+    rng = np.random.default_rng(4)
+    d = pd.DataFrame(rng.lognormal(size=(2 * BLOCK_ROWS + 9, 4)), columns=["x", "z", "w", "y"])
+    fits, options = [], {"weights": "w", "weight_type": "precision"}
+    if name == "tobit":
+        options |= {"weight_type": "sampling", "left": 1.5, "dist": "logistic"}
+    for cells in (np.inf, 0):
+        monkeypatch.setattr(design, "_FEW_CELLS", cells)
+        fits.append(getattr(rc, name)("y ~ x + z", d, **options))
+    assert_allclose(fits[1].params, fits[0].params, rtol=1e-9)
+    assert fits[1].scale == pytest.approx(fits[0].scale, rel=1e-9)
 
 
 TERMS = ["x + C(g)", "0 + C(g) + x + C(h)", "C(g) + C(g):x"]

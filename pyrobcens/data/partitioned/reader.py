@@ -41,7 +41,7 @@ class Part(Design):
         return self.root_precision_unit
 
     @property
-    def _has_room_for_copy(self) -> bool:
+    def has_room_for_copy(self) -> bool:
         """A part is read afresh for each pass, so that a copy would never be used again."""
         return False
 

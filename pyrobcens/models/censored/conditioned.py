@@ -54,7 +54,8 @@ def likelihood_of(design: Design, family: Family, stands_for: Floats | None = No
         (found,) = (codes == status.value).nonzero()
         if len(found):
             is_read_once = status is Status.EXACT and model.has_squares and not model.scale_formula
-            gather = rows.matrix.subset if is_read_once else rows.matrix.take
+            is_copied = design.has_room_for_copy and not is_read_once
+            gather = rows.matrix.take if is_copied else rows.matrix.subset
             groups[status] = rows.beside(gather(found), found)
     return Likelihood(model, groups)
 
