@@ -168,6 +168,7 @@ class _Point:
     last_length: float = inf  # its length
     last_size: float = inf  # with the change in the scale
     kept: _Sums | None = None  # and its derivatives, if they still serve
+    last_rise: float = 0.0  # what it added to the scale
 
     def step(self, damping: float) -> newton.Step[_Point] | None:
         iteration = self.iteration
@@ -182,7 +183,9 @@ class _Point:
 
         def take() -> _Point | None:
             moved = step.take()
-            iteration.adapt(succeeded=moved is not None)
+            # Steps that send the scale back and forth can all be accepted, and cycle.
+            turns = self.last_rise * (step.end[-1] - self.scale) < 0
+            iteration.adapt(succeeded=moved is not None and not turns)
             return moved
 
         return replace(step, take=take)
@@ -217,7 +220,9 @@ class _Point:
             is_long = size * sqrt(iteration.rows.count) > iteration.trust
             origin = (self.coef, self.scale) if is_long else None
             kept = self._sums if newton.keeps_derivative(size, self.last_size) else None
-            moved = _Point(iteration, coef, scale, False, origin, length, size, kept)
+            moved = _Point(
+                iteration, coef, scale, False, origin, length, size, kept, scale - self.scale
+            )
             trusted = size < newton.SHORT_STEP or moved._is_trusted(move, white)
             if not trusted or length >= self.last_length:
                 iteration.radius = _SHRINK * length

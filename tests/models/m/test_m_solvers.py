@@ -178,3 +178,13 @@ def test_huber_settles_quickly_where_small_levels_leave_its_loss_nearly_flat(see
         fit = rc.m("y ~ x * C(g)", d.assign(y=d.x + rng.standard_t(4, 120)))
     scores = fit.loss.psi(fit.resid.to_numpy() / fit.scale) @ fit.design.X
     assert np.abs(scores).max() < 1e-7
+
+
+def test_damped_steps_do_not_cycle_where_the_scale_is_near_breakdown():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        X = np.c_[np.ones(80), rng.integers(0, 3, (80, 6))]
+        is_bad = rng.random(80) < 0.3
+        y = X.sum(axis=1) + 0.03 * rng.normal(size=80) + is_bad * rng.normal(10, 5, 80)
+        found = fit_m(ArrayRows(X, y), rc.Huber(), np.linalg.lstsq(X, y)[0])
+        assert found.scale == pytest.approx(np.median(np.abs(y - X @ found.coef)) / 0.6745)
