@@ -9,7 +9,7 @@ from pyrobcens.errors import DataError
 MAX_COLUMNS = 2_000
 MAX_CELLS = 1_000_000_000
 
-# At its peak a fit holds nearly three copies of the design matrix, in doubles.
+# At its peak a fit holds up to about three copies of the design matrix, in doubles.
 _BYTES_A_CELL = 3 * 8
 # A fit that needs less is not worth asking the system about.
 _FEW_BYTES = 2e8
