@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from pyrobcens.core.absorption import Dummies
 from pyrobcens.core.arrays import Ints
 from pyrobcens.data.columns import Column, read_column
 from pyrobcens.data.formula.operators import as_text
@@ -57,6 +58,10 @@ class Grouping:
 
 def read_labels(table: Table, names: Sequence[str]) -> list[Column]:
     return [read_column(table.column(name), name, factor=True) for name in names]
+
+
+def dummies_of(groupings: tuple[Grouping, ...]) -> Dummies:
+    return Dummies(tuple(g.codes for g in groupings), tuple(len(g.levels) for g in groupings))
 
 
 def _factorised(column: Column) -> tuple[pd.Index, Ints]:

@@ -2,6 +2,8 @@
 
 A column that is left out equals ``X a``. A combination ``c'b + d b_out`` of all the coefficients
 is estimable if ``d = c'a``; any other value depends on which column was left out (Searle 1971).
+Beside absorbed effects it equals ``X a + D e``, and a combination with weights f on the effects is
+estimable if ``d - f'e = c'a``.
 """
 
 from __future__ import annotations
@@ -12,11 +14,13 @@ from itertools import count
 
 import numpy as np
 
+from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Bools, Floats, blocks
 from pyrobcens.core.basis import Basis
 from pyrobcens.core.linalg import triangular_factor
 from pyrobcens.data.design import Design
 from pyrobcens.data.formula.encoding import Encoder
+from pyrobcens.data.groupings import dummies_of
 
 # A sum is zero if it is less than this share of its terms, or a column of its length.
 _ZERO = 1e-7
@@ -24,10 +28,14 @@ _ZERO = 1e-7
 
 @dataclass(frozen=True)
 class Aliases:
-    """An equation's `encoder` with the columns that were left out put last, and their vectors a."""
+    """An equation's `encoder` with the columns that were left out put last, and their vectors.
+
+    Those are a, the `combinations`, and e, any `effects`.
+    """
 
     encoder: Encoder
     combinations: Floats
+    effects: Floats | None = None
 
     @classmethod
     def of(cls, design: Design, name: str = "location") -> Aliases:
@@ -46,19 +54,28 @@ class Aliases:
         if next(places) == p:
             return cls(encoder, np.zeros((p, 0)))
         whole = replace(encoder, blocks=restored)
-        R = design.sum(
-            partial(_triangle, whole, equation.basis),
-            lambda *both: triangular_factor(np.vstack(both)),
-        )
-        kept, out = R[:, : p + 1], R[:, p + 1 :]
-        solution, length = np.linalg.lstsq(kept, out)[0], np.linalg.norm(out, axis=0)
-        # What the columns do not span, absorbed effects do.
+        if design.absorbed:
+            V = _columns(whole, equation.basis, design, slice(None))
+            dummies, centre = dummies_of(design.absorbed), V.mean(axis=0)
+            taken = Projection(dummies).effects(V - centre)
+            taken[dummies.places[0]] += centre
+            R, length = triangular_factor(V - dummies.expand(taken)), np.linalg.norm(V, axis=0)[p:]
+        else:
+            R = design.sum(
+                partial(_triangle, whole, equation.basis),
+                lambda *both: triangular_factor(np.vstack(both)),
+            )
+            length = np.linalg.norm(R[:, p:], axis=0)
+        kept, out = R[:, :p], R[:, p:]
+        solution = np.linalg.lstsq(kept, out)[0]
+        # A column may be redundant in the fitted rows alone, such as the selected ones.
         solution[:, np.linalg.norm(out - kept @ solution, axis=0) > _ZERO * length] = 0
+        effects = taken[:, p:] - taken[:, :p] @ solution if design.absorbed else None
         jacobian = equation.basis.jacobian / equation.basis.y_unit
-        combinations = jacobian @ solution[1:]
+        combinations = jacobian @ solution
         sizes = np.abs(equation.basis.centre) + equation.basis.spread
         shares = np.abs(combinations) * sizes[:, None] * design.sampling.rows**0.5
-        return cls(whole, np.where(shares > _ZERO * length, combinations, 0.0))
+        return cls(whole, np.where(shares > _ZERO * length, combinations, 0.0), effects)
 
     def estimable(self, functions: Floats) -> Bools:
         """For each row of weights on the `encoder`'s columns."""
@@ -66,15 +83,25 @@ class Aliases:
         size = np.abs(kept) @ np.abs(self.combinations) + np.abs(out)
         return ~(np.abs(kept @ self.combinations - out) > _ZERO * size).any(axis=1)
 
+    def less_effects(self, out: Floats, in_effects: Floats) -> Floats:
+        """``d - f'e``, for rows d of weights on the columns left out, and f on the effects."""
+        assert self.effects is not None
+        left = out - in_effects @ self.effects
+        size = np.abs(out) + np.abs(in_effects) @ np.abs(self.effects)
+        return np.where(np.abs(left) > _ZERO * size, left, 0.0)
+
 
 def _triangle(encoder: Encoder, basis: Basis, design: Design) -> Floats:
-    """The R of any constant that absorbed effects span, the conditioned columns and the others."""
-    p, R = len(basis.centre), np.zeros((0, len(encoder.names) + 1))
+    """The R of the `_columns`."""
+    R = np.zeros((0, len(encoder.names)))
     for rows in blocks(len(design.index)):
-        labels = design.index[rows]
-        variables = {k: replace(c, values=c.values[rows]) for k, c in design.variables.items()}
-        X = encoder.matrix(encoder.evaluate(variables, labels), len(labels))
-        constant = np.full(len(X), float(bool(design.absorbed)))
-        columns = np.column_stack([constant, basis.columns(X[:, :p]), X[:, p:]])
-        R = triangular_factor(np.vstack([R, columns]))
+        R = triangular_factor(np.vstack([R, _columns(encoder, basis, design, rows)]))
     return R
+
+
+def _columns(encoder: Encoder, basis: Basis, design: Design, rows: slice) -> Floats:
+    """The conditioned columns, and then those that were left out."""
+    p, labels = len(basis.centre), design.index[rows]
+    variables = {k: replace(c, values=c.values[rows]) for k, c in design.variables.items()}
+    X = encoder.matrix(encoder.evaluate(variables, labels), len(labels))
+    return np.column_stack([basis.columns(X[:, :p]), X[:, p:]])

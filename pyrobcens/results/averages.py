@@ -130,7 +130,11 @@ class Averages:
         if not ((effects := self.prediction.effects) and effects.errors):
             return np.column_stack([total, np.zeros(len(total))])
         own, in_units = np.split(total, [-effects.gradients.shape[1]], axis=1)
-        return np.column_stack([own, *effects.errors(np.nan_to_num(in_units))])
+        in_units, aliases = np.nan_to_num(in_units), self.request.aliases["location"]
+        if aliases.effects is not None and "location" in self.model.values:
+            out = own[:, self.model.places["location"]][:, len(aliases.combinations) :]
+            out[:] = aliases.less_effects(out, in_units)
+        return np.column_stack([own, *effects.errors(in_units)])
 
     def _sums(self, rows: Block | MeanRow) -> Sums:
         free = self.model.free.get("location")

@@ -38,6 +38,14 @@ class Model:
     free: Mapping[str, FreeDirections] = field(default_factory=dict)
     relative: bool = False
 
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where the derivatives in each parameter lie in a sum."""
+        places, start = {}, 1
+        for name, values in self.values.items():
+            places[name] = slice(start, start := start + len(values))
+        return places
+
     def slopes(self, at: Point) -> tuple[Floats, Point]:
         value, slopes = self.prediction.slopes(at)
         if not self.relative:
@@ -94,7 +102,7 @@ class Sums:
                 total += rise * self._mean_slope(name)
             else:
                 total += self._vector(slope, self._curvatures(name), weights * rise, self.rows.X)
-            total[self._places[name]][positions] += _cross(weights * slope, columns)
+            total[self.model.places[name]][positions] += _cross(weights * slope, columns)
         return total
 
     def _differences(self, variable: Variable) -> Iterator[Floats]:
@@ -125,7 +133,7 @@ class Sums:
             value, slopes = self.model.slopes(at)
             total = self._vector(value, slopes, weights, {})
             for k, X in others.items():
-                part, pull = total[self._places[k]], weights * slopes[k]
+                part, pull = total[self.model.places[k]], weights * slopes[k]
                 part[kept[k]], part[replaced[k]] = pull @ X, _cross(pull, changes[k].columns)
             yield total, np.isfinite(at.get("location", np.zeros(1)))
 
@@ -154,10 +162,10 @@ class Sums:
 
         totals, ones = np.zeros((len(levels), self._size)), np.ones((1, 1))
         totals[:, :1] = summed(value, ones)
-        for name, place in self._places.items():
+        for name, place in self.model.places.items():
             if name != "location":
                 totals[:, place] = summed(slopes[name], self._X.get(name, ones))
-        first = totals[:, self._places["location"]]
+        first = totals[:, self.model.places["location"]]
         first[:, kept] = summed(slopes["location"], X[:, kept])
         first[:, replaced] = summed(slopes["location"], ones) * columns
         return totals
@@ -168,7 +176,7 @@ class Sums:
         """The sum of a `value` that has these `slopes`. Equations that X lacks are left at zero."""
         total = np.zeros(self._size)
         total[0] = _cross(weights, value)
-        for name, place in self._places.items():
+        for name, place in self.model.places.items():
             if name in X:
                 total[place] = (weights * slopes[name]) @ X[name]
             elif name not in self._X:
@@ -214,13 +222,6 @@ class Sums:
     @cached_property
     def _slopes(self) -> tuple[Floats, Point]:
         return self.model.slopes(self._point)
-
-    @cached_property
-    def _places(self) -> dict[str, slice]:
-        places, start = {}, 1
-        for name, values in self.model.values.items():
-            places[name] = slice(start, start := start + len(values))
-        return places
 
     @cached_property
     def _size(self) -> int:

@@ -169,7 +169,10 @@ def _request(
         by=by,
         offset=offset,
         weights=weights,
-        aliases={name: Aliases.of(design, name) for name in design.equations},
+        aliases={
+            name: Aliases.of(fit.design if design.absorbed else design, name)
+            for name in design.equations
+        },
     )
 
 

@@ -70,6 +70,8 @@ def _margins(fit: Any, frame: pd.DataFrame) -> Iterator[str]:
         effects = fit.marginal_effects()
     lacking = np.isfinite(effects.estimate) & effects.std_error.isna()
     is_determined = getattr(fit, "participation", fit).params.notna().all()
+    # A lone factor that has lost a level as collinear may leave nothing to estimate.
+    is_determined &= not (fit.design.collinear and len(fit.design.encoder.terms) == 1)
     if effects.estimate.isna().all() and len(fit.params) > 1 and is_determined:
         yield "no marginal effect has a value"
     elif lacking.any() and fit.bse.notna().all() and not said:

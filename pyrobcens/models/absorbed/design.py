@@ -13,16 +13,12 @@ from pyrobcens.core.absorption import Dummies, Projection
 from pyrobcens.core.arrays import Floats, Ints
 from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.design import Design
-from pyrobcens.data.groupings import Grouping
+from pyrobcens.data.groupings import Grouping, dummies_of
 from pyrobcens.data.table import Table
 from pyrobcens.models.absorbed.uninformative import KEPT, SINGLETON, Codes
 
 # Effects of size one that cancel in every fitted row leave less than this in a row that they fit.
 _CANCELLED = 1e-6
-
-
-def dummies_of(groupings: tuple[Grouping, ...]) -> Dummies:
-    return Dummies(tuple(g.codes for g in groupings), tuple(len(g.levels) for g in groupings))
 
 
 @dataclass(frozen=True, eq=False)

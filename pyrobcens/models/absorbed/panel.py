@@ -20,8 +20,9 @@ from pyrobcens.core.rows import ArrayRows
 from pyrobcens.data.build import choose_covariance
 from pyrobcens.data.censoring.response import Status
 from pyrobcens.data.design import Design
+from pyrobcens.data.groupings import dummies_of
 from pyrobcens.errors import CollinearityWarning, DataError, NoEstimateError, TooFewRowsError, warn
-from pyrobcens.models.absorbed.design import AbsorbedDesign, Effects, dummies_of
+from pyrobcens.models.absorbed.design import AbsorbedDesign, Effects
 from pyrobcens.models.absorbed.uninformative import KEPT, SINGLETON, Codes, reasons_to_leave_out
 
 # The effects span a column of which they leave less than this share: a thousand times what the

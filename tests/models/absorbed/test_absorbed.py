@@ -80,6 +80,21 @@ def test_margins_allow_for_the_effects_as_the_dummies_do(estimator):
         assert_allclose(margins(fit).iloc[:, :2], margins(dummies).iloc[:, :2], rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::pyrobcens.PyrobcensWarning")
+@pytest.mark.parametrize("estimator", [rc.ols, tobit])
+@pytest.mark.parametrize("factors", [["firm"], ["firm", "w"]])
+def test_age_beside_years_and_effects_has_no_effect_but_other_variables_do(estimator, factors):
+    d, terms = panel().eval("age = year + firm"), "y ~ x + age + C(year)"
+    options = {"cov": "classical", "small_sample": False}
+    fit = estimator(f"{terms} | {' + '.join(factors)}", d, **options)
+    dummies = estimator(" + ".join([terms, *map("C({})".format, factors)]), d, **options)
+    effects = fit.marginal_effects()
+    assert effects.estimate.dropna().index.tolist() == ["x"]
+    assert fit.contrasts("year").estimate.isna().all()
+    assert_allclose(effects.iloc[:1, :2], dummies.marginal_effects(variables="x").iloc[:, :2])
+    assert_allclose(*(f.average_predictions().iloc[:, :2] for f in (fit, dummies)))
+
+
 @every
 def test_the_order_origin_units_and_labels_do_not_matter(estimator):
     d = panel()
