@@ -77,3 +77,15 @@ def test_infinite_estimates_and_limits_leave_the_other_figures(name, label):
 def test_optima_far_from_the_first_start_are_those_that_r_finds():
     assert call_of_sweep("wooldridge/prminwge", "tobit, random")().llf == pytest.approx(-44.438151)
     assert call_of_sweep("dslabs/trump_tweets", "clad")().objective == pytest.approx(214475.076)
+
+
+@pytest.mark.filterwarnings("ignore::pyrobcens.PyrobcensWarning")
+@pytest.mark.parametrize(
+    ("name", "label", "llf"),
+    [
+        pytest.param("tidyr/world_bank_pop", "intreg", -178.644876, id="rows like walls"),
+        pytest.param("stevedata/mm_mlda", "tobit, random", 0.504382, id="collinear within units"),
+    ],
+)
+def test_ill_conditioned_likelihoods_reach_the_maximum_that_r_confirms(name, label, llf):
+    assert call_of_sweep(name, label)().llf == pytest.approx(llf)

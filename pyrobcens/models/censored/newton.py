@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyrobcens.core.arrays import EPS, Floats
-from pyrobcens.core.newton import TOLERANCE, Step, solve
+from pyrobcens.core.newton import SHORT_STEP, TOLERANCE, Step, solve
 from pyrobcens.core.symmetric import Symmetric, add_to_last, is_finite, scaled, solve_positive
 from pyrobcens.models.censored.likelihood import Evaluation, Likelihood
 
@@ -28,6 +28,8 @@ _MOST_SHRINKAGE = 0.9
 _SUFFICIENT_GAIN = 1e-4
 # A step is halved down to the first length. Below it the step was wild, and is cut faster.
 _WILD_LENGTH, _WILD_CUT, _LEAST_LENGTH = 1e-2, 16, 1e-200
+# A shortened step that keeps this share of its slope is too short, and is bisected up to so often.
+_KEPT_SLOPE, _MOST_BISECTIONS = 0.9, 30
 # A quadratic gains half the decrement, and an exponential tail 1 - 1/e of it, with far to go.
 _TAIL_GAIN = 0.62
 # A far row on its way into a tail makes steps short, and loses curvature by a factor e with each.
@@ -168,6 +170,7 @@ class _Point(NamedTuple):
         depth = min(in_residuals / _ROUNDING, _DEEPEST) if self.truncated else 0
         in_terms = in_residuals * (1 + depth)
         slack = (self.weight + abs(self.at.value)) * (_SUM_ROUNDING + in_terms) + in_coef
+        slack += self.weight * SHORT_STEP**2 * (size < SHORT_STEP)
         search = partial(self._line_search, step, decrement, slack)
         return Step(self._moved(step), size, search, in_residuals + in_coef / self.weight**0.5)
 
@@ -190,19 +193,40 @@ class _Point(NamedTuple):
 
     def _line_search(self, step: Floats, decrement: float, slack: float) -> _Point | None:
         """Shorten a step until it gains, or lengthen one that gains unusually much."""
-        length, value = 1.0, self.at.value
+        length, refused, value = 1.0, None, self.at.value
         while not (at := self.likelihood(params := self._moved(length * step))).value >= (
             value + _SUFFICIENT_GAIN * length * decrement - slack
         ):
-            length /= 2 if length > _WILD_LENGTH else _WILD_CUT
+            refused, length = length, length / (2 if length > _WILD_LENGTH else _WILD_CUT)
             if length < _LEAST_LENGTH:
                 return None
-        if length == 1 and at.value - value > _TAIL_GAIN * decrement + slack:
+        if refused is not None:
+            params, at = self._bisected(step, length, refused, at)
+        elif at.value - value > _TAIL_GAIN * decrement + slack:
             while (
                 further := self.likelihood(end := self._moved(2 * length * step))
             ).value > at.value + slack:
                 at, params, length = further, end, 2 * length
         return self._replace(params=params, at=at, last_curvature=self.at.hessian.diagonal())
+
+    def _bisected(
+        self, step: Floats, length: float, refused: float, at: Evaluation
+    ) -> tuple[Floats, Evaluation]:
+        """Go on towards a refused length until the slope has fallen: Wolfe's second condition.
+
+        A far row can bar the way like a wall, which the Hessian sees only from close by.
+        """
+        params = self._moved(length * step)
+        for _ in range(_MOST_BISECTIONS):
+            chord = params - self.params
+            if not at.gradient @ chord > _KEPT_SLOPE * (self.at.gradient @ chord):
+                break
+            middle = (length + refused) / 2
+            if (further := self.likelihood(end := self._moved(middle * step))).value > at.value:
+                length, params, at = middle, end, further
+            else:
+                refused = middle
+        return params, at
 
 
 def _safe_step(gradient: Floats, information: Floats, *, bounded: bool) -> Floats:

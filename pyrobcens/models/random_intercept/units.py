@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -24,6 +24,8 @@ from pyrobcens.models.censored.likelihood import END, STATUS, WIDTH, Squares
 UNIT, REPEATS = "unit", "repeats"
 # So many rows, at a few dozen nodes each, stay in the processor's cache.
 _ROWS_AT_ONCE = 2048
+# A sum of squares that its own fit shrinks less than so many times loses few digits without it.
+_MOST_SHRUNK = 100.0
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Units:
         exact = Means.of(exact_rows, exact_rows[REPEATS], len(weights))
         ends = rows.with_columns(y=rows.columns.get(END, rows.y))
         censored = list(_blocks(ends, np.flatnonzero(~is_exact), exact.size))
-        return cls(rows, weights, exact, Squares.of([exact.within]), censored)
+        return cls(rows, weights, exact, _squares(exact.within), censored)
 
     def within_scores(self, coef: Floats, log_sigma: float) -> Floats:
         """Each unit's unweighted part of the score of `within`, for b and log sigma."""
@@ -150,6 +152,17 @@ def varies_within(group: Grouping, values: Any) -> str:
     own[group.codes] = values
     split = group.codes[own[group.codes] != values]
     return repr(group.levels[split[:1]].tolist()[0]) if len(split) else ""
+
+
+def _squares(within: ArrayRows) -> Squares:
+    """About zero, unless their own fit is far better.
+
+    That fit lies far off if columns are nearly collinear within units, which also loses digits.
+    """
+    own, total = Squares.of([within]), float(within.weighted(within.y) @ within.y)
+    if total > _MOST_SHRUNK * own.total:
+        return own
+    return replace(own, centre=0 * own.centre, cross=within.cross(within.y), total=total)
 
 
 def _blocks(rows: ArrayRows, censored: Ints, exact_sizes: Floats) -> Iterator[CensoredBlock]:
