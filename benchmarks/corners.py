@@ -63,7 +63,7 @@ def _memory(seed: int) -> Iterator[list[str]]:
     frame = case.frame.assign(w=1.0 + rows % 3, site=rows // 100)
     variants: dict[str, tuple[pd.DataFrame, dict[str, Any]]] = {
         "nothing further": (frame, {}),
-        "a dropped row": (frame.assign(x1=frame.x1.where(rows > 0)), {}),
+        "a dropped row": (frame.assign(x1=frame.x1.where(rows != _MEMORY_ROWS // 2)), {}),
         "frequency weights": (frame, {"weights": "w", "weight_type": "frequency"}),
         "sampling weights": (frame, {"weights": "w", "weight_type": "sampling"}),
         "clusters": (frame, {"cluster": "site"}),
