@@ -33,7 +33,7 @@ _PILOT_TOLERANCE, _PILOT_STEPS = 0.003, 12
 _SEARCH_TOLERANCE, _SEARCH_STEPS, _SAME_PEAK = 1e-5, 60, 1e-5
 # Where the likelihood can peak at an infinite scale, one this many times the data's spread is it.
 _BOUNDLESS = 1e4
-# A truncated fit can run out of digits while its log scale is still so far short of that.
+# A truncated fit can run out of digits or steps while its log scale is so far short of a bound.
 _NEARLY_BOUNDLESS = 2.0
 # A scale model drifts if, without converging, it has moved some row's log scale so far; or if its
 # curvature for each row is less than the second, so that it has levelled off rather than peaked.
@@ -131,7 +131,8 @@ def _fit_scale_model(likelihood: Likelihood, common: Floats) -> Maximum:
     if likelihood.model.is_conditional and not best.converged:
         coef, groups = found.params[likelihood.shape[1] :], likelihood.groups.values()
         largest = max(rows.max(lambda b: b[SCALE_COLUMNS] @ coef) for rows in groups)
-        _check_scale(likelihood, np.append(common[:-1], largest), common[-1] + _DRIFT)
+        widest = common[-1] + _DRIFT - _NEARLY_BOUNDLESS
+        _check_scale(likelihood, np.append(common[:-1], largest), widest)
     if drift is not None and not best.converged:
         raise ScaleDrift(drift, found.at.value)
     return best
