@@ -79,16 +79,22 @@ class Aliases:
 
     def estimable(self, functions: Floats) -> Bools:
         """For each row of weights on the `encoder`'s columns."""
-        kept, out = np.split(functions, [len(self.combinations)], axis=1)
-        size = np.abs(kept) @ np.abs(self.combinations) + np.abs(out)
-        return ~(np.abs(kept @ self.combinations - out) > _ZERO * size).any(axis=1)
+        return np.count_nonzero(self._excess(functions, 0.0, 0.0), axis=1) == 0
 
-    def less_effects(self, out: Floats, in_effects: Floats) -> Floats:
-        """``d - f'e``, for rows d of weights on the columns left out, and f on the effects."""
+    def less_effects(self, functions: Floats, in_effects: Floats) -> Floats:
+        """`functions` with ``d - f'e`` in place of d, given their weights f on the effects."""
         assert self.effects is not None
-        left = out - in_effects @ self.effects
-        size = np.abs(out) + np.abs(in_effects) @ np.abs(self.effects)
-        return np.where(np.abs(left) > _ZERO * size, left, 0.0)
+        kept, taken = functions[:, : len(self.combinations)], in_effects @ self.effects
+        # An effect of zero has the rounding error of the largest.
+        size = np.outer(np.abs(in_effects).sum(axis=1), np.abs(self.effects).max(axis=0))
+        return np.hstack([kept, kept @ self.combinations + self._excess(functions, taken, size)])
+
+    def _excess(self, functions: Floats, taken: Floats | float, size: Floats | float) -> Floats:
+        """``d - taken - c'a``, without its rounding error. `size` is that of `taken`'s terms."""
+        kept, out = np.split(functions, [len(self.combinations)], axis=1)
+        excess = out - taken - kept @ self.combinations
+        size = size + np.abs(kept) @ np.abs(self.combinations) + np.abs(out)
+        return np.where(np.abs(excess) > _ZERO * size, excess, 0.0)
 
 
 def _triangle(encoder: Encoder, basis: Basis, design: Design) -> Floats:

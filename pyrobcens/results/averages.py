@@ -132,8 +132,8 @@ class Averages:
         own, in_units = np.split(total, [-effects.gradients.shape[1]], axis=1)
         in_units, aliases = np.nan_to_num(in_units), self.request.aliases["location"]
         if aliases.effects is not None and "location" in self.model.values:
-            out = own[:, self.model.places["location"]][:, len(aliases.combinations) :]
-            out[:] = aliases.less_effects(out, in_units)
+            place = self.model.places["location"]
+            own[:, place] = aliases.less_effects(own[:, place], in_units)
         return np.column_stack([own, *effects.errors(in_units)])
 
     def _sums(self, rows: Block | MeanRow) -> Sums:

@@ -77,9 +77,10 @@ class CensoredResults(Results):
         if not len(gradients):  # a fixed scale has no error
             gradients = np.full((1, len(self._coef)), np.nan)
         table, scale = self.covariance.table(np.zeros(1), gradients, ["sigma"], alpha), self.scale
-        low, high = np.exp(table.conf_low), np.exp(table.conf_high)
-        if self._estimated_scale and low.notna().all():
+        if self._estimated_scale and table.conf_low.notna().all():
             low, high = self._estimated_scale.pivot(np.ones((1, 1)), alpha).limits(alpha)
+        else:
+            low, high = np.exp(table[["conf_low", "conf_high"]].to_numpy().T)
         return table.assign(
             estimate=scale,
             std_error=scale * table.std_error,
