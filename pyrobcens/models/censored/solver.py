@@ -38,6 +38,8 @@ _NEARLY_BOUNDLESS = 2.0
 # A scale model drifts if, without converging, it has moved some row's log scale so far; or if its
 # curvature for each row is less than the second, so that it has levelled off rather than peaked.
 _DRIFT, _LEVEL = 5.0, 1e-8
+# On its way to zero, a scale stalls within so many rounding errors of it, and seems to converge.
+_NEARLY_ROUNDING = 1e3
 
 
 @dataclass(frozen=True)
@@ -241,7 +243,9 @@ def _drift(likelihood: Likelihood, start: Floats, found: Maximum) -> Floats | No
     coef, scale_coef, travelled = found.params[:p], found.params[p:], (found.params - start)[p:]
     smallest = -max(rows.max(lambda b: -b[SCALE_COLUMNS] @ scale_coef) for rows in groups)
     furthest = max(rows.max(lambda b: abs(b[SCALE_COLUMNS] @ travelled)) for rows in groups)
-    if np.exp(smallest) < likelihood.rounding(coef) or (not found.converged and furthest > _DRIFT):
+    roundings = np.exp(smallest) / likelihood.rounding(coef)
+    is_peak = found.converged and roundings > _NEARLY_ROUNDING
+    if roundings < 1 or (not is_peak and furthest > _DRIFT):
         return travelled
     per_row = likelihood.shape[0] / likelihood.count
     curvatures, directions = np.linalg.eigh(found.at.hessian[p:, p:] * per_row)
