@@ -20,6 +20,8 @@ from pyrobcens.core.matrix import DummyMatrix, Matrix, matrix_of
 _SAMPLE_ROWS = 128
 #: A bound, with room to spare, on the relative rounding error of the terms of a residual.
 ROUNDING = 32 * EPS
+#: On its way to zero, a scale stalls within so many rounding errors of it, and seems to converge.
+COLLAPSED_SCALE = 1000
 
 
 @dataclass(frozen=True)

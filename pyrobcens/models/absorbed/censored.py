@@ -13,6 +13,7 @@ import numpy as np
 
 from pyrobcens.core.absorption import Projection
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.basis import COLLAPSED_SCALE
 from pyrobcens.core.distributions import Family, StudentT
 from pyrobcens.core.least_squares import fit_least_squares
 from pyrobcens.core.linalg import weighted
@@ -30,8 +31,6 @@ from pyrobcens.models.absorbed.short_panels import corrected_scale
 from pyrobcens.models.censored.fitting import COVARIANCES, TITLES, choose_family
 from pyrobcens.models.censored.maximum import in_user_units
 
-# A scale within so many rounding errors of a residual has collapsed.
-_ROUNDING_ERRORS = 1000
 # With less information than this for each row, a direction has been fitted with certainty.
 _LEAST_INFORMATION = 1e-12
 # A column is named as part of that direction if it has this share of the largest part.
@@ -103,7 +102,7 @@ def fit_absorbed_likelihood(
 def _maximum(panel: Panel, family: Family) -> tuple[Point, Floats]:
     """The maximum, and the inverse of its information in Olsen's parameters."""
     likelihood, start = _likelihood(panel, family), fit_least_squares(panel.rows())
-    least = _ROUNDING_ERRORS * panel.rounding(start.coef) * (family.scale is None)
+    least = COLLAPSED_SCALE * panel.rounding(start.coef) * (family.scale is None)
     scale = np.sqrt(start.sum_of_squares / likelihood.count / family.distribution.variance)
     if likelihood.width is not None:
         scale = max(

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from pyrobcens.core.arrays import Floats
+from pyrobcens.core.basis import COLLAPSED_SCALE
 from pyrobcens.core.distributions import Extreme, Logistic, StudentT
 from pyrobcens.core.symmetric import solve_positive
 from pyrobcens.data.censoring.response import Status
@@ -38,8 +39,6 @@ _NEARLY_BOUNDLESS = 2.0
 # A scale model drifts if, without converging, it has moved some row's log scale so far; or if its
 # curvature for each row is less than the second, so that it has levelled off rather than peaked.
 _DRIFT, _LEVEL = 5.0, 1e-8
-# On its way to zero, a scale stalls within so many rounding errors of it, and seems to converge.
-_NEARLY_ROUNDING = 1e3
 
 
 @dataclass(frozen=True)
@@ -244,7 +243,7 @@ def _drift(likelihood: Likelihood, start: Floats, found: Maximum) -> Floats | No
     smallest = -max(rows.max(lambda b: -b[SCALE_COLUMNS] @ scale_coef) for rows in groups)
     furthest = max(rows.max(lambda b: abs(b[SCALE_COLUMNS] @ travelled)) for rows in groups)
     roundings = np.exp(smallest) / likelihood.rounding(coef)
-    is_peak = found.converged and roundings > _NEARLY_ROUNDING
+    is_peak = found.converged and roundings > COLLAPSED_SCALE
     if roundings < 1 or (not is_peak and furthest > _DRIFT):
         return travelled
     per_row = likelihood.shape[0] / likelihood.count
