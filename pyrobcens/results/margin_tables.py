@@ -46,6 +46,12 @@ def margins_table(fit: Results, request: Request, alpha: float) -> pd.DataFrame:
         covariance = replace(covariance, conditioned=block_diag(covariance.conditioned, 1.0))
         gradients = np.column_stack([stacked([gradients], width), np.sqrt(means[:, -1])])
     table = covariance.table(values, gradients, _index(request, totals), alpha)
+    if (covariance.only_rounding(gradients) & np.isfinite(values)).any():
+        warn(
+            "Some margins have no standard error, since it would be only rounding error: the rows "
+            "or clusters behind them are fitted exactly, or the outcomes are all but separated.",
+            DataWarning,
+        )
     if request.variables is None:
         with np.errstate(all="ignore"):
             ends = _limits(averages, totals, covariance, table, gradients, alpha)

@@ -213,3 +213,11 @@ def test_a_date_is_set_by_its_iso_text(df):
     assert_allclose(*means.to_numpy())
     with pytest.raises(rc.DataError, match="cannot set 'day'"):
         fit.average_predictions(at={"day": "01/02/2020"})
+
+
+@pytest.mark.parametrize("margins", ["marginal_effects", "average_predictions"])
+def test_a_margin_whose_error_is_only_rounding_says_so(df, margins):
+    with pytest.warns(rc.DataWarning, match="only rounding error"):
+        table = getattr(rc.ols("y ~ g", df, cluster="g"), margins)()
+    assert table.estimate.notna().all()
+    assert table.std_error.isna().all()
